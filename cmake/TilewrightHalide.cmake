@@ -1,0 +1,8 @@
+# Finds Halide 21: where Halide_ROOT or CMAKE_PREFIX_PATH says, or else the PyPI package of the Python
+# environment in the checkout or of the one that this CMake came from.
+get_filename_component(cmake_package_parent "${CMAKE_COMMAND}/../../../.." ABSOLUTE)
+file(GLOB halide_hints
+  "${PROJECT_SOURCE_DIR}/.venv/lib/python*/site-packages/halide/lib64/cmake"
+  "${cmake_package_parent}/halide/lib64/cmake")
+list(APPEND CMAKE_PREFIX_PATH ${halide_hints})
+find_package(Halide 21 REQUIRED)

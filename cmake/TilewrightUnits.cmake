@@ -1,0 +1,50 @@
+# Compiles units of kernels (see generators/kernels/unit.h) into the stock library.
+
+set(TILEWRIGHT_SCHEDULE_FOLDERS ${TILEWRIGHT_SCHEDULE_DIR} ${PROJECT_SOURCE_DIR}/schedules)
+file(GLOB_RECURSE TILEWRIGHT_SCHEDULE_NAMES CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/schedules
+  ${PROJECT_SOURCE_DIR}/schedules/*.toml)
+
+# Sets `result` to the schedule file `name`: the user's if there is one, or else the stock one.
+function(tilewright_schedule_path result name)
+  foreach(folder IN LISTS TILEWRIGHT_SCHEDULE_FOLDERS)
+    if(EXISTS ${folder}/${name})
+      set(${result} ${folder}/${name} PARENT_SCOPE)
+      return()
+    endif()
+  endforeach()
+  message(FATAL_ERROR "There is no schedule ${name} in ${TILEWRIGHT_SCHEDULE_FOLDERS}")
+endfunction()
+
+# tilewright_add_unit(UNIT GENERATOR target SCHEDULES name... ISAS isa...)
+# <isa> in a schedule's name stands for each instruction set. Those that the build leaves out are dropped.
+function(tilewright_add_unit unit)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" GENERATOR "SCHEDULES;ISAS")
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/units)
+  file(MAKE_DIRECTORY ${folder})
+  set(common ${unit} --target ${TILEWRIGHT_TARGET} --schedules ${TILEWRIGHT_SCHEDULE_FOLDERS})
+  set(isas "")
+  set(all_schedules "")
+  foreach(isa IN LISTS arg_ISAS)
+    if(NOT isa IN_LIST TILEWRIGHT_ISAS)
+      continue()
+    endif()
+    set(schedules "")
+    foreach(name IN LISTS arg_SCHEDULES)
+      string(REPLACE "<isa>" ${isa} name ${name})
+      tilewright_schedule_path(path ${name})
+      list(APPEND schedules ${path})
+    endforeach()
+    add_custom_command(OUTPUT ${folder}/${unit}_${isa}.o
+      COMMAND ${arg_GENERATOR} kernels ${common} --isa ${isa} -o ${folder}/${unit}_${isa}.o
+      DEPENDS ${arg_GENERATOR} ${schedules}
+      COMMENT "Generating ${unit} kernels for ${isa}" VERBATIM)
+    target_sources(tilewright PRIVATE ${folder}/${unit}_${isa}.o)
+    list(APPEND isas ${isa})
+    list(APPEND all_schedules ${schedules})
+  endforeach()
+  add_custom_command(OUTPUT ${folder}/${unit}_table.cpp
+    COMMAND ${arg_GENERATOR} table ${common} --isa ${isas} -o ${folder}/${unit}_table.cpp
+    DEPENDS ${arg_GENERATOR} ${all_schedules}
+    COMMENT "Generating the ${unit} table" VERBATIM)
+  target_sources(tilewright PRIVATE ${folder}/${unit}_table.cpp)
+endfunction()

@@ -1,0 +1,15 @@
+// Compiles a module of kernels to machine code.
+#pragma once
+
+#include <Halide.h>
+
+#include <filesystem>
+
+#include "scheduling/targets.h"
+
+namespace tilewright::gen {
+
+/// Writes a position-independent object file, but only if its instructions all belong to the machine.
+void write_object(const Halide::Module& module, const Machine& machine, const std::filesystem::path& path);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,33 @@
+// A unit is the part of the stock library that an app links or drops as a whole, such as matmul_f32: one
+// object of kernels for each instruction set, and one C++ table that lists them.
+#pragma once
+
+#include <Halide.h>
+
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "scheduling/section.h"
+#include "scheduling/targets.h"
+
+namespace tilewright::gen {
+
+/// Opens a file of the schedule folder by name, such as "avx2.toml".
+using ScheduleFolder = std::function<Section(const std::string& name)>;
+
+struct Unit {
+  /// May be empty, where an instruction set adds nothing to the one below it.
+  std::function<std::vector<Halide::Internal::LoweredFunc>(const Machine&, const ScheduleFolder&)> kernels;
+  /// C++ source. The machines come from the baseline up.
+  std::function<std::string(const std::vector<Machine>&, const ScheduleFolder&)> table;
+};
+
+/// The main function of a generator program, which the build runs as:
+///   PROGRAM kernels UNIT --target T --isa ISA    --schedules DIR... -o FILE.o
+///   PROGRAM table   UNIT --target T --isa ISA... --schedules DIR... -o FILE.cpp
+/// A schedule comes from the first folder that has it.
+int generator_main(int argc, char** argv, const std::function<Unit(const std::string& name)>& find_unit);
+
+}  // namespace tilewright::gen

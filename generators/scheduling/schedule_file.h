@@ -1,0 +1,27 @@
+// Finds and opens schedule files. Each kind of rule has its own reader, which takes the Section from here.
+//
+// A schedule folder holds ISA.toml, with the matmul and map rules of one instruction set, and layout/ISA.toml
+// with its rules for moving data. defaults.toml gives the value of every matmul key that a rule leaves out.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "scheduling/section.h"
+
+namespace tilewright::gen {
+
+inline constexpr int kScheduleFormat = 1;
+inline constexpr std::size_t kMaxScheduleBytes = std::size_t{4} << 20;
+
+/// Parses a schedule, and checks its format and the kinds of rule in it.
+Section parse_schedule(std::string_view text, const std::string& file);
+
+Section read_schedule(const std::filesystem::path& path);
+
+/// A file of the schedule folder, such as "avx2.toml", as it was when this program was built. Link
+/// tilewright_stock_schedules for it.
+Section stock_schedule(const std::string& name);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,24 @@
+# The stock library. It needs nothing from the C++ library's binary, so a C compiler can link it.
+add_library(tilewright STATIC
+  src/cpu/isa.cpp
+  src/support/region.cpp
+  src/support/scratch.cpp
+  src/support/status.cpp
+  src/threads/cpu_limit.cpp
+  src/threads/parallel.cpp
+  src/threads/pool.cpp)
+add_library(tilewright::tilewright ALIAS tilewright)
+target_include_directories(tilewright PRIVATE src PUBLIC
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+target_compile_features(tilewright PUBLIC cxx_std_20)
+target_compile_options(tilewright PRIVATE
+  $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
+set_target_properties(tilewright PROPERTIES CXX_VISIBILITY_PRESET hidden)
+target_link_libraries(tilewright PUBLIC pthread m)
+if(TILEWRIGHT_SANITIZE)
+  target_compile_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
+  target_link_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE})
+endif()
+
+# Each part adds its own sources and units. They are included, not entered, because a generated file belongs
+# to the directory that defines its target.

@@ -1,0 +1,156 @@
+// Matrix multiplication.
+//
+//   lhs           rhs    summed in   out
+//   f32           f32    f32         f32
+//   f64           f64    f64         f64
+//   f16 or f32    f16    f32         f32 or f16
+//   bf16 or f32   bf16   f32         f32 or bf16
+//   i8, u8, f32   i8     i32         i32, f32, i8 or u8; with QuantizedOptions
+//
+// An operand is a matrix, or a batch of them with the batch first. An input that is a matrix, a batch of one,
+// or a batch with stride 0 is used for every matrix of out.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <type_traits>
+
+#include "tilewright/matmul_options.h"
+#include "tilewright/packed_rhs.h"
+#include "tilewright/status.h"
+
+namespace tilewright {
+
+struct TileShape {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+};
+
+namespace detail {
+
+/// The table at the top of this file.
+constexpr bool multiplies(ElementType lhs, ElementType rhs, ElementType out) {
+  using enum ElementType;
+  switch (rhs) {
+    case f32:
+    case f64: return lhs == rhs && out == rhs;
+    case f16:
+    case bf16: return (lhs == rhs || lhs == f32) && (out == rhs || out == f32);
+    case i8:
+      return (lhs == i8 || lhs == u8 || lhs == f32) && (out == i32 || out == f32 || out == i8 || out == u8);
+    default: return false;
+  }
+}
+
+template <class L, class R, class O>
+concept MatmulTypes = !std::is_const_v<O> && multiplies(kElementType<L>, kElementType<R>, kElementType<O>);
+
+template <class R>
+using OptionsFor = std::conditional_t<kElementType<R> == ElementType::i8, QuantizedOptions, MatmulOptions>;
+
+template <class R>
+inline constexpr OptionsFor<R> kDefaultOptions{};
+
+/// A plain or a packed rhs.
+struct AnyRhs {
+  template <class T, std::size_t Rank>
+  AnyRhs(const View<T, Rank>& view) : plain(view) {}
+  explicit AnyRhs(const AnyView& view) : plain(view) {}
+  explicit AnyRhs(const PackedMatrix& matrix) : packed(&matrix) {}
+  template <class T>
+  AnyRhs(const PackedRhs<T>& matrix) : packed(&static_cast<const PackedMatrix&>(matrix)) {}
+
+  AnyView plain;
+  const PackedMatrix* packed = nullptr;
+};
+
+struct Tiles {
+  ElementType type;
+  View<const void, 4> view;
+};
+
+template <class T>
+Tiles tiles_of(const View<T, 4>& view) {
+  return {kElementType<T>, {view.data, view.shape, view.strides}};
+}
+
+// Given `workspace_bytes`, each of these reports the size there and touches no operand.
+Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+              const MatmulOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
+Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+              const QuantizedOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
+Status mmt4d(const MatmulTable& table, const Tiles& lhs, const Tiles& rhs, const Tiles& out,
+             const Mmt4dOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
+Result<TileShape> preferred_tile(const MatmulTable& table, ElementType lhs) noexcept;
+
+inline Result<std::size_t> size_if_ok(const Status& status, const std::size_t& bytes) {
+  if (!status.ok()) return status;
+  return bytes;
+}
+
+}  // namespace detail
+
+/// out[m, n] = sum over k of lhs[m, k] * rhs[k, n], followed by whatever `options` asks for.
+template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, std::size_t Rank>
+  requires detail::MatmulTypes<L, R, O>
+Status matmul(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs, const View<O, Rank>& out,
+              const detail::OptionsFor<R>& options = detail::kDefaultOptions<R>) noexcept {
+  return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
+}
+
+/// With a packed rhs, a row of out has the same bits whatever other rows and threads the call has.
+template <class L, class R, class O, std::size_t LhsRank, std::size_t Rank>
+  requires detail::MatmulTypes<L, R, O>
+Status matmul(const View<L, LhsRank>& lhs, const PackedRhs<R>& rhs, const View<O, Rank>& out,
+              const detail::OptionsFor<R>& options = detail::kDefaultOptions<R>) noexcept {
+  return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
+}
+
+/// The workspace that matmul needs for the same arguments; 0 if it needs none. Views may have null data.
+template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, std::size_t Rank>
+  requires detail::MatmulTypes<L, R, O>
+Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs,
+                                           const View<O, Rank>& out,
+                                           const detail::OptionsFor<R>& options = {}) noexcept {
+  std::size_t bytes = 0;
+  return detail::size_if_ok(detail::matmul(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
+}
+
+template <class L, class R, class O, std::size_t LhsRank, std::size_t Rank>
+  requires detail::MatmulTypes<L, R, O>
+Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const PackedRhs<R>& rhs,
+                                           const View<O, Rank>& out,
+                                           const detail::OptionsFor<R>& options = {}) noexcept {
+  std::size_t bytes = 0;
+  return detail::size_if_ok(detail::matmul(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
+}
+
+/// out[M, N, m, n] += sum over K and k of lhs[M, K, m, k] * rhs[N, K, n, k], for any tile and strides.
+/// An i8 rhs takes an i8 or u8 lhs and an i32 out.
+template <class L, class R, class O>
+  requires detail::MatmulTypes<L, R, O>
+Status mmt4d(const View<L, 4>& lhs, const View<R, 4>& rhs, const View<O, 4>& out,
+             const Mmt4dOptions& options = {}) noexcept {
+  using detail::tiles_of;
+  return detail::mmt4d(detail::table_for<R>(), tiles_of(lhs), tiles_of(rhs), tiles_of(out), options);
+}
+
+template <class L, class R, class O>
+  requires detail::MatmulTypes<L, R, O>
+Result<std::size_t> mmt4d_workspace_bytes(const View<L, 4>& lhs, const View<R, 4>& rhs, const View<O, 4>& out,
+                                          const Mmt4dOptions& options = {}) noexcept {
+  using detail::tiles_of;
+  std::size_t bytes = 0;
+  return detail::size_if_ok(
+      detail::mmt4d(detail::table_for<R>(), tiles_of(lhs), tiles_of(rhs), tiles_of(out), options, &bytes),
+      bytes);
+}
+
+/// The tile with which mmt4d is fastest on this CPU.
+template <class L, class R = L>
+Result<TileShape> preferred_tile() noexcept {
+  return detail::preferred_tile(detail::table_for<R>(), kElementType<L>);
+}
+
+}  // namespace tilewright

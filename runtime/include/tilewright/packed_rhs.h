@@ -1,0 +1,139 @@
+// A rhs that is packed once and multiplied many times, such as a layer's weights.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <type_traits>
+
+#include "tilewright/matmul_options.h"
+#include "tilewright/status.h"
+
+namespace tilewright {
+
+/// How a k x n matrix is packed: zero-padded tiles, and then for i8 the sum of each column as an i32,
+/// starting at the next multiple of 64 bytes.
+struct PackedLayout {
+  ElementType type = ElementType::f32;
+  std::int64_t k = 0;
+  std::int64_t n = 0;
+  std::int32_t tile_k = 1;
+  std::int32_t tile_n = 1;
+  /// The packed dimensions, outermost first: capitals index tiles, and lower case is the position in one.
+  char order[5] = "NKnk";
+
+  bool operator==(const PackedLayout&) const = default;
+};
+
+/// The size of a matrix packed in `layout`, or the reason that the layout is not valid.
+Result<std::size_t> packed_bytes(const PackedLayout& layout) noexcept;
+
+namespace detail {
+
+/// Every matmul kernel and rule for one rhs type. An app links only the tables that it names.
+struct MatmulTable;
+extern "C" const MatmulTable tilewright_table_f32, tilewright_table_f64, tilewright_table_f16,
+    tilewright_table_bf16, tilewright_table_i8;
+
+inline const MatmulTable& table_at(const float*) { return tilewright_table_f32; }
+inline const MatmulTable& table_at(const double*) { return tilewright_table_f64; }
+inline const MatmulTable& table_at(const Float16*) { return tilewright_table_f16; }
+inline const MatmulTable& table_at(const BFloat16*) { return tilewright_table_bf16; }
+inline const MatmulTable& table_at(const std::int8_t*) { return tilewright_table_i8; }
+
+template <class T>
+const MatmulTable& table_for() {
+  return table_at(static_cast<const T*>(nullptr));
+}
+
+struct PackedMatrix {
+  PackedLayout layout;
+  const void* data = nullptr;
+};
+
+Result<PackedLayout> preferred_layout(const MatmulTable& table, std::int64_t k, std::int64_t n) noexcept;
+Status check_packed(const char* operation, ElementType type, const PackedLayout& layout, const void* data,
+                    std::size_t bytes) noexcept;
+Status pack_rhs(const MatmulTable& table, const AnyView& rhs, const PackedLayout& layout, void* memory,
+                std::size_t bytes, const Context& context) noexcept;
+/// Packs in the preferred layout, into memory that the caller frees with std::free.
+Result<PackedMatrix> pack_rhs(const MatmulTable& table, const AnyView& rhs, const Context& context) noexcept;
+Status unpack_rhs(const MatmulTable& table, const PackedMatrix& packed, const AnyView& out) noexcept;
+
+struct Free {
+  void operator()(const void* memory) const { std::free(const_cast<void*>(memory)); }
+};
+
+}  // namespace detail
+
+/// Knows its own layout, never changes, and may be shared between threads. It can be moved but not copied.
+template <class T>
+class PackedRhs {
+ public:
+  PackedRhs() = default;
+  /// For the library's use: see pack_rhs and view_packed.
+  PackedRhs(const detail::PackedMatrix& matrix, bool owned)
+      : matrix_(matrix), owned_(owned ? matrix.data : nullptr) {}
+  PackedRhs(PackedRhs&& other) noexcept
+      : matrix_(std::exchange(other.matrix_, kEmpty)), owned_(std::move(other.owned_)) {}
+  PackedRhs& operator=(PackedRhs&& other) noexcept {
+    matrix_ = std::exchange(other.matrix_, kEmpty);
+    owned_ = std::move(other.owned_);
+    return *this;
+  }
+
+  const PackedLayout& layout() const { return matrix_.layout; }
+  /// packed_bytes(layout()) bytes.
+  const void* data() const { return matrix_.data; }
+
+  operator const detail::PackedMatrix&() const { return matrix_; }
+
+ private:
+  static constexpr detail::PackedMatrix kEmpty = {{.type = kElementType<T>}};
+
+  detail::PackedMatrix matrix_ = kEmpty;
+  std::unique_ptr<const void, detail::Free> owned_;
+};
+
+/// The layout that this CPU's schedule wants for a k x n rhs.
+template <class T>
+Result<PackedLayout> preferred_layout(std::int64_t k, std::int64_t n) noexcept {
+  return detail::preferred_layout(detail::table_for<T>(), k, n);
+}
+
+/// Packs a k x n matrix into memory that the result owns. For weights stored n x k, pass rhs.transposed().
+template <class T>
+Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs,
+                                                   const Context& context = {}) noexcept {
+  const Result<detail::PackedMatrix> packed = detail::pack_rhs(detail::table_for<T>(), rhs, context);
+  if (!packed.ok()) return packed.status();
+  return PackedRhs<std::remove_const_t<T>>(*packed, true);
+}
+
+/// Borrows bytes that were packed earlier. They are aligned to their elements (4 bytes for i8), and are read
+/// fastest from a multiple of 64.
+template <class T>
+Result<PackedRhs<T>> view_packed(const PackedLayout& layout, const void* data, std::size_t bytes) noexcept {
+  const Status status = detail::check_packed("view_packed", kElementType<T>, layout, data, bytes);
+  if (!status.ok()) return status;
+  return PackedRhs<T>({layout, data}, false);
+}
+
+/// Packs in any layout, into the caller's memory, which the result borrows. Allocates nothing.
+template <class T>
+Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs, const PackedLayout& layout,
+                                                   void* memory, std::size_t bytes,
+                                                   const Context& context = {}) noexcept {
+  const Status status = detail::pack_rhs(detail::table_for<T>(), rhs, layout, memory, bytes, context);
+  if (!status.ok()) return status;
+  return PackedRhs<std::remove_const_t<T>>({layout, memory}, false);
+}
+
+/// Writes the k x n matrix back out, from any layout.
+template <class T>
+Status unpack_rhs(const PackedRhs<T>& packed, const View<T, 2>& out) noexcept {
+  return detail::unpack_rhs(detail::table_for<T>(), packed, out);
+}
+
+}  // namespace tilewright

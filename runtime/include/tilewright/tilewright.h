@@ -1,0 +1,10 @@
+// The whole C++ interface. C programs include tilewright/c_api.h.
+#pragma once
+
+#include "tilewright/context.h"
+#include "tilewright/element.h"
+#include "tilewright/matmul.h"
+#include "tilewright/packed_rhs.h"
+#include "tilewright/status.h"
+#include "tilewright/version.h"
+#include "tilewright/view.h"

@@ -1,0 +1,36 @@
+// Copies and fills of strided elements: what every pack, unpack and pad comes down to.
+//
+// Nothing here validates, allocates or starts a thread. Bits move unchanged, and no byte outside the elements
+// described is read or written.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/isa.h"
+#include "support/basics.h"
+
+namespace tilewright::detail {
+
+/// One loop of a copy. Strides count elements, and may be negative, zero (source only) or beyond 32 bits.
+struct Dim {
+  int64_t extent;
+  int64_t from;
+  int64_t to;
+};
+
+/// The kernels and rules for one element size on one instruction set.
+struct Mover;
+
+/// Every Mover for one element size. Generated, as tilewright_move_1, _2, _4 and _8.
+struct MoveTable;
+
+/// The best Mover for `isas`, or null.
+const Mover* select_mover(const MoveTable& table, IsaSet isas);
+
+/// Copies the elements that `dims` describe, which may come in any order. Rewrites `dims`.
+void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank);
+
+/// Stores the low bytes of `bits` in the elements that the `to` strides describe. Rewrites `dims`.
+void fill(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank);
+
+}  // namespace tilewright::detail

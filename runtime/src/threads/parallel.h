@@ -1,0 +1,36 @@
+// Runs one call's work on the caller's pool or on the library's.
+#pragma once
+
+#include "support/basics.h"
+#include "tilewright/context.h"
+#include "tilewright/status.h"
+
+namespace tilewright::detail {
+
+/// More threads than this are not used, whoever asks.
+inline constexpr int kMaxThreads = 1024;
+
+/// Refuses a negative thread count, and a workspace that has a size but no address.
+Status check_context(const char* operation, const Context& context);
+
+/// The most threads that a call may use.
+int thread_limit(const Context& context);
+
+/// One piece of a job. `worker` is below the job's worker count, and no two pieces that run at the same time
+/// share it, so it can index scratch memory.
+using Piece = void (*)(const void* closure, int worker, int64_t piece);
+
+/// Runs every piece once. Workers take the next piece when they finish one, so fast cores take more. Each
+/// computes under the calling thread's rounding and flush-to-zero modes.
+void run_pieces(const Context& context, int workers, int64_t pieces, Piece piece, const void* closure);
+
+/// The same for a callable of (int worker, int64_t piece).
+template <class Body>
+void run_pieces(const Context& context, int workers, int64_t pieces, const Body& body) {
+  const Piece call = [](const void* closure, int worker, int64_t piece) {
+    (*static_cast<const Body*>(closure))(worker, piece);
+  };
+  run_pieces(context, workers, pieces, call, &body);
+}
+
+}  // namespace tilewright::detail
