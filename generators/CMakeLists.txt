@@ -36,3 +36,5 @@ target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Hal
 # Halide and LLVM do the work in these programs, so optimising our part only slows the build.
 target_compile_options(tilewright_schedules PRIVATE -O0)
 target_compile_options(tilewright_codegen PRIVATE -O0)
+
+include(kernels/move.cmake)

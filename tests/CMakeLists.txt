@@ -12,3 +12,4 @@ function(tilewright_add_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
+add_subdirectory(layout)

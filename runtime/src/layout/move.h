@@ -11,6 +11,9 @@
 
 namespace tilewright::detail {
 
+/// The most dimensions that one copy or fill may have.
+inline constexpr int kMaxMoveRank = 24;
+
 /// One loop of a copy. Strides count elements, and may be negative, zero (source only) or beyond 32 bits.
 struct Dim {
   int64_t extent;
@@ -23,6 +26,7 @@ struct Mover;
 
 /// Every Mover for one element size. Generated, as tilewright_move_1, _2, _4 and _8.
 struct MoveTable;
+extern "C" const MoveTable tilewright_move_1, tilewright_move_2, tilewright_move_4, tilewright_move_8;
 
 /// The best Mover for `isas`, or null.
 const Mover* select_mover(const MoveTable& table, IsaSet isas);

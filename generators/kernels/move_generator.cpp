@@ -1,0 +1,198 @@
+// The generator of the units move_1, move_2, move_4 and move_8: the kernels that copy, transpose and fill
+// elements of that many bytes, and the table that lists them with the rules for walking them.
+#include <fmt/format.h>
+
+#include <cstddef>
+#include <ranges>
+
+#include "algorithms/move.h"
+#include "kernels/kernel.h"
+#include "kernels/unit.h"
+#include "scheduling/move_rules.h"
+#include "scheduling/move_shuffles.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::Dense;
+using detail::MoveArguments;
+using Halide::Internal::LoweredFunc;
+
+/// A kernel under construction: the dimensions of its tile, innermost first, and then its run-time loops.
+class MoveBuilder : public KernelBuilder {
+ public:
+  explicit MoveBuilder(int element_bytes) : type_(Halide::UInt(8 * element_bytes)) {}
+
+  Halide::Var add_dim(const Halide::Expr& extent, const Halide::Expr& from, const Halide::Expr& to) {
+    from_.push_back({from});
+    to_.push_back({to, extent});
+    return index_.emplace_back();
+  }
+
+  Halide::Func copy() {
+    add_loops();
+    return store(define_copy(input("from", type_, offsetof(MoveArguments, from), from_), index_));
+  }
+
+  Halide::Func fill() {
+    add_loops();
+    const Halide::Expr bits = scalar("bits", Halide::UInt(64), offsetof(MoveArguments, bits));
+    return store(define_fill(Halide::cast(type_, bits), index_));
+  }
+
+ private:
+  void add_loops() {
+    using Loop = MoveArguments::Loop;
+    for (int i = 0; i < detail::kMoveLoops; ++i) {
+      const std::size_t loop = offsetof(MoveArguments, loops) + i * sizeof(Loop);
+      const Halide::Expr count = integer(fmt::format("count{}", i), loop + offsetof(Loop, count));
+      const Halide::Expr from = integer(fmt::format("from{}", i), loop + offsetof(Loop, from));
+      const Halide::Expr to = integer(fmt::format("to{}", i), loop + offsetof(Loop, to));
+      add_dim(count, from, to);
+    }
+  }
+
+  Halide::Func store(const Halide::Func& func) {
+    output(func, offsetof(MoveArguments, to), to_);
+    return func;
+  }
+
+  Halide::Type type_;
+  std::vector<Halide::Var> index_;
+  std::vector<BufferDim> from_;
+  std::vector<BufferDim> to_;
+};
+
+/// The kernels of one element size on one instruction set.
+class MoveKernels {
+ public:
+  MoveKernels(const Machine& machine, const ScheduleFolder& schedules, int element_bytes)
+      : machine_(machine),
+        element_bytes_(element_bytes),
+        rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)) {}
+
+  std::vector<LoweredFunc> lower() const {
+    std::vector<LoweredFunc> kernels;
+    for (const int run : rules_.copies) kernels.push_back(lower_run("copy", run, &MoveBuilder::copy));
+    for (const int run : rules_.fills) kernels.push_back(lower_run("fill", run, &MoveBuilder::fill));
+    for (const TransposeRule& rule : rules_.transposes) kernels.push_back(lower_transpose(rule));
+    return kernels;
+  }
+
+  /// Appends the C++ for the kernels and rules to `source`, and returns the initializer of their Mover.
+  std::string describe(std::string& source) const {
+    std::vector<std::string> copies, fills, transposes, walks;
+    const auto declare = [&](const std::string& symbol) {
+      source += fmt::format("extern \"C\" int {}(const void*);\n", symbol);
+      return symbol;
+    };
+    for (const int run : rules_.copies)
+      copies.push_back(fmt::format("{}, {}", run, declare(symbol("copy", run))));
+    for (const int run : rules_.fills)
+      fills.push_back(fmt::format("{}, {}", run, declare(symbol("fill", run))));
+    for (const auto& [tile, vector_bytes] : rules_.transposes) {
+      transposes.push_back(fmt::format("{{{}, {}, {}, Dense{{{}}}}}, {}", tile.cell, tile.rows, tile.columns,
+                                       static_cast<int>(tile.dense), declare(symbol(tile))));
+    }
+    for (const detail::WalkRule& walk : rules_.walks) {
+      walks.push_back(fmt::format("{}, {}, {}, {}, Side{{{}}}, Side{{{}}}, {}", walk.most_bytes,
+                                  walk.read_bytes, walk.write_bytes, walk.block_bytes,
+                                  static_cast<int>(walk.tile_order), static_cast<int>(walk.block_order),
+                                  walk.thread_bytes));
+    }
+    std::string mover = fmt::format("Isa::{}, {}", machine_.isa_name(), element_bytes_);
+    mover += ", " + define_array(source, "RunKernel", "copies", copies);
+    mover += ", " + define_array(source, "RunKernel", "fills", fills);
+    mover += ", " + define_array(source, "TransposeKernel", "transposes", transposes);
+    mover += ", " + define_array(source, "WalkRule", "walks", walks);
+    return mover;
+  }
+
+ private:
+  template <class Shape>
+  std::string symbol(std::string_view kind, const Shape& shape) const {
+    return fmt::format("tilewright_{}_u{}_{}_{}", kind, 8 * element_bytes_, shape, machine_.isa_name());
+  }
+
+  std::string symbol(const detail::TransposeTile& tile) const {
+    const char* kind = tile.dense == Dense::to     ? "interleave"
+                       : tile.dense == Dense::from ? "deinterleave"
+                                                   : "transpose";
+    return symbol(kind, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.cell));
+  }
+
+  LoweredFunc lower_run(std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) const {
+    MoveBuilder builder(element_bytes_);
+    const Halide::Var element = builder.add_dim(run, 1, 1);
+    Halide::Func to = (builder.*define)();
+    if (run > 1) to.vectorize(element);
+    return builder.lower(symbol(kind, run), machine_);
+  }
+
+  LoweredFunc lower_transpose(const TransposeRule& rule) const {
+    const detail::TransposeTile& tile = rule.tile;
+    MoveBuilder builder(element_bytes_);
+    const Halide::Expr from_row = builder.integer("from_row", offsetof(MoveArguments, from_row));
+    const Halide::Expr to_row = builder.integer("to_row", offsetof(MoveArguments, to_row));
+    const Halide::Var element = builder.add_dim(tile.cell, 1, 1);
+    const Halide::Var row = builder.add_dim(
+        tile.rows, tile.dense == Dense::from ? tile.columns * tile.cell : from_row, tile.cell);
+    const Halide::Var column =
+        builder.add_dim(tile.columns, tile.cell, tile.dense == Dense::to ? tile.rows * tile.cell : to_row);
+    mark_tile(builder.copy(), element, row, column);
+    LoweredFunc kernel = builder.lower(symbol(tile), machine_);
+    kernel.body =
+        shuffle_tile(kernel.body, tile, rule.vector_bytes > 0 ? rule.vector_bytes : machine_.vector_bytes);
+    return kernel;
+  }
+
+  /// Returns what a span of the array is initialized with.
+  std::string define_array(std::string& source, std::string_view type, std::string_view what,
+                           const std::vector<std::string>& items) const {
+    if (items.empty()) return "{}";
+    const std::string name = fmt::format("{}_{}", machine_.isa_name(), what);
+    source += fmt::format("static constexpr {} {}[] = {{\n", type, name);
+    for (const std::string& item : items) source += fmt::format("    {{{}}},\n", item);
+    source += "};\n";
+    return name;
+  }
+
+  Machine machine_;
+  int element_bytes_;
+  MoveRules rules_;
+};
+
+std::string move_table(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
+                       int element_bytes) {
+  std::string source =
+      "#include \"layout/move.h\"\n#include \"layout/mover.h\"\n\nnamespace tilewright::detail {\n";
+  std::string movers;
+  for (const Machine& machine : std::views::reverse(machines)) {
+    movers += fmt::format("    {{{}}},\n", MoveKernels(machine, schedules, element_bytes).describe(source));
+  }
+  return source + fmt::format(
+                      "static constexpr Mover movers[] = {{\n{}}};\n"
+                      "extern \"C\" constinit const MoveTable tilewright_move_{} = {{movers}};\n}}\n",
+                      movers, element_bytes);
+}
+
+Unit find_move_unit(const std::string& name) {
+  for (const int bytes : {1, 2, 4, 8}) {
+    if (name != fmt::format("move_{}", bytes)) continue;
+    return {[=](const Machine& machine, const ScheduleFolder& schedules) {
+              return MoveKernels(machine, schedules, bytes).lower();
+            },
+            [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+              return move_table(machines, schedules, bytes);
+            }};
+  }
+  throw std::runtime_error(
+      fmt::format("unknown unit '{}'; the units are move_1, move_2, move_4 and move_8", name));
+}
+
+}  // namespace
+}  // namespace tilewright::gen
+
+int main(int argc, char** argv) {
+  return tilewright::gen::generator_main(argc, argv, tilewright::gen::find_move_unit);
+}

@@ -1,0 +1,105 @@
+#include "scheduling/move_rules.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <limits>
+
+namespace tilewright::gen {
+namespace {
+
+using detail::Dense;
+using detail::Side;
+using detail::WalkRule;
+
+constexpr std::int64_t kAnySize = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kMaxBlockBytes = std::int64_t{1} << 30;
+/// A tile is unrolled completely.
+constexpr int kMaxTileBytes = 4096;
+
+template <class T>
+T required(const Section& rule, std::string_view key, const std::optional<T>& value) {
+  if (!value) rule.place().fail(fmt::format("this rule needs a value for {}", key));
+  return *value;
+}
+
+int power_of_two(const Section& rule, std::string_view key, std::int64_t value) {
+  if (!std::has_single_bit(static_cast<std::uint64_t>(value))) {
+    rule.place(key).fail(fmt::format("{} takes powers of two, not {}", key, value));
+  }
+  return static_cast<int>(value);
+}
+
+int read_bytes(const Section& rule, std::string_view key) {
+  return power_of_two(rule, key, required(rule, key, rule.integer(key, 1, kMaxTileBytes)));
+}
+
+std::vector<int> read_runs(const Section& schedule, std::string_view kind, int element_bytes) {
+  std::vector<int> runs;
+  int previous = 2 * kMaxTileBytes;
+  for (const Section& rule : schedule.tables(kind)) {
+    rule.allow_only({"run"});
+    const int bytes = read_bytes(rule, "run");
+    if (bytes >= previous) {
+      rule.place("run").fail(fmt::format("this rule is never used: it follows a run of {}", previous));
+    }
+    previous = bytes;
+    if (bytes > element_bytes) runs.push_back(bytes / element_bytes);
+  }
+  runs.push_back(1);
+  return runs;
+}
+
+/// With the cell in bytes.
+TransposeRule read_transpose(const Section& rule) {
+  rule.allow_only({"cell", "tile", "dense", "vector"});
+  const int cell = read_bytes(rule, "cell");
+  const auto tile = required(rule, "tile", rule.integers("tile", 2, kMaxTileBytes));
+  if (tile.size() != 2)
+    rule.place("tile").fail("tile takes two numbers: the rows and the columns that it reads");
+  if (cell * tile[0] * tile[1] > kMaxTileBytes) {
+    rule.place("tile").fail(fmt::format("a tile may have at most {} bytes, but this has {}", kMaxTileBytes,
+                                        cell * tile[0] * tile[1]));
+  }
+  const auto dense = static_cast<Dense>(rule.choice("dense", {"neither", "from", "to"}).value_or(0));
+  const auto vector = rule.integer("vector", 8, 256);
+  return {{cell, power_of_two(rule, "tile", tile[0]), power_of_two(rule, "tile", tile[1]), dense},
+          vector ? power_of_two(rule, "vector", *vector) : 0};
+}
+
+WalkRule read_walk(const Section& rule) {
+  rule.allow_only({"when", "read", "write", "block", "tile_order", "block_order", "thread"});
+  const auto bytes = [&](std::string_view key) {
+    return required(rule, key, rule.integer(key, 1, kMaxBlockBytes));
+  };
+  const auto side = [&](std::string_view key) {
+    return static_cast<Side>(rule.choice(key, {"from", "to"}).value_or(1));
+  };
+  std::int64_t most_bytes = kAnySize;
+  if (const auto when = rule.table("when")) {
+    when->allow_only({"max_bytes"});
+    most_bytes = when->integer("max_bytes", 1, kAnySize).value_or(kAnySize);
+  }
+  return {most_bytes,         bytes("read"),       bytes("write"), bytes("block"),
+          side("tile_order"), side("block_order"), bytes("thread")};
+}
+
+}  // namespace
+
+MoveRules read_move_rules(const Section& schedule, int element_bytes) {
+  MoveRules rules;
+  rules.copies = read_runs(schedule, "copy", element_bytes);
+  rules.fills = read_runs(schedule, "fill", element_bytes);
+  for (const Section& section : schedule.tables("transpose")) {
+    TransposeRule rule = read_transpose(section);
+    rule.tile.cell /= element_bytes;
+    if (rule.tile.cell > 0) rules.transposes.push_back(rule);
+  }
+  for (const Section& section : schedule.tables("walk")) rules.walks.push_back(read_walk(section));
+  if (rules.walks.empty() || rules.walks.back().most_bytes != kAnySize) {
+    schedule.place().fail("a layout schedule must end with a [[walk]] rule that has no `when`");
+  }
+  return rules;
+}
+
+}  // namespace tilewright::gen

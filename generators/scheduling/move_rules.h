@@ -1,0 +1,31 @@
+// Reads the rules of a layout schedule. docs/layouts.md describes the keys.
+//
+// Each [[copy]], [[fill]] and [[transpose]] rule is a kernel. [[walk]] rules are only data for the runtime.
+#pragma once
+
+#include <vector>
+
+#include "layout/mover.h"
+#include "scheduling/section.h"
+
+namespace tilewright::gen {
+
+struct TransposeRule {
+  detail::TransposeTile tile;
+  /// The widest shuffle, or 0 for a whole vector register.
+  int vector_bytes;
+};
+
+/// A schedule's rules for one element size, in file order. Runs and cells count elements.
+struct MoveRules {
+  std::vector<int> copies;
+  std::vector<int> fills;
+  std::vector<TransposeRule> transposes;
+  std::vector<detail::WalkRule> walks;
+};
+
+/// Leaves out the kernels that would split an element, and ends the copies and fills with a run of one
+/// element, so that every request has a kernel. Throws ScheduleError for a rule that is not valid.
+MoveRules read_move_rules(const Section& schedule, int element_bytes);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,23 @@
+// The scheduling step that transposes a tile in registers.
+//
+// Left to itself, Halide interleaves whole vectors, which crosses 128-bit lanes at every step, and gathers
+// element by element when rows are shorter than a vector. This step instead replaces the loop over a tile by
+// dense loads, a network of two-input shuffles that stay within lanes where they can, and dense stores. It
+// takes every address from the statement that it replaces, and so defines no value.
+#pragma once
+
+#include <Halide.h>
+
+#include "layout/mover.h"
+
+namespace tilewright::gen {
+
+/// Fuses the dimensions of a tile into the one loop that shuffle_tile looks for.
+void mark_tile(Halide::Func copy, const Halide::Var& element, const Halide::Var& row,
+               const Halide::Var& column);
+
+/// Rewrites the marked loop of a lowered copy, with vectors of at most `vector_bytes`.
+Halide::Internal::Stmt shuffle_tile(const Halide::Internal::Stmt& body, const detail::TransposeTile& tile,
+                                    int vector_bytes);
+
+}  // namespace tilewright::gen

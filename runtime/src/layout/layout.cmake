@@ -1,0 +1,7 @@
+# Pack, unpack, pad, fill and transpose. One unit for each element size, so that an app links only its own.
+target_sources(tilewright PRIVATE
+  src/layout/walk.cpp)
+foreach(bytes 1 2 4 8)
+  tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator
+    SCHEDULES layout/<isa>.toml ISAS sse2 avx2 avx512)
+endforeach()

@@ -1,0 +1,252 @@
+#include "layout/walk.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace tilewright::detail {
+namespace {
+
+/// The furthest that one loop, or one side of a tile, may reach. All of them together fit a kernel's index.
+constexpr int64_t kMaxReach = kMaxKernelOffset / (kMoveLoops + 2);
+
+bool within_reach(int64_t steps, int64_t stride) { return steps * magnitude(stride) <= kMaxReach; }
+
+int64_t whole_tiles(int64_t extent, int64_t tile) {
+  return extent >> std::countr_zero(static_cast<std::uint64_t>(tile));
+}
+
+/// An insertion sort: the lists are short and mostly in order, and std::stable_sort would allocate.
+template <class T>
+void sort_by_stride(T* items, int count, int64_t Dim::* stride) {
+  for (int i = 1; i < count; ++i) {
+    for (int j = i; j > 0 && magnitude(items[j].*stride) < magnitude(items[j - 1].*stride); --j) {
+      std::swap(items[j], items[j - 1]);
+    }
+  }
+}
+
+int64_t Dim::* stride_of(Side side) { return side == Side::from ? &Dim::from : &Dim::to; }
+
+/// `rows` is contiguous where it is written, and `columns` where it is read.
+bool fits(const TransposeTile& tile, const Dim& rows, const Dim& columns) {
+  if (rows.extent < tile.rows || columns.extent < tile.columns) return false;
+  if (tile.dense == Dense::to && columns.to != tile.rows * tile.cell) return false;
+  if (tile.dense == Dense::from && rows.from != tile.columns * tile.cell) return false;
+  // A block holds up to two tiles less a step, even when it is cut as short as it can be.
+  return within_reach(2 * tile.rows, rows.from) && within_reach(2 * tile.columns, columns.to);
+}
+
+}  // namespace
+
+Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
+    : element_bytes_(mover.element_bytes), cell_bytes_(element_bytes_) {
+  arguments_ = {
+      .from = address_of(from), .to = address_of(to), .bits = 0, .from_row = 0, .to_row = 0, .loops = {}};
+  rank = simplify(dims, rank);
+  if (bytes_ == 0) return;
+  const bool contiguous = rank > 0 && dims[0].from == 1 && dims[0].to == 1;
+  const int inner = contiguous ? 1 : 0;
+  if (!use_transpose(mover.transposes, dims + inner, rank - inner, contiguous ? dims[0].extent : 1)) {
+    use_runs(mover.copies, dims, rank, contiguous);
+  }
+  choose_blocks(mover);
+}
+
+Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank)
+    : element_bytes_(mover.element_bytes), cell_bytes_(element_bytes_) {
+  arguments_ = {.from = 0, .to = address_of(to), .bits = bits, .from_row = 0, .to_row = 0, .loops = {}};
+  // Mirroring the strides lets a fill be merged and blocked as the copy of a like tensor would be.
+  for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
+  rank = simplify(dims, rank);
+  if (bytes_ == 0) return;
+  use_runs(mover.fills, dims, rank, rank > 0 && dims[0].to == 1);
+  choose_blocks(mover);
+}
+
+/// Drops unit dimensions, turns every store forwards, sorts by the stores' stride and merges neighbours that
+/// are contiguous on both sides. Returns the new rank.
+int Walk::simplify(Dim* dims, int rank) {
+  if (std::any_of(dims, dims + rank, [](const Dim& dim) { return dim.extent == 0; })) return 0;
+  bytes_ = element_bytes_;
+  int kept = 0;
+  for (int d = 0; d < rank; ++d) {
+    Dim dim = dims[d];
+    if (dim.extent == 1) continue;
+    if (dim.to < 0) {
+      arguments_.from += (dim.extent - 1) * dim.from * element_bytes_;
+      arguments_.to += (dim.extent - 1) * dim.to * element_bytes_;
+      dim = {dim.extent, -dim.from, -dim.to};
+    }
+    bytes_ *= dim.extent;
+    int at = kept++;
+    for (; at > 0 && dims[at - 1].to > dim.to; --at) dims[at] = dims[at - 1];
+    dims[at] = dim;
+  }
+  int last = 0;
+  for (int d = 1; d < kept; ++d) {
+    Dim& inner = dims[last];
+    if (dims[d].to == inner.to * inner.extent && dims[d].from == inner.from * inner.extent) {
+      inner.extent *= dims[d].extent;
+    } else {
+      dims[++last] = dims[d];
+    }
+  }
+  return std::min(kept, last + 1);
+}
+
+void Walk::add_axis(const Dim& dim, int64_t tile) { axes_[rank_++] = {dim, tile, tile, 1, -1}; }
+
+void Walk::use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous) {
+  const int64_t run = contiguous ? dims[0].extent : 1;
+  const RunKernel* chosen = kernels.data();
+  while (chosen->run > run) ++chosen;
+  kernel_ = chosen->kernel;
+  for (int d = 0; d < rank; ++d) add_axis(dims[d], d == 0 ? chosen->run : 1);
+}
+
+bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank, int64_t cell) {
+  if (rank < 2 || dims[0].to != cell) return false;
+  const Dim* columns = std::find_if(dims + 1, dims + rank, [&](const Dim& dim) { return dim.from == cell; });
+  if (columns == dims + rank) return false;
+  for (const auto& [tile, kernel] : kernels) {
+    if (tile.cell != cell || !fits(tile, dims[0], *columns)) continue;
+    kernel_ = kernel;
+    cell_bytes_ *= cell;
+    arguments_.from_row = static_cast<int32_t>(dims[0].from);
+    arguments_.to_row = static_cast<int32_t>(columns->to);
+    add_axis(dims[0], tile.rows);
+    for (int d = 1; d < rank; ++d) add_axis(dims[d], dims + d == columns ? tile.columns : 1);
+    return true;
+  }
+  return false;
+}
+
+/// Lengthens the block along the smallest strides of one side, until those dimensions hold `bytes`.
+void Walk::extend_block(int64_t bytes, int64_t held, int64_t Dim::* stride) {
+  sort_by_stride(axes_, rank_, stride);
+  for (Axis& axis : std::span(axes_, rank_)) {
+    if (held >= bytes) return;
+    const int64_t wanted = held * axis.extent <= bytes ? axis.extent : ceil_div(bytes, held);
+    axis.block = std::max(axis.block, (wanted + axis.tile - 1) & -axis.tile);
+    held *= std::min(axis.block, axis.extent);
+  }
+}
+
+void Walk::choose_blocks(const Mover& mover) {
+  rule_ = mover.walks.data();
+  while (rule_->most_bytes < bytes_) ++rule_;
+  const std::span axes(axes_, rank_);
+  if (bytes_ <= rule_->block_bytes) {
+    for (Axis& axis : axes) axis.block = axis.extent;
+  } else {
+    extend_block(rule_->read_bytes, cell_bytes_, &Dim::from);
+    extend_block(rule_->write_bytes, cell_bytes_, &Dim::to);
+    int64_t held = cell_bytes_;
+    for (const Axis& axis : axes) held *= std::min(axis.block, axis.extent);
+    sort_by_stride(axes_, rank_, stride_of(rule_->block_order));
+    for (Axis& axis : axes) {
+      if (held >= rule_->block_bytes) break;
+      if (axis.block >= axis.extent) continue;
+      held /= axis.block;
+      axis.block = ceil_div(rule_->block_bytes, held * axis.block) * axis.block;
+      held *= std::min(axis.block, axis.extent);
+    }
+  }
+  sort_by_stride(axes_, rank_, stride_of(rule_->tile_order));
+  assign_loops();
+  if (blocks_ > 1) sort_by_stride(axes_, rank_, stride_of(rule_->block_order));
+}
+
+/// Gives the kernel's loops to the innermost axes that need one, and cuts blocks to what a kernel can index.
+void Walk::assign_loops() {
+  const std::span axes(axes_, rank_);
+  // A ragged axis needs a loop whatever its block, for its shifted tile.
+  const auto ragged = [](const Axis& axis) { return (axis.extent & (axis.tile - 1)) != 0; };
+  auto spare = kMoveLoops - std::ranges::count_if(axes, ragged);
+  int loops = 0;
+  blocks_ = 1;
+  for (Axis& axis : axes) {
+    const int64_t stride = std::max(magnitude(axis.from), axis.to);
+    axis.block = std::min(axis.block, axis.extent & -axis.tile);
+    if (!within_reach(axis.block + axis.tile, stride)) {
+      axis.block = std::max((kMaxReach / stride - axis.tile) & -axis.tile, axis.tile);
+    }
+    if (ragged(axis) || (axis.block > axis.tile && spare-- > 0)) {
+      axis.loop = loops++;
+    } else {
+      axis.block = axis.tile;
+    }
+    if (axis.block < (axis.extent & -axis.tile)) axis.blocks = ceil_div(axis.extent & -axis.tile, axis.block);
+    blocks_ *= axis.blocks;
+  }
+  for (; loops < kMoveLoops; ++loops) arguments_.loops[loops].count = 1;
+}
+
+void Walk::run_block(const int64_t* index) const {
+  struct Tail {
+    int loop;
+    Address from;  // bytes from the block's first tile to the shifted one
+    Address to;
+  };
+  Tail tails[2];
+  int tail_count = 0;
+  MoveArguments whole = arguments_;
+  for (int a = 0; a < rank_; ++a) {
+    const Axis& axis = axes_[a];
+    const int64_t start = index[a] * axis.block;
+    whole.from += start * axis.from * element_bytes_;
+    whole.to += start * axis.to * element_bytes_;
+    if (axis.loop < 0) continue;
+    const int64_t size = index[a] + 1 == axis.blocks ? axis.extent - start : axis.block;
+    const int64_t shifted = size - axis.tile;
+    int64_t count = whole_tiles(size, axis.tile);
+    int64_t step = axis.tile;
+    if (count == 1 && shifted > 0) {
+      count = 2;
+      step = shifted;
+    } else if (count * axis.tile != size) {
+      tails[tail_count++] = {axis.loop, static_cast<Address>(shifted * axis.from * element_bytes_),
+                             static_cast<Address>(shifted * axis.to * element_bytes_)};
+    }
+    whole.loops[axis.loop] = {static_cast<int32_t>(count), static_cast<int32_t>(step * axis.from),
+                              static_cast<int32_t>(step * axis.to)};
+  }
+  kernel_(&whole);
+  for (int subset = 1; subset < 1 << tail_count; ++subset) {
+    MoveArguments edge = whole;
+    for (int t = 0; t < tail_count; ++t) {
+      if ((subset >> t & 1) == 0) continue;
+      edge.from += tails[t].from;
+      edge.to += tails[t].to;
+      edge.loops[tails[t].loop].count = 1;
+    }
+    kernel_(&edge);
+  }
+}
+
+void Walk::run(int64_t first, int64_t last) const {
+  int64_t index[kMaxMoveRank];
+  int64_t rest = first;
+  for (int a = 0; a < rank_; ++a) {
+    index[a] = rest == 0 ? 0 : rest % axes_[a].blocks;
+    if (rest != 0) rest /= axes_[a].blocks;
+  }
+  for (int64_t block = first; block < last; ++block) {
+    run_block(index);
+    for (int a = 0; a < rank_ && ++index[a] == axes_[a].blocks; ++a) index[a] = 0;
+  }
+}
+
+const Mover* select_mover(const MoveTable& table, IsaSet isas) { return best_for(isas, table.movers); }
+
+void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank) {
+  const Walk walk(mover, from, to, dims, rank);
+  walk.run(0, walk.blocks());
+}
+
+void fill(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank) {
+  const Walk walk(mover, bits, to, dims, rank);
+  walk.run(0, walk.blocks());
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,1 @@
+tilewright_add_test(layout_test SOURCES move_test.cpp)
