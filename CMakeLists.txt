@@ -35,6 +35,10 @@ include(TilewrightUnits)
 add_library(tilewright_internal INTERFACE)
 target_include_directories(tilewright_internal INTERFACE runtime/include runtime/src)
 
+# What `make` builds: everything that is installed.
+add_custom_target(tilewright_products)
+add_dependencies(tilewright_products tilewright)
+
 add_subdirectory(generators)
 add_subdirectory(runtime)
 if(TILEWRIGHT_BUILD_TESTS)

@@ -109,10 +109,10 @@ class Route {
     // Taking every other cell is one step for bring_in, but several zips.
     const auto absent = std::ranges::count_if(lane_goal_, [&](int bit) { return !has(now(), bit); });
     if (absent == 1 && count > cell_bits + 1) return;
-    while (count-- > cell_bits && !has(now(), lane_goal_[count])) {
+    for (; count > cell_bits && !has(now(), lane_goal_[count - 1]); --count) {
       Bits next = now();
       next.erase(next.begin() + static_cast<int>(lane_bits) - 1);
-      next.insert(next.begin() + static_cast<int>(cell_bits), lane_goal_[count]);
+      next.insert(next.begin() + static_cast<int>(cell_bits), lane_goal_[count - 1]);
       layouts_.push_back(next);
     }
   }

@@ -22,7 +22,7 @@ class EachIsa : public testing::TestWithParam<detail::Isa> {
 
 /// Declares a suite of TEST_P cases.
 #define TILEWRIGHT_SUITE_FOR_EACH_ISA(Suite)                                                    \
-  class Suite : public ::tilewright::test::EachIsa {};                                          \
+  struct Suite : ::tilewright::test::EachIsa {}; /* NOLINT(bugprone-macro-parentheses) */       \
   INSTANTIATE_TEST_SUITE_P(On, Suite,                                                           \
                            testing::ValuesIn(::tilewright::detail::architecture_isas().begin(), \
                                              ::tilewright::detail::architecture_isas().end()),  \

@@ -139,7 +139,7 @@ Status check_region(const char* operation, const Region& region) {
   const char* fault = nullptr;
   if (std::any_of(region.shape, region.shape + region.rank, [](int64_t extent) { return extent < 0; })) {
     fault = "an extent is negative";
-  } else if (region.empty()) {
+  } else if (region.empty()) {  // NOLINT(bugprone-branch-clone): it must come before the checks of the data
     return {};
   } else if (region.data == nullptr) {
     fault = "its data is null";

@@ -1,0 +1,44 @@
+# The front door: each target installs what it lacks, then calls CMake. docs/building.md has the details.
+BUILD ?= build
+PREFIX ?= /usr/local
+JOBS ?= $(shell nproc)
+CMAKE_ARGS ?=
+BENCH_ARGS ?=
+
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
+COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
+
+.PHONY: all demo test bench install clean
+.NOTPARALLEL:
+
+all:
+	scripts/setup.sh build
+	$(CONFIGURE)
+	$(COMPILE) --target tilewright_products
+
+demo:
+	scripts/setup.sh build
+	$(CONFIGURE)
+	$(COMPILE) --target tilewright_demo
+	"$(BUILD)/bin/tilewright_demo"
+
+test:
+	scripts/setup.sh build test
+	$(CONFIGURE)
+	$(COMPILE)
+	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 600
+
+bench:
+	scripts/setup.sh build bench
+	scripts/peers.sh
+	$(CONFIGURE)
+	$(COMPILE) --target benchmarks
+	python bench/run.py "$(BUILD)" $(BENCH_ARGS)
+
+# The shell leaves the ~ of PREFIX=~/x alone, and so would the quotes.
+install: all
+	cmake --install "$(BUILD)" --prefix "$(PREFIX:~/%=$(HOME)/%)"
+
+clean:
+	rm -rf "$(BUILD)"

@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs what the named jobs need and this machine lacks: system packages with apt, as root or through sudo,
+# and Python packages into .venv in the checkout.
+#   scripts/setup.sh [build] [test] [bench] [lint] [cross]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+declare -A packages_for=(
+  [build]="g++ ca-certificates libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
+  [test]="git pkg-config libblas-test liblapack3"
+  [bench]=""
+  [lint]="git clang-format-22 clang-tidy-22"
+  [cross]="qemu-user g++-aarch64-linux-gnu g++-riscv64-linux-gnu googletest nodejs llvm-22 clang-22 lld-22 wasi-libc
+           libclang-rt-22-dev-wasm32 libc++-22-dev-wasm32 libc++abi-22-dev-wasm32"
+)
+
+wanted=()
+requirements=()
+for job in "$@"; do
+  [ -v "packages_for[$job]" ] || { echo "error: no job is named '$job'; the jobs are ${!packages_for[*]}" >&2; exit 2; }
+  for package in ${packages_for[$job]}; do wanted+=("$package"); done
+  [ ! -f "scripts/requirements/$job.txt" ] || requirements+=(--requirement "scripts/requirements/$job.txt")
+done
+python3 -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv)
+
+if command -v apt-get >/dev/null; then
+  missing=()
+  for package in "${wanted[@]}"; do
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
+      missing+=("$package")
+  done
+  if [ ${#missing[@]} -gt 0 ]; then
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    if [ "$(id -u)" != 0 ]; then
+      command -v sudo >/dev/null || { echo "error: as root, run: apt-get install ${missing[*]}" >&2; exit 1; }
+      apt=(sudo "${apt[@]}")
+    fi
+    echo "Installing ${missing[*]}"
+    # One unreachable repository fails the update, though the others may have all that we need.
+    "${apt[@]}" update || true
+    "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
+  fi
+else
+  echo "This system has no apt. The build expects its equivalents of: ${wanted[*]}"
+fi
+
+[ -x .venv/bin/pip ] || python3 -m venv .venv
+[ ${#requirements[@]} -eq 0 ] ||
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${requirements[@]}"
