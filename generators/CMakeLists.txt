@@ -38,3 +38,4 @@ target_compile_options(tilewright_schedules PRIVATE -O0)
 target_compile_options(tilewright_codegen PRIVATE -O0)
 
 include(kernels/move.cmake)
+include(cli/cli.cmake)

@@ -1,0 +1,21 @@
+# The tilewright command.
+add_library(tilewright_files STATIC files/files.cpp)
+target_include_directories(tilewright_files PUBLIC .)
+target_link_libraries(tilewright_files PUBLIC fmt::fmt)
+target_compile_options(tilewright_files PRIVATE -O1)
+
+add_executable(tilewright_cli
+  cli/info.cpp
+  cli/main.cpp)
+target_link_libraries(tilewright_cli PRIVATE
+  tilewright tilewright_codegen tilewright_files tilewright_stock_schedules CLI11::CLI11)
+target_compile_options(tilewright_cli PRIVATE -O0)
+
+# The installed command brings its own Halide, in a folder where no other program looks for one.
+include(GNUInstallDirs)
+set(halide_folder ${CMAKE_INSTALL_LIBDIR}/tilewright)
+file(RELATIVE_PATH halide_from_command /${CMAKE_INSTALL_BINDIR} /${halide_folder})
+set_target_properties(tilewright_cli PROPERTIES
+  OUTPUT_NAME tilewright EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${halide_from_command}")
+install(TARGETS tilewright_cli)
+install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION ${halide_folder})

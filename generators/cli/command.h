@@ -1,0 +1,32 @@
+// The subcommands of the tilewright command. Each has a file of its own and a line in main.cpp.
+//
+// A subcommand reports bad input by throwing. main() prints the message and exits with status 1.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <variant>
+#include <vector>
+
+namespace tilewright::cli {
+
+/// An option or a positional argument. Only main.cpp includes the parser, which is slow to compile.
+struct Option {
+  std::string names;  // "-o,--output", or a bare word for a positional argument
+  std::variant<std::string*, std::vector<std::string>*, double*, std::int64_t*, bool*> value;
+  std::string help;
+  bool is_required = false;
+  std::vector<std::string> choices = {};
+};
+
+struct Command {
+  std::string name;
+  std::string summary;
+  std::vector<Option> options;  // they point into state that `run` keeps alive
+  std::function<void()> run;
+};
+
+Command info_command();
+
+}  // namespace tilewright::cli

@@ -1,0 +1,75 @@
+#include <fmt/core.h>
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <csignal>
+#include <cstring>
+
+#include "cli/command.h"
+#include "files/input_error.h"
+#include "scheduling/section.h"
+#include "tilewright/version.h"
+
+namespace tilewright::cli {
+namespace {
+
+constexpr int kBadInput = 1;
+constexpr int kBadUsage = 2;
+
+void add_command(CLI::App& app, const Command& command) {
+  CLI::App* parser = app.add_subcommand(command.name, command.summary)->callback(command.run);
+  for (const Option& option : command.options) {
+    const auto add = [&]<class T>(T* value) {
+      if constexpr (std::is_same_v<T, bool>) return parser->add_flag(option.names, *value, option.help);
+      return parser->add_option(option.names, *value, option.help);
+    };
+    CLI::Option* added = std::visit(add, option.value)->required(option.is_required);
+    // A repeated option takes one value each time, so that positional arguments may follow it.
+    if (option.names.starts_with('-')) added->allow_extra_args(false);
+    if (!option.choices.empty()) added->check(CLI::IsMember(option.choices));
+  }
+}
+
+int run_tool(int argc, char** argv) {
+  CLI::App app("Generates pack, unpack, pad and matmul kernels from programs and schedules.", "tilewright");
+  app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
+  app.require_subcommand(1);
+  for (const Command& command : {
+           info_command(),
+       }) {
+    add_command(app, command);
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    if (app.get_subcommands().empty() && !app.remaining().empty()) {
+      app.exit(CLI::ExtrasError(fmt::format("'{}' is not a subcommand", app.remaining()[0]), kBadUsage));
+      return kBadUsage;
+    }
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    throw std::runtime_error(fmt::format("cannot write the output: {}", std::strerror(errno)));
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace tilewright::cli
+
+int main(int argc, char** argv) {
+  // A file that passes the size limit is then a failed write, which is cleaned up like any other.
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    return tilewright::cli::run_tool(argc, argv);
+  } catch (const tilewright::gen::InputError& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+  } catch (const tilewright::gen::ScheduleError& error) {
+    std::fprintf(stderr, "%s\n", error.what());
+  } catch (const std::bad_alloc&) {
+    std::fputs("tilewright: error: out of memory\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tilewright: error: %s\n", error.what());
+  }
+  return tilewright::cli::kBadInput;
+}
