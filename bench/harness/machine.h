@@ -1,0 +1,18 @@
+// Facts about the CPU that the figures are read against.
+#pragma once
+
+#include <string>
+
+namespace tilewright::bench {
+
+/// With its family and model, since virtual machines often hide the rest.
+std::string cpu_name();
+
+/// Whether the kernel lists this feature, such as "amx_tile", in /proc/cpuinfo.
+bool cpu_has(const std::string& feature);
+
+/// GFLOP/s of independent f32 multiply-adds in registers, as wide as our instruction set allows, on that many
+/// threads at once. 0 where there is no loop for the instruction set.
+double measure_fma_peak(int threads);
+
+}  // namespace tilewright::bench
