@@ -1,1 +1,1 @@
-tilewright_add_test(layout_test SOURCES move_test.cpp)
+tilewright_add_test(layout_test SOURCES layout_test.cpp move_test.cpp random_layouts_test.cpp refusals_test.cpp)

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "tilewright/context.h"
+#include "tilewright/dynamic_view.h"
 #include "tilewright/element.h"
+#include "tilewright/layout.h"
 #include "tilewright/matmul.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/status.h"

@@ -1,5 +1,7 @@
 # Pack, unpack, pad, fill and transpose. One unit for each element size, so that an app links only its own.
 target_sources(tilewright PRIVATE
+  src/layout/operations.cpp
+  src/layout/shape_rules.cpp
   src/layout/walk.cpp)
 foreach(bytes 1 2 4 8)
   tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator

@@ -8,6 +8,7 @@
 
 #include "cpu/isa.h"
 #include "support/basics.h"
+#include "tilewright/layout.h"
 
 namespace tilewright::detail {
 
@@ -23,10 +24,6 @@ struct Dim {
 
 /// The kernels and rules for one element size on one instruction set.
 struct Mover;
-
-/// Every Mover for one element size. Generated, as tilewright_move_1, _2, _4 and _8.
-struct MoveTable;
-extern "C" const MoveTable tilewright_move_1, tilewright_move_2, tilewright_move_4, tilewright_move_8;
 
 /// The best Mover for `isas`, or null.
 const Mover* select_mover(const MoveTable& table, IsaSet isas);

@@ -131,7 +131,8 @@ ListText::ListText(const int64_t* values, int count, const char* separator) {
   text_[0] = '\0';
   std::size_t used = 0;
   for (int i = 0; i < count && used < sizeof text_; ++i) {
-    used += std::snprintf(text_ + used, sizeof text_ - used, "%s%" PRId64, i > 0 ? separator : "", values[i]);
+    used += std::snprintf(text_ + used, sizeof text_ - used, values[i] == kDynamic ? "%s?" : "%s%" PRId64,
+                          i > 0 ? separator : "", values[i]);
   }
 }
 

@@ -34,7 +34,10 @@ Region region_of(const char* name, const View<T, Rank>& view, int element_bytes)
   return {name, view.data, element_bytes, Rank, view.shape.data(), view.strides.data()};
 }
 
-/// A list of numbers for a message, such as "3x5". Too long a list is cut.
+/// A size that the compiler does not know.
+inline constexpr int64_t kDynamic = INT64_MIN;
+
+/// A list of numbers for a message, such as "3x5" or "?x5". Too long a list is cut.
 class ListText {
  public:
   ListText(const int64_t* values, int count, const char* separator = "x");

@@ -1,0 +1,137 @@
+// Pack, unpack, pad, fill and transpose, with the meaning and the attribute names that MLIR gives them.
+//
+// Operands are Views or DynamicViews with any strides, of any trivially copyable type of 1, 2, 4 or 8 bytes.
+// Bits move unchanged. None of these needs a workspace.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+#include "tilewright/context.h"
+#include "tilewright/dynamic_view.h"
+#include "tilewright/status.h"
+
+namespace tilewright {
+
+/// Dimension inner_dims_pos[i] is cut into tiles of inner_tiles[i]. Packed dimension j counts the tiles of
+/// dimension outer_dims_perm[j], and the dimensions of a tile come last, in the order of inner_dims_pos.
+struct Tiling {
+  Indices inner_dims_pos = {};
+  Indices inner_tiles = {};
+  /// Empty means the identity.
+  Indices outer_dims_perm = {};
+};
+
+namespace detail {
+
+/// Every kernel and rule for one element size. An app links only the tables that it names.
+struct MoveTable;
+extern "C" const MoveTable tilewright_move_1, tilewright_move_2, tilewright_move_4, tilewright_move_8;
+
+template <std::size_t Bytes>
+const MoveTable& move_table() {
+  if constexpr (Bytes == 1) return tilewright_move_1;
+  if constexpr (Bytes == 2) return tilewright_move_2;
+  if constexpr (Bytes == 4) return tilewright_move_4;
+  if constexpr (Bytes == 8) return tilewright_move_8;
+}
+
+using List = std::span<const std::int64_t>;
+
+/// A borrowed view of any type. With no strides, it is dense.
+struct Strided {
+  const void* data;
+  List shape;
+  List strides;
+};
+
+/// A borrowed Tiling.
+struct TilingLists {
+  List positions;
+  List tiles;
+  List permutation;
+};
+
+template <class V>
+using ElementOf = std::remove_pointer_t<decltype(V::data)>;
+
+template <class V>
+concept Output = !std::is_const_v<ElementOf<V>> && std::is_trivially_copyable_v<ElementOf<V>> &&
+                 std::has_single_bit(sizeof(ElementOf<V>)) && sizeof(ElementOf<V>) <= 8;
+
+template <class V, class Out>
+concept InputFor = std::is_same_v<const ElementOf<V>, const ElementOf<Out>>;
+
+template <class V>
+Strided strided(const V& view) {
+  return {view.data, view.shape, view.strides};
+}
+
+inline TilingLists lists_of(const Tiling& tiling) {
+  return {tiling.inner_dims_pos, tiling.inner_tiles, tiling.outer_dims_perm};
+}
+
+// A `value` points to one element, at any alignment. Pack's may be null.
+Status pack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
+            const void* padding_value, const Context& context) noexcept;
+Status unpack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
+              const Context& context) noexcept;
+Status transpose(const MoveTable& table, const Strided& source, const Strided& out, List permutation,
+                 const Context& context) noexcept;
+Status pad(const MoveTable& table, const Strided& source, const Strided& out, List low, List high,
+           const void* value, const Context& context) noexcept;
+Status fill(const MoveTable& table, const Strided& out, const void* value, const Context& context) noexcept;
+
+}  // namespace detail
+
+/// The least shape that holds a packed source.
+Result<Indices> packed_shape(const Indices& source_shape, const Tiling& tiling) noexcept;
+
+/// Whether a tile of the least packed shape is partial, so that pack needs a padding value.
+Result<bool> needs_padding(const Indices& source_shape, const Tiling& tiling) noexcept;
+
+/// low + source_shape + high.
+Result<Indices> padded_shape(const Indices& source_shape, const Indices& low, const Indices& high) noexcept;
+
+/// `out` may have more outer tiles than it needs. Those, and partial tiles, take `padding_value`.
+template <detail::Output Out, detail::InputFor<Out> Source>
+Status pack(const Source& source, const Out& out, const Tiling& tiling,
+            const std::optional<detail::ElementOf<Out>>& padding_value = std::nullopt,
+            const Context& context = {}) noexcept {
+  return detail::pack(detail::move_table<sizeof *out.data>(), detail::strided(source), detail::strided(out),
+                      detail::lists_of(tiling), padding_value ? &*padding_value : nullptr, context);
+}
+
+/// The inverse of pack. Padding and spare tiles are not read.
+template <detail::Output Out, detail::InputFor<Out> Source>
+Status unpack(const Source& source, const Out& out, const Tiling& tiling,
+              const Context& context = {}) noexcept {
+  return detail::unpack(detail::move_table<sizeof *out.data>(), detail::strided(source), detail::strided(out),
+                        detail::lists_of(tiling), context);
+}
+
+/// Dimension j of `out` is dimension permutation[j] of `source`. The identity makes this a strided copy.
+template <detail::Output Out, detail::InputFor<Out> Source>
+Status transpose(const Source& source, const Out& out, const Indices& permutation,
+                 const Context& context = {}) noexcept {
+  return detail::transpose(detail::move_table<sizeof *out.data>(), detail::strided(source),
+                           detail::strided(out), permutation, context);
+}
+
+/// Surrounds `source`, which may be empty, with low[d] values before and high[d] after in each dimension.
+template <detail::Output Out, detail::InputFor<Out> Source>
+Status pad(const Source& source, const Out& out, const Indices& low, const Indices& high,
+           const detail::ElementOf<Out>& value, const Context& context = {}) noexcept {
+  return detail::pad(detail::move_table<sizeof *out.data>(), detail::strided(source), detail::strided(out),
+                     low, high, &value, context);
+}
+
+template <detail::Output Out>
+Status fill(const Out& out, const detail::ElementOf<Out>& value, const Context& context = {}) noexcept {
+  return detail::fill(detail::move_table<sizeof *out.data>(), detail::strided(out), &value, context);
+}
+
+}  // namespace tilewright
