@@ -6,3 +6,5 @@ file(GLOB halide_hints
   "${cmake_package_parent}/halide/lib64/cmake")
 list(APPEND CMAKE_PREFIX_PATH ${halide_hints})
 find_package(Halide 21 REQUIRED)
+file(GLOB TILEWRIGHT_HALIDE_LICENSE "${Halide_DIR}/../../../../halide-*.dist-info/licenses/LICENSE.txt"
+  "${Halide_DIR}/../../../share/doc/Halide/LICENSE.txt")

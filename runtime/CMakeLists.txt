@@ -7,14 +7,14 @@ add_library(tilewright STATIC
   src/threads/cpu_limit.cpp
   src/threads/parallel.cpp
   src/threads/pool.cpp)
-add_library(tilewright::tilewright ALIAS tilewright)
 target_include_directories(tilewright PRIVATE src PUBLIC
-  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
+  $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
 target_compile_options(tilewright PRIVATE
   $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
 set_target_properties(tilewright PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(tilewright PUBLIC pthread m)
+tilewright_install_library(tilewright tilewright DESCRIPTION ${PROJECT_DESCRIPTION} LIBS "-lpthread -lm")
 if(TILEWRIGHT_SANITIZE)
   target_compile_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_link_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE})

@@ -19,3 +19,8 @@ set_target_properties(tilewright_cli PROPERTIES
   OUTPUT_NAME tilewright EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${halide_from_command}")
 install(TARGETS tilewright_cli)
 install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION ${halide_folder})
+install(FILES ${TILEWRIGHT_HALIDE_LICENSE} DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright/halide)
+get_target_property(fmt_type fmt::fmt TYPE)
+if(fmt_type STREQUAL SHARED_LIBRARY)
+  install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt LIBRARY DESTINATION ${halide_folder})
+endif()
