@@ -23,3 +23,4 @@ endif()
 # Each part adds its own sources and units. They are included, not entered, because a generated file belongs
 # to the directory that defines its target.
 include(src/layout/layout.cmake)
+include(src/c_api/c_api.cmake)

@@ -13,3 +13,4 @@ function(tilewright_add_test name)
 endfunction()
 
 add_subdirectory(layout)
+add_subdirectory(c_api)

@@ -1,0 +1,18 @@
+# The C interface: shared code, and one object of entry points for each element size and each rhs type.
+target_sources(tilewright PRIVATE
+  src/c_api/convert.cpp
+  src/c_api/layouts.cpp
+  src/c_api/matmul.cpp)
+foreach(bytes 1 2 4 8)
+  math(EXPR bits "8 * ${bytes}")
+  configure_file(src/c_api/layouts.cpp.in c_api/layouts_x${bits}.cpp @ONLY)
+  target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/layouts_x${bits}.cpp)
+endforeach()
+foreach(type IN LISTS TILEWRIGHT_TYPES)
+  set(options tilewright_matmul_options)
+  if(type STREQUAL "i8")
+    set(options tilewright_quantized_options)
+  endif()
+  configure_file(src/c_api/matmul.cpp.in c_api/matmul_${type}.cpp @ONLY)
+  target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/matmul_${type}.cpp)
+endforeach()

@@ -1,0 +1,29 @@
+// Turns the C interface's structs into the library's, and refuses what C++ would not have compiled.
+#pragma once
+
+#include "support/basics.h"
+#include "tilewright/c_api.h"
+#include "tilewright/context.h"
+#include "tilewright/element.h"
+#include "tilewright/packed_rhs.h"
+#include "tilewright/status.h"
+
+namespace tilewright::c_api {
+
+tilewright_status to_c(const Status& status);
+tilewright_packed_layout to_c(const PackedLayout& layout);
+
+Context context_of(const tilewright_context* context);
+
+Status require(const char* operation, const char* name, const void* pointer);
+
+Status check_type(const char* operation, const char* name, tilewright_type type);
+
+/// Refuses a null view, an unknown type, a rank outside the range, and a null shape.
+Status check_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
+                  int most_rank);
+
+/// For a view that has passed check_view.
+inline ElementType type_of(const tilewright_view& view) { return static_cast<ElementType>(view.type); }
+
+}  // namespace tilewright::c_api

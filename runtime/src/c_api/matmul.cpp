@@ -1,0 +1,232 @@
+#include "c_api/matmul.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace tilewright::c_api {
+namespace {
+
+constexpr StatusCode kInvalid = StatusCode::invalid_argument;
+
+static_assert(TILEWRIGHT_SILU == static_cast<int>(Activation::silu));
+
+/// Writes view.rank extents and strides.
+void read_dims(const tilewright_view& view, int64_t* shape, int64_t* strides) {
+  std::uint64_t dense = 1;  // wraps only for a shape that the call refuses
+  for (int d = view.rank; d-- > 0;) {
+    shape[d] = view.shape[d];
+    strides[d] = view.strides != nullptr ? view.strides[d] : static_cast<int64_t>(dense);
+    dense *= static_cast<std::uint64_t>(view.shape[d]);
+  }
+}
+
+Status read_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
+                 int most_rank, AnyView& result) {
+  TILEWRIGHT_TRY(check_view(operation, name, view, least_rank, most_rank));
+  result.data = view->data;
+  result.type = type_of(*view);
+  result.rank = view->rank;
+  read_dims(*view, result.shape + 3 - view->rank, result.strides + 3 - view->rank);
+  return {};
+}
+
+Status read_tiles(const char* name, const tilewright_view* view, detail::Tiles& result) {
+  TILEWRIGHT_TRY(check_view("mmt4d", name, view, 4, 4));
+  result.type = type_of(*view);
+  result.view.data = view->data;
+  read_dims(*view, result.view.shape.data(), result.view.strides.data());
+  return {};
+}
+
+Status check_is(const char* operation, const char* name, ElementType type, ElementType wanted) {
+  if (type == wanted) return {};
+  return Status::error(kInvalid, "%s: %s is %s but must be %s here", operation, name, name_of(type),
+                       name_of(wanted));
+}
+
+Status check_types(const char* operation, ElementType lhs, ElementType rhs, ElementType out) {
+  if (detail::multiplies(lhs, rhs, out)) return {};
+  return Status::error(kInvalid, "%s: cannot multiply %s by %s into %s", operation, name_of(lhs),
+                       name_of(rhs), name_of(out));
+}
+
+Status read_matrix(const char* operation, const char* name, const tilewright_view* view, ElementType type,
+                   AnyView& result) {
+  TILEWRIGHT_TRY(read_view(operation, name, view, 2, 2, result));
+  return check_is(operation, name, result.type, type);
+}
+
+Status read_layout(const char* operation, const tilewright_packed_layout* layout, PackedLayout& result) {
+  TILEWRIGHT_TRY(require(operation, "layout", layout));
+  TILEWRIGHT_TRY(check_type(operation, "layout", layout->type));
+  result = {static_cast<ElementType>(layout->type), layout->k, layout->n, layout->tile_k, layout->tile_n};
+  std::copy_n(layout->order, sizeof result.order - 1, result.order);
+  return {};
+}
+
+Status read_packed(const char* operation, const tilewright_packed_rhs* packed, ElementType type,
+                   detail::PackedMatrix& result) {
+  TILEWRIGHT_TRY(require(operation, "the packed rhs", packed));
+  TILEWRIGHT_TRY(read_layout(operation, &packed->layout, result.layout));
+  result.data = packed->data;
+  return detail::check_packed(operation, type, result.layout, packed->data, packed->bytes);
+}
+
+bool is_none(const tilewright_view& view) { return view.rank == 0 && view.data == nullptr; }
+
+template <class Options>
+Status read_epilogue(const tilewright_epilogue& epilogue, Options& result) {
+  if (!is_none(epilogue.bias)) TILEWRIGHT_TRY(read_view("matmul", "bias", &epilogue.bias, 1, 3, result.bias));
+  if (!is_none(epilogue.residual))
+    TILEWRIGHT_TRY(read_view("matmul", "residual", &epilogue.residual, 1, 3, result.residual));
+  if (epilogue.activation < TILEWRIGHT_NO_ACTIVATION || epilogue.activation > TILEWRIGHT_SILU) {
+    return Status::error(kInvalid, "matmul: %d is not an activation", epilogue.activation);
+  }
+  result.activation = static_cast<Activation>(epilogue.activation);
+  if (epilogue.min != nullptr) result.min = *epilogue.min;
+  if (epilogue.max != nullptr) result.max = *epilogue.max;
+  return {};
+}
+
+template <class T>
+Status read_per_axis(const char* name, const tilewright_view& view, int most_rank, PerAxis<T>& result) {
+  if (is_none(view)) return {};
+  TILEWRIGHT_TRY(check_view("matmul", name, &view, 0, most_rank));
+  TILEWRIGHT_TRY(check_is("matmul", name, type_of(view), kElementType<T>));
+  View<const T, 1> values = {static_cast<const T*>(view.data)};
+  read_dims(view, values.shape.data(), values.strides.data());
+  result = view.rank == 0 ? PerAxis<T>(*values.data) : PerAxis<T>(values);
+  return {};
+}
+
+Status read_options(const tilewright_matmul_options& options, MatmulOptions& result) {
+  if (options.alpha != nullptr) result.alpha = *options.alpha;
+  result.beta = options.beta;
+  return read_epilogue(options.epilogue, result);
+}
+
+Status read_options(const tilewright_quantized_options& options, QuantizedOptions& result) {
+  PerAxis<float> out_scale = result.out_scale;
+  PerAxis<std::int32_t> out_zero_point = result.out_zero_point;
+  TILEWRIGHT_TRY(read_per_axis("lhs.scale", options.lhs.scale, 1, result.lhs_scale));
+  TILEWRIGHT_TRY(read_per_axis("lhs.zero_point", options.lhs.zero_point, 1, result.lhs_zero_point));
+  TILEWRIGHT_TRY(read_per_axis("rhs.scale", options.rhs.scale, 1, result.rhs_scale));
+  TILEWRIGHT_TRY(read_per_axis("rhs.zero_point", options.rhs.zero_point, 1, result.rhs_zero_point));
+  TILEWRIGHT_TRY(read_per_axis("out.scale", options.out.scale, 0, out_scale));
+  TILEWRIGHT_TRY(read_per_axis("out.zero_point", options.out.zero_point, 0, out_zero_point));
+  result.out_scale = out_scale.value;
+  result.out_zero_point = out_zero_point.value;
+  result.quantize_to = options.quantize_to_i8 ? ElementType::i8 : ElementType::u8;
+  result.find_lhs_scale = options.find_lhs_scale;
+  return read_epilogue(options.epilogue, result);
+}
+
+template <class Options, class COptions>
+Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
+                const tilewright_context* context, Query query) {
+  if (query.wanted) TILEWRIGHT_TRY(require("matmul", "bytes", query.bytes));
+  AnyView lhs, out;
+  TILEWRIGHT_TRY(read_view("matmul", "lhs", operands.lhs, 2, 3, lhs));
+  TILEWRIGHT_TRY(read_view("matmul", "out", operands.out, 2, 3, out));
+  detail::PackedMatrix packed;
+  detail::AnyRhs any_rhs{AnyView()};
+  if (operands.packed != nullptr) {
+    TILEWRIGHT_TRY(read_packed("matmul", operands.packed, rhs.type, packed));
+    any_rhs.packed = &packed;
+  } else {
+    TILEWRIGHT_TRY(read_view("matmul", "rhs", operands.rhs, 2, 3, any_rhs.plain));
+    TILEWRIGHT_TRY(check_is("matmul", "rhs", any_rhs.plain.type, rhs.type));
+  }
+  TILEWRIGHT_TRY(check_types("matmul", lhs.type, rhs.type, out.type));
+  Options options = {.context = context_of(context)};
+  if (given != nullptr) TILEWRIGHT_TRY(read_options(*given, options));
+  return detail::matmul(rhs.table, lhs, any_rhs, out, options, query.bytes);
+}
+
+Status measure(const tilewright_packed_layout* given, std::size_t* bytes) {
+  PackedLayout layout;
+  TILEWRIGHT_TRY(read_layout("packed_bytes", given, layout));
+  TILEWRIGHT_TRY(require("packed_bytes", "bytes", bytes));
+  const Result<std::size_t> size = packed_bytes(layout);
+  if (size.ok()) *bytes = *size;
+  return size.status();
+}
+
+}  // namespace
+
+Status matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_options* options,
+              const tilewright_context* context, Query query) {
+  return multiply<MatmulOptions>(rhs, operands, options, context, query);
+}
+
+Status matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,
+              const tilewright_context* context, Query query) {
+  return multiply<QuantizedOptions>(rhs, operands, options, context, query);
+}
+
+Status mmt4d(RhsType rhs, const Operands& operands, bool accumulate, const tilewright_context* context,
+             Query query) {
+  if (query.wanted) TILEWRIGHT_TRY(require("mmt4d", "bytes", query.bytes));
+  detail::Tiles lhs_tiles{}, rhs_tiles{}, out_tiles{};
+  TILEWRIGHT_TRY(read_tiles("lhs", operands.lhs, lhs_tiles));
+  TILEWRIGHT_TRY(read_tiles("rhs", operands.rhs, rhs_tiles));
+  TILEWRIGHT_TRY(read_tiles("out", operands.out, out_tiles));
+  TILEWRIGHT_TRY(check_is("mmt4d", "rhs", rhs_tiles.type, rhs.type));
+  TILEWRIGHT_TRY(check_types("mmt4d", lhs_tiles.type, rhs.type, out_tiles.type));
+  return detail::mmt4d(rhs.table, lhs_tiles, rhs_tiles, out_tiles, {accumulate, context_of(context)},
+                       query.bytes);
+}
+
+Status preferred_tile(RhsType rhs, tilewright_type lhs, int64_t* tile) {
+  TILEWRIGHT_TRY(check_type("preferred_tile", "lhs", lhs));
+  TILEWRIGHT_TRY(require("preferred_tile", "tile", tile));
+  const Result<TileShape> found = detail::preferred_tile(rhs.table, static_cast<ElementType>(lhs));
+  if (found.ok()) std::ranges::copy(std::array{found->m, found->n, found->k}, tile);
+  return found.status();
+}
+
+Status preferred_layout(RhsType rhs, int64_t k, int64_t n, tilewright_packed_layout* layout) {
+  TILEWRIGHT_TRY(require("preferred_layout", "layout", layout));
+  const Result<PackedLayout> found = detail::preferred_layout(rhs.table, k, n);
+  if (found.ok()) *layout = to_c(*found);
+  return found.status();
+}
+
+Status pack_rhs(RhsType rhs, const tilewright_view* view, const tilewright_context* context,
+                tilewright_packed_rhs* packed) {
+  AnyView matrix;
+  TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", view, rhs.type, matrix));
+  TILEWRIGHT_TRY(require("pack_rhs", "packed", packed));
+  const Result<detail::PackedMatrix> made = detail::pack_rhs(rhs.table, matrix, context_of(context));
+  if (made.ok()) *packed = {to_c(made->layout), made->data, *packed_bytes(made->layout)};
+  return made.status();
+}
+
+Status pack_rhs_into(RhsType rhs, const tilewright_view* view, const tilewright_packed_layout* layout,
+                     void* memory, std::size_t bytes, const tilewright_context* context) {
+  AnyView matrix;
+  PackedLayout wanted;
+  TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", view, rhs.type, matrix));
+  TILEWRIGHT_TRY(read_layout("pack_rhs", layout, wanted));
+  return detail::pack_rhs(rhs.table, matrix, wanted, memory, bytes, context_of(context));
+}
+
+Status unpack_rhs(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* out) {
+  detail::PackedMatrix matrix;
+  AnyView plain;
+  TILEWRIGHT_TRY(read_packed("unpack_rhs", packed, rhs.type, matrix));
+  TILEWRIGHT_TRY(read_matrix("unpack_rhs", "out", out, rhs.type, plain));
+  return detail::unpack_rhs(rhs.table, matrix, plain);
+}
+
+}  // namespace tilewright::c_api
+
+tilewright_status tilewright_packed_bytes(const tilewright_packed_layout* layout, size_t* bytes) {
+  return tilewright::c_api::to_c(tilewright::c_api::measure(layout, bytes));
+}
+
+void tilewright_free_packed_rhs(tilewright_packed_rhs* packed) {
+  if (packed == nullptr) return;
+  std::free(const_cast<void*>(packed->data));
+  *packed = {};
+}
