@@ -13,6 +13,10 @@ add_executable(tilewright-bench
   harness/suite.cpp
   harness/timing.cpp
   peers/peers.cpp
+  layout/onednn.cpp
+  layout/plain_loops.cpp
+  layout/problem.cpp
+  layout/suites.cpp
   matmul/blas.cpp
   matmul/libxsmm.cpp
   matmul/onednn.cpp
@@ -24,6 +28,7 @@ target_compile_options(tilewright-bench PRIVATE $<$<CONFIG:Release>:-O2>)
 target_link_libraries(tilewright-bench PRIVATE
   tilewright fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 set_source_files_properties(harness/main.cpp harness/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(layout/plain_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(harness/machine.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
 set_property(SOURCE harness/main.cpp APPEND PROPERTY COMPILE_DEFINITIONS
   TILEWRIGHT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/shapes.csv")
