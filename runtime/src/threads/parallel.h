@@ -20,8 +20,9 @@ int thread_limit(const Context& context);
 /// share it, so it can index scratch memory.
 using Piece = void (*)(const void* closure, int worker, int64_t piece);
 
-/// Runs every piece once. Workers take the next piece when they finish one, so fast cores take more. Each
-/// computes under the calling thread's rounding and flush-to-zero modes.
+/// Runs every piece once; none may wait for another. Worker w starts with piece w, and then takes the next
+/// one that is left, so fast cores take more. It is cheapest with as many pieces as workers. Each computes
+/// under the calling thread's rounding and flush-to-zero modes.
 void run_pieces(const Context& context, int workers, int64_t pieces, Piece piece, const void* closure);
 
 /// The same for a callable of (int worker, int64_t piece).

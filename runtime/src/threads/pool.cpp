@@ -1,34 +1,40 @@
-// Threads start at the first call that needs them, spin briefly after a job so that the next layer of a model
-// finds them awake, and then sleep. A caller never waits for a thread to wake: it takes unclaimed tasks
-// itself.
+// Threads start at the first call that needs them, spin after a job so that the next layer of a model finds
+// them awake, and then sleep.
+//
+// What a job costs is the cache lines that move between cores. So each thread watches one line of its own,
+// which brings it the job and carries back the news that it is done. A caller never waits for a thread to
+// wake: it takes back a job that has not been started, and does that share itself.
+//
+// All waiting is on bare futexes, which a forked child can reset, as it could not a mutex.
 #include "threads/pool.h"
 
 #if defined(__wasm__)
 
-void tilewright::detail::run_on_default_pool(int count, Task task, void* closure) {
-  for (int i = 0; i < count; ++i) task(closure, i);
+void tilewright::detail::run_on_default_pool(const ParallelJob& job) {
+  for (int worker = 0; worker < job.workers; ++worker) job.work(worker);
 }
 
 #else
 
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <atomic>
+#include <algorithm>
 #include <csignal>
 #include <ctime>
 #include <initializer_list>
 
-#include "support/basics.h"
-#include "threads/parallel.h"
-
 namespace tilewright::detail {
 namespace {
 
-/// A few times what it costs to put a thread to sleep and wake it.
-constexpr int64_t kSpinNanoseconds = 100'000;
+/// Waking a thread costs its caller microseconds, and the thread arrives tens of microseconds later. After a
+/// gap this long, that is a few percent.
+constexpr int64_t kSpinNanoseconds = 1'000'000;
+/// From here on a spinning thread offers its core, in case there are more threads than cores.
+constexpr int64_t kYieldAfterNanoseconds = 20'000;
 constexpr std::size_t kWorkerStackBytes = std::size_t{1} << 20;
 
 int64_t nanoseconds_now() {
@@ -40,109 +46,133 @@ int64_t nanoseconds_now() {
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
 #endif
 }
 
-/// A counter that threads can wait on. It is a bare futex, so a forked child can reset it safely.
-class alignas(kCacheLine) Signal {
- public:
-  int value() const { return value_.load(); }
-
-  void add(int amount, int most_to_wake) {
-    value_ += amount;
-    if (sleepers_.load() > 0) syscall(SYS_futex, &value_, FUTEX_WAKE_PRIVATE, most_to_wake);
-  }
-
-  void wait_while(int old) {
-    const int64_t deadline = nanoseconds_now() + kSpinNanoseconds;
-    for (unsigned spins = 1; value() == old; ++spins) {
+/// Returns false if `word` still holds `old` when it is time to sleep. A short wait never reads the clock.
+bool spin_while(const std::atomic<int>& word, int old) {
+  for (int64_t start = 0;;) {
+    for (int i = 0; i < 64; ++i) {
+      if (word.load(std::memory_order_acquire) != old) return true;
       relax();
-      if (spins % 32 != 0 || nanoseconds_now() < deadline) continue;
-      ++sleepers_;
-      while (value() == old) syscall(SYS_futex, &value_, FUTEX_WAIT_PRIVATE, old, nullptr);
-      --sleepers_;
     }
+    const int64_t now = nanoseconds_now();
+    if (start == 0) start = now;
+    if (now - start > kSpinNanoseconds) return false;
+    if (now - start > kYieldAfterNanoseconds) sched_yield();
   }
+}
 
-  void reset() {
-    value_ = 0;
-    sleepers_ = 0;
-  }
+void futex_wait(std::atomic<int>& word, int old, unsigned bits = FUTEX_BITSET_MATCH_ANY) {
+  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, old, nullptr, nullptr, bits);
+}
 
- private:
-  std::atomic<int> value_{0};
-  std::atomic<int> sleepers_{0};
+void futex_wake(std::atomic<int>& word, unsigned bits = FUTEX_BITSET_MATCH_ANY) {
+  syscall(SYS_futex, &word, FUTEX_WAKE_BITSET_PRIVATE, kMaxThreads, nullptr, nullptr, bits);
+}
+
+/// Two lines apart, because CPUs fetch lines in pairs.
+struct alignas(2 * kCacheLine) Mailbox {
+  enum State : int {
+    idle,
+    asleep,
+    posted,   // the thread may start the job, or the caller may take it back
+    running,  // the thread has started it
+    awaited,  // running, and the caller has gone to sleep on `state`
+    stopped,
+  };
+
+  bool change(int from, State to) { return state.compare_exchange_strong(from, to); }
+
+  std::atomic<int> state{idle};
+  ParallelJob job;
+  pthread_t thread = {};
 };
+static_assert(offsetof(Mailbox, job) + sizeof(ParallelJob) <= kCacheLine);
 
+/// Worker 0 is the caller, and worker w has mailbox w.
 class Pool {
  public:
-  bool try_run(int count, Task task, void* closure) {
-    if (busy_.exchange(true)) return false;
-    grow(count - 1);
-    task_ = task;
-    closure_ = closure;
-    unfinished_.add(count - 1, 0);
-    unclaimed_ = count - 1;
-    posted_.add(1, count - 1);
-    task(closure, 0);
-    run_unclaimed();
-    for (int left = unfinished_.value(); left != 0; left = unfinished_.value()) unfinished_.wait_while(left);
-    busy_ = false;
-    return true;
+  void run(const ParallelJob& job) {
+    const bool ours = !busy_.exchange(true, std::memory_order_acquire);
+    if (ours && started_ < job.workers - 1) grow(job.workers - 1);
+    const int helpers = ours ? std::min(started_, job.workers - 1) : 0;
+    for (int w = 1; w <= helpers; ++w) mailboxes_[w].job = job;
+    tell(helpers, Mailbox::posted);
+    job.work(0);
+    for (int w = helpers + 1; w < job.workers; ++w) job.work(w);
+    for (int w = 1; w <= helpers; ++w) {
+      Mailbox& box = mailboxes_[w];
+      if (box.state.load() == Mailbox::posted && box.change(Mailbox::posted, Mailbox::idle)) job.work(w);
+    }
+    for (int w = 1; w <= helpers; ++w) await(mailboxes_[w]);
+    if (ours) busy_.store(false, std::memory_order_release);
   }
 
   /// Joins the threads before their code is unloaded. Later calls, from other destructors, run serially.
   void stop() {
     if (busy_.exchange(true)) return;  // the process is exiting under a call that another thread is making
-    stopping_ = true;
-    posted_.add(1, kMaxThreads);
-    for (int i = 0; i < started_; ++i) pthread_join(threads_[i], nullptr);
+    tell(started_, Mailbox::stopped);
+    for (int w = 1; w <= started_; ++w) pthread_join(mailboxes_[w].thread, nullptr);
   }
 
   /// A forked child has none of the threads.
   void forget_threads() {
     started_ = 0;
-    unclaimed_ = 0;
-    posted_.reset();
-    unfinished_.reset();
     busy_ = false;
   }
 
  private:
+  static unsigned bell_bit(int worker) { return 1U << (worker % 32); }
+
   void grow(int wanted);
 
-  void serve() {
-    for (int seen = posted_.value(); !stopping_; seen = posted_.value()) {
-      run_unclaimed();
-      posted_.wait_while(seen);
+  /// Sleepers share one futex, so that one system call wakes all those that are needed.
+  void tell(int helpers, Mailbox::State news) {
+    unsigned sleepers = 0;
+    for (int w = 1; w <= helpers; ++w) {
+      if (mailboxes_[w].state.exchange(news) == Mailbox::asleep) sleepers |= bell_bit(w);
+    }
+    if (sleepers == 0) return;
+    ++bell_;
+    futex_wake(bell_, sleepers);
+  }
+
+  static void await(Mailbox& box) {
+    if (spin_while(box.state, Mailbox::running) || !box.change(Mailbox::running, Mailbox::awaited)) return;
+    while (box.state == Mailbox::awaited) futex_wait(box.state, Mailbox::awaited);
+  }
+
+  void serve(Mailbox& box) {
+    const int worker = static_cast<int>(&box - mailboxes_);
+    for (;;) {
+      if (!spin_while(box.state, Mailbox::idle) && box.change(Mailbox::idle, Mailbox::asleep)) {
+        for (int rung = bell_; box.state == Mailbox::asleep; rung = bell_) {
+          futex_wait(bell_, rung, bell_bit(worker));
+        }
+      }
+      if (box.change(Mailbox::posted, Mailbox::running)) {
+        const ParallelJob job = box.job;
+        job.work(worker);
+        if (box.state.exchange(Mailbox::idle) == Mailbox::awaited) futex_wake(box.state);
+      } else if (box.state == Mailbox::stopped) {
+        return;
+      }
     }
   }
 
-  /// A claim keeps the job unfinished, so task_ and closure_ are read only after one succeeds.
-  void run_unclaimed() {
-    for (int index = unclaimed_.load(); index > 0;) {
-      if (!unclaimed_.compare_exchange_weak(index, index - 1)) continue;
-      task_(closure_, index);
-      unfinished_.add(-1, 1);
-      index = unclaimed_.load();
-    }
-  }
-
-  Signal posted_;
-  Signal unfinished_;
-  std::atomic<int> unclaimed_{0};
-  std::atomic<bool> busy_{false};
-  std::atomic<bool> stopping_{false};
-  Task task_ = nullptr;
-  void* closure_ = nullptr;
+  /// Not a bool: GCC 12 needs libatomic to exchange one on RISC-V.
+  std::atomic<int> busy_{false};
   int started_ = 0;
-  pthread_t threads_[kMaxThreads] = {};
+  std::atomic<int> bell_{0};
+  Mailbox mailboxes_[kMaxThreads];
 };
 
 constinit Pool pool;
 
 void Pool::grow(int wanted) {
-  if (started_ >= wanted) return;
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes) != 0) return;
   pthread_attr_setstacksize(&attributes, kWorkerStackBytes);
@@ -152,12 +182,15 @@ void Pool::grow(int wanted) {
   sigfillset(&blocked);
   for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL}) sigdelset(&blocked, fault);
   pthread_sigmask(SIG_SETMASK, &blocked, &before);
-  const auto start = [](void*) -> void* {
-    pool.serve();
+  const auto start = [](void* box) -> void* {
+    pool.serve(*static_cast<Mailbox*>(box));
     return nullptr;
   };
-  while (started_ < wanted && pthread_create(&threads_[started_], &attributes, start, nullptr) == 0)
-    ++started_;
+  for (; started_ < wanted; ++started_) {
+    Mailbox& box = mailboxes_[started_ + 1];
+    box.state = Mailbox::idle;
+    if (pthread_create(&box.thread, &attributes, start, &box) != 0) break;
+  }
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
 }
@@ -170,10 +203,7 @@ void Pool::grow(int wanted) {
 
 }  // namespace
 
-void run_on_default_pool(int count, Task task, void* closure) {
-  if (pool.try_run(count, task, closure)) return;
-  for (int i = 0; i < count; ++i) task(closure, i);
-}
+void run_on_default_pool(const ParallelJob& job) { pool.run(job); }
 
 }  // namespace tilewright::detail
 
