@@ -23,6 +23,7 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow)
 
 include(TilewrightInstall)
+include(TilewrightPrecompiled)
 include(TilewrightUnits)
 
 # The runtime's private headers, which the generators and the tests share.

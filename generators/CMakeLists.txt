@@ -4,6 +4,14 @@ find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_path(TILEWRIGHT_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
 
+# Halide and LLVM do the work in these programs, so optimising our part would only slow the build. A target whose
+# sources include Halide.h uses tilewright_halide_headers, and any other uses tilewright_plain_headers.
+set(plain_headers <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <fstream> <functional> <map> <memory>
+  <optional> <ranges> <set> <span> <sstream> <variant> <vector>)
+tilewright_add_precompiled(tilewright_plain_headers HEADERS ${plain_headers} OPTIONS -O0 LIBRARIES fmt::fmt)
+tilewright_add_precompiled(tilewright_halide_headers HEADERS <Halide.h> ${plain_headers} OPTIONS -O0
+  LIBRARIES fmt::fmt Halide::Halide)
+
 # Schedule files and targets; no Halide.
 add_library(tilewright_schedules STATIC
   scheduling/schedule_file.cpp
@@ -12,6 +20,7 @@ add_library(tilewright_schedules STATIC
 target_include_directories(tilewright_schedules PUBLIC .)
 target_include_directories(tilewright_schedules SYSTEM PRIVATE ${TILEWRIGHT_TOML_INCLUDE_DIR})
 target_link_libraries(tilewright_schedules PUBLIC tilewright_internal fmt::fmt)
+tilewright_use_precompiled(tilewright_schedules tilewright_plain_headers)
 
 # The schedule folder as strings, for programs that are installed.
 set(entries "")
@@ -24,18 +33,20 @@ endforeach()
 configure_file(scheduling/stock_schedules.cpp.in stock_schedules.cpp @ONLY)
 add_library(tilewright_stock_schedules STATIC ${CMAKE_CURRENT_BINARY_DIR}/stock_schedules.cpp)
 target_link_libraries(tilewright_stock_schedules PUBLIC tilewright_schedules)
+tilewright_use_precompiled(tilewright_stock_schedules tilewright_plain_headers)
 
 # Lowering and compiling kernels of any kind.
 add_library(tilewright_codegen STATIC
   kernels/instruction_check.cpp
   kernels/kernel.cpp
   kernels/object_file.cpp
+  kernels/riscv_backend.cpp
   kernels/unit.cpp)
 target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide PRIVATE CLI11::CLI11)
-
-# Halide and LLVM do the work in these programs, so optimising our part only slows the build.
-target_compile_options(tilewright_schedules PRIVATE -O0)
-target_compile_options(tilewright_codegen PRIVATE -O0)
+tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
+# Keeps the destructors that this file instantiates from replacing Halide's own.
+set_source_files_properties(kernels/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS -fvisibility-inlines-hidden
+  SKIP_PRECOMPILE_HEADERS ON)
 
 include(kernels/move.cmake)
 include(cli/cli.cmake)

@@ -1,4 +1,6 @@
-find_package(GTest REQUIRED)
+include(googletest.cmake)
+tilewright_add_precompiled(tilewright_test_headers HEADERS <gmock/gmock.h> <gtest/gtest.h> <numeric> <random> <span>
+  OPTIONS $<$<CONFIG:Release>:-O1> LIBRARIES tilewright GTest::gmock)
 
 # tilewright_add_test(NAME SOURCES file... [LIBRARIES target...])
 # One CTest test for each program: GoogleTest lists the cases, and a process for each would be slow.
@@ -6,7 +8,7 @@ function(tilewright_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-  target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)
+  tilewright_use_precompiled(${name} tilewright_test_headers)
   target_link_libraries(${name} PRIVATE tilewright tilewright_internal GTest::gmock GTest::gtest_main ${arg_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/bin)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)

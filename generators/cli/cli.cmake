@@ -9,7 +9,7 @@ add_executable(tilewright_cli
   cli/main.cpp)
 target_link_libraries(tilewright_cli PRIVATE
   tilewright tilewright_codegen tilewright_files tilewright_stock_schedules CLI11::CLI11)
-target_compile_options(tilewright_cli PRIVATE -O0)
+tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
 # The installed command brings its own Halide, in a folder where no other program looks for one.
 include(GNUInstallDirs)

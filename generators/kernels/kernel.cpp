@@ -86,7 +86,8 @@ void constrain(OutputImageParam buffer, const std::vector<BufferDim>& dims) {
 
 Target halide_target(const Machine& machine) {
   const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
-  return Target(machine.target + features + "-no_runtime-no_asserts-no_bounds_query");
+  const std::string base = machine.isa == Isa::simd128 ? "wasm-32-wasmrt" : machine.target;
+  return Target(base + features + "-no_runtime-no_asserts-no_bounds_query");
 }
 
 Type halide_type(ElementType type) {

@@ -1,6 +1,7 @@
 #include "kernels/object_file.h"
 
 #include "kernels/instruction_check.h"
+#include "kernels/riscv_backend.h"
 
 namespace tilewright::gen {
 
@@ -15,6 +16,9 @@ void write_object(const Halide::Module& module, const Machine& machine, const st
     check_instructions({text.data(), text.size()}, machine.isa);
   } else {
     module.compile(outputs);
+  }
+  if (module.target().arch == Halide::Target::RISCV && !riscv_backend_has_run()) {
+    throw std::runtime_error("this build of Halide cannot compile RISC-V code for every vector length");
   }
   std::filesystem::rename(partial, path);
 }

@@ -17,6 +17,12 @@ const std::vector<Machine>& all_machines() {
       {"x86-64-linux", Isa::avx512, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake", 64, 32},
       {"x86-64-linux", Isa::avx512_vnni, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4", 64, 32},
       {"x86-64-linux", Isa::avx512_bf16, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4", 64, 32},
+      {"arm-64-linux", Isa::neon, "", 16, 32},
+      {"arm-64-linux", Isa::neon_dotprod, "arm_dot_prod", 16, 32},
+      {"riscv-64-linux", Isa::generic, "", 4, 32},
+      // The least vector length that the V extension allows. The kernels run at any: see riscv_backend.cpp.
+      {"riscv-64-linux", Isa::rvv, "rvv", 16, 32},
+      {"wasm-32-wasi", Isa::simd128, "wasm_simd128", 16, 16},
   };
   return machines;
 }

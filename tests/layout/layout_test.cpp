@@ -102,6 +102,7 @@ TEST(Layout, TheValueMayBeAnElementOfOut) {
   EXPECT_THAT(out, ElementsAre(5, 1, 5));
 }
 
+#if !defined(__wasm__)  // which has 32-bit addresses
 TEST(Layout, TakesRowsThatAre2To31ElementsApart) {
   constexpr std::int64_t kStride = std::int64_t{1} << 31;
   const Guarded<std::uint16_t> sparse(2 * kStride + 40);
@@ -133,6 +134,7 @@ TEST(Layout, PacksMoreThan2To31Elements) {
   }
   EXPECT_EQ(set_bits, std::ssize(marked) + std::ssize(out) - std::ssize(source));
 }
+#endif
 
 TEST(Layout, ThreadsShareALargeRequestAndChangeNothing) {
   const std::vector<int> source = counting(1001 * 1003);

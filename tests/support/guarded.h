@@ -1,11 +1,14 @@
 // Memory between two inaccessible pages. Sanitizers cannot see inside Halide kernels, but these pages can.
 #pragma once
 
+#include <cstddef>
+#include <cstdio>
+#include <cstdlib>
+
+#if !defined(__wasm__)
 #include <sys/mman.h>
 #include <unistd.h>
-
-#include <cstddef>
-#include <new>
+#endif
 
 namespace tilewright::test {
 
@@ -16,19 +19,28 @@ enum class Flush { start, end };
 template <class T>
 class Guarded {
  public:
+#if defined(__wasm__)
+  /// WebAssembly cannot protect pages.
+  explicit Guarded(std::size_t size, Flush = Flush::end)
+      : size_(size), mapping_(std::calloc(size + 1, sizeof(T))), data_(static_cast<T*>(mapping_)) {
+    require(mapping_ != nullptr);
+  }
+  ~Guarded() { std::free(mapping_); }
+#else
   explicit Guarded(std::size_t size, Flush flush = Flush::end) : size_(size) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
     const std::size_t usable = (size * sizeof(T) + page - 1) / page * page;
     mapped_bytes_ = usable + 2 * page;
     mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (mapping_ == MAP_FAILED) throw std::bad_alloc();
+    require(mapping_ != MAP_FAILED);
     char* first = static_cast<char*>(mapping_) + page;
-    if (mprotect(first, usable, PROT_READ | PROT_WRITE) != 0) throw std::bad_alloc();
+    require(usable == 0 || mprotect(first, usable, PROT_READ | PROT_WRITE) == 0);
     data_ = reinterpret_cast<T*>(flush == Flush::start ? first : first + usable - size * sizeof(T));
   }
+  ~Guarded() { munmap(mapping_, mapped_bytes_); }
+#endif
   Guarded(const Guarded&) = delete;
   Guarded& operator=(const Guarded&) = delete;
-  ~Guarded() { munmap(mapping_, mapped_bytes_); }
 
   T* data() const { return data_; }
   std::size_t size() const { return size_; }
@@ -37,8 +49,14 @@ class Guarded {
   T& operator[](std::size_t index) const { return data_[index]; }
 
  private:
+  static void require(bool mapped) {
+    if (mapped) return;
+    std::perror("cannot map guarded memory");
+    std::abort();
+  }
+
   std::size_t size_;
-  std::size_t mapped_bytes_;
+  std::size_t mapped_bytes_ = 0;
   void* mapping_;
   T* data_;
 };

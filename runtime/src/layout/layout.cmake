@@ -5,5 +5,5 @@ target_sources(tilewright PRIVATE
   src/layout/walk.cpp)
 foreach(bytes 1 2 4 8)
   tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator
-    SCHEDULES layout/<isa>.toml ISAS sse2 avx2 avx512)
+    SCHEDULES layout/<isa>.toml ISAS sse2 avx2 avx512 neon generic rvv simd128)
 endforeach()

@@ -1,0 +1,53 @@
+// Replaces Halide 21's RISC-V backend, which refuses CPUs without vectors and compiles RVV for exactly one
+// vector length. This one hands LLVM vectors of fixed size. LLVM then sets the length for each instruction,
+// so the code is right on every CPU with the V extension; without it, LLVM splits the vectors into scalars.
+#include "kernels/riscv_backend.h"
+
+#include <atomic>
+#include <memory>
+
+// A backend's destructor deletes two LLVM objects whose types Halide does not publish. By then the module has
+// been handed to the caller, so all that these leave behind is one small builder for each object file.
+// NOLINTBEGIN(bugprone-std-namespace-modification)
+template <>
+inline void std::default_delete<llvm::Module>::operator()(llvm::Module*) const {}
+using LlvmBuilder = llvm::IRBuilder<llvm::ConstantFolder, llvm::IRBuilderDefaultInserter>;
+template <>
+inline void std::default_delete<LlvmBuilder>::operator()(LlvmBuilder*) const {}
+// NOLINTEND(bugprone-std-namespace-modification)
+
+namespace tilewright::gen {
+namespace {
+
+std::atomic<int> backends_made{0};
+
+class FixedVectorRiscV final : public Halide::Internal::CodeGen_Posix {
+ public:
+  explicit FixedVectorRiscV(const Halide::Target& chosen) : CodeGen_Posix(chosen) { ++backends_made; }
+
+ private:
+  std::string mcpu_target() const override { return ""; }
+  std::string mcpu_tune() const override { return ""; }
+  std::string mabi() const override { return "lp64d"; }
+  bool use_soft_float_abi() const override { return false; }
+
+  /// RV64GC, as Linux distributions require.
+  std::string mattrs() const override {
+    return std::string("+m,+a,+f,+d,+c") + (target.has_feature(Halide::Target::RVV) ? ",+v" : "");
+  }
+
+  /// A group of eight registers. Halide would slice anything wider, and joining slices costs instructions.
+  int native_vector_bits() const override { return 8 * 128; }
+};
+
+}  // namespace
+
+bool riscv_backend_has_run() { return backends_made > 0; }
+
+}  // namespace tilewright::gen
+
+// Halide offers no way to register a backend. Its library calls this function through the dynamic linker,
+// which prefers the program's definition.
+std::unique_ptr<Halide::Internal::CodeGen_Posix> Halide::Internal::new_CodeGen_RISCV(const Target& target) {
+  return std::make_unique<tilewright::gen::FixedVectorRiscV>(target);
+}
