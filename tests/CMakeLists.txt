@@ -14,5 +14,15 @@ function(tilewright_add_test name)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
 endfunction()
 
+# tilewright_add_python_test(NAME SCRIPT [VARIABLE=value...])
+# A unittest script that runs on the build machine. TILEWRIGHT_BUILD names the build folder.
+function(tilewright_add_python_test name script)
+  find_package(Python3 REQUIRED)
+  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT
+    TILEWRIGHT_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests ${ARGN})
+endfunction()
+
 add_subdirectory(layout)
 add_subdirectory(c_api)
+add_subdirectory(process)

@@ -59,6 +59,8 @@ bool lists_cpu(char* controllers) {
   return false;
 }
 
+}  // namespace
+
 int allowed_cpus() {
 #if defined(__linux__)
   cpu_set_t sets[8];  // for kernels built for up to 8192 CPUs
@@ -69,8 +71,6 @@ int allowed_cpus() {
   return 1;
 #endif
 }
-
-}  // namespace
 
 int cgroup_cpu_limit(const char* membership, const char* mount) {
   char text[4096];

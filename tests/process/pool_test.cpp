@@ -1,0 +1,184 @@
+// The default pool by itself, and how many threads it may have.
+#include <gtest/gtest.h>
+#include <sched.h>
+
+#include <atomic>
+#include <csignal>
+#include <random>
+#include <vector>
+
+#include "process/host.h"
+#include "threads/cpu_limit.h"
+#include "threads/parallel.h"
+
+namespace tilewright::test {
+namespace {
+
+using detail::run_pieces;
+
+/// Runs `body` on `workers` threads at once: no piece ends before all have begun, so the caller cannot take
+/// any back. False if they never met.
+template <class Body>
+bool on_distinct_threads(int workers, const Body& body) {
+  std::atomic<int> begun{0}, met{0};
+  run_pieces({}, workers, workers, [&](int worker, std::int64_t) {
+    ++begun;
+    met += static_cast<int>(eventually([&] { return begun == workers; }));
+    body(worker);
+  });
+  return met == workers;
+}
+
+bool threads_meet(int workers) {
+  return on_distinct_threads(workers, [](int) {});
+}
+
+bool pool_falls_asleep() {
+  return eventually([] { return other_threads().running == 0; });
+}
+
+/// Plain ints, so that ThreadSanitizer sees a missing ordering, or two pieces that share a worker.
+bool runs_each_piece_once(int workers, int pieces) {
+  std::vector<int> runs(pieces), by_worker(workers);
+  run_pieces({}, workers, pieces, [&](int worker, std::int64_t piece) {
+    ++runs.at(piece);
+    ++by_worker.at(worker);
+  });
+  return std::ranges::count(runs, 1) == pieces && std::reduce(by_worker.begin(), by_worker.end()) == pieces;
+}
+
+TEST(Pool, RunsEachPieceOnceWhetherItsThreadsAreAwakeOrNot) {
+  std::mt19937 random(1);
+  for (int job = 0; job < 3000; ++job) {
+    // Around the time at which a thread stops spinning.
+    if (job % 30 == 0) std::this_thread::sleep_for(std::chrono::microseconds(800 + random() % 400));
+    const int workers = 1 + static_cast<int>(random() % (job % 500 == 0 ? 40 : 4));
+    ASSERT_TRUE(runs_each_piece_once(workers, static_cast<int>(random() % 50))) << job;
+  }
+}
+
+TEST(Pool, SleepsWhenIdleAndWakesAgain) {
+  for (const int workers : {3, 35, 2}) {
+    ASSERT_TRUE(threads_meet(workers));
+    ASSERT_TRUE(pool_falls_asleep());
+  }
+}
+
+TEST(Pool, WakesACallerThatFellAsleepWaiting) {
+  bool caller_slept = false;
+  EXPECT_TRUE(on_distinct_threads(2, [&](int worker) {
+    if (worker == 0) return;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    caller_slept = pool_falls_asleep();
+  }));
+  EXPECT_TRUE(caller_slept);
+}
+
+TEST(Pool, LetsAFastThreadTakeASlowOnesShare) {
+  std::atomic<int> done{0};
+  bool others_finished = false;
+  run_pieces({}, 2, 20, [&](int, std::int64_t piece) {
+    if (piece == 0) others_finished = eventually([&] { return done == 19; });
+    ++done;
+  });
+  EXPECT_TRUE(others_finished);
+}
+
+TEST(Pool, ServesACallFromInsideOneOfItsPieces) {
+  std::atomic<int> right{0};
+  EXPECT_TRUE(on_distinct_threads(3, [&](int) { right += static_cast<int>(runs_each_piece_once(3, 10)); }));
+  EXPECT_EQ(right, 3);
+}
+
+TEST(Pool, ComputesInTheCallersFloatModes) {
+  const auto results = [] {
+    std::vector<std::pair<float, float>> of_worker(3);
+    EXPECT_TRUE(on_distinct_threads(3, [&](int worker) {
+      const volatile float one = 1, tiny = 1e-20F;
+      of_worker[worker] = {one + tiny, tiny * tiny};
+    }));
+    return of_worker;
+  };
+  const auto usual = results();
+  auto odd = usual;
+  {
+    const OddFloatModes modes;
+    odd = results();
+  }
+  EXPECT_NE(odd[0], usual[0]);
+  EXPECT_EQ(odd, decltype(odd)(3, odd[0]));
+  EXPECT_EQ(results(), decltype(odd)(3, usual[0]));
+}
+
+TEST(Pool, KeepsTheAppsSignalsOffItsThreads) {
+  bool blocked[2] = {};
+  EXPECT_TRUE(on_distinct_threads(2, [&](int worker) {
+    sigset_t mask;
+    pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+    blocked[worker] = sigismember(&mask, SIGINT) == 1;
+  }));
+  EXPECT_FALSE(blocked[0]);
+  EXPECT_TRUE(blocked[1]);
+}
+
+TEST(Pool, HasThreadsInAForkedChild) {
+  ASSERT_TRUE(threads_meet(3));
+  EXPECT_TRUE(holds_in_child([] { return threads_meet(3); }));
+  ASSERT_TRUE(pool_falls_asleep());
+  EXPECT_TRUE(holds_in_child([] { return threads_meet(2); }));
+  EXPECT_TRUE(threads_meet(3));
+}
+
+TEST(Pool, HasThreadsInAChildForkedDuringAnotherThreadsCall) {
+  std::atomic<int> inside{0}, forked{0};
+  std::thread caller([&] {
+    on_distinct_threads(2, [&](int) {
+      ++inside;
+      eventually([&] { return forked == 1; });
+    });
+  });
+  EXPECT_TRUE(eventually([&] { return inside == 2; }));
+  EXPECT_TRUE(holds_in_child([] { return threads_meet(2); }));
+  forked = 1;
+  caller.join();
+}
+
+TEST(CpuLimit, FollowsTheAffinityMask) {
+  std::thread([] {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
+    EXPECT_EQ(detail::allowed_cpus(), 1);
+  }).join();
+}
+
+/// The limit that a process with this /proc/self/cgroup finds in a tree with these files.
+int limit_in(const char* membership, std::initializer_list<std::pair<const char*, const char*>> files) {
+  const std::filesystem::path root = testing::TempDir() + "tilewright-cgroup-" + std::to_string(getpid());
+  std::filesystem::create_directories(root);
+  std::ofstream(root / "self") << membership;
+  for (const auto& [name, text] : files) {
+    std::filesystem::create_directories((root / name).parent_path());
+    std::ofstream(root / name) << text;
+  }
+  const int limit = detail::cgroup_cpu_limit((root / "self").c_str(), root.c_str());
+  std::filesystem::remove_all(root);
+  return limit;
+}
+
+TEST(CpuLimit, FollowsTheTightestCgroup) {
+  EXPECT_EQ(limit_in("0::/\n", {{"cpu.max", "250000 100000\n"}}), 3);
+  EXPECT_EQ(limit_in("0::/\n", {{"cpu.max", "max 100000\n"}}), 0);
+  EXPECT_EQ(limit_in("0::/a/b\n", {{"a/b/cpu.max", "800000 100000\n"}, {"a/cpu.max", "200000 100000\n"}}), 2);
+  // A container sees its own group at the root, under a name that is the host's.
+  EXPECT_EQ(limit_in("5:cpuset:/x\n4:cpu,cpuacct:/docker/1\n",
+                     {{"cpu/cpu.cfs_quota_us", "50000\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}),
+            1);
+  EXPECT_EQ(limit_in("4:cpu:/\n", {{"cpu/cpu.cfs_quota_us", "-1\n"}, {"cpu/cpu.cfs_period_us", "100000\n"}}),
+            0);
+  EXPECT_EQ(limit_in("nonsense", {}), 0);
+}
+
+}  // namespace
+}  // namespace tilewright::test
