@@ -14,7 +14,6 @@
 namespace tilewright::gen {
 namespace {
 
-using detail::Dense;
 using detail::MoveArguments;
 using Halide::Internal::LoweredFunc;
 
@@ -91,8 +90,8 @@ class MoveKernels {
     for (const int run : rules_.fills)
       fills.push_back(fmt::format("{}, {}", run, declare(symbol("fill", run))));
     for (const auto& [tile, vector_bytes] : rules_.transposes) {
-      transposes.push_back(fmt::format("{{{}, {}, {}, Dense{{{}}}}}, {}", tile.cell, tile.rows, tile.columns,
-                                       static_cast<int>(tile.dense), declare(symbol(tile))));
+      transposes.push_back(fmt::format("{{{}, {}, {}, {}, {}}}, {}", tile.cell, tile.rows, tile.columns,
+                                       tile.adjacent_rows, tile.adjacent_columns, declare(symbol(tile))));
     }
     for (const detail::WalkRule& walk : rules_.walks) {
       walks.push_back(fmt::format("{}, {}, {}, {}, Side{{{}}}, Side{{{}}}, {}", walk.most_bytes,
@@ -115,10 +114,10 @@ class MoveKernels {
   }
 
   std::string symbol(const detail::TransposeTile& tile) const {
-    const char* kind = tile.dense == Dense::to     ? "interleave"
-                       : tile.dense == Dense::from ? "deinterleave"
-                                                   : "transpose";
-    return symbol(kind, fmt::format("{}x{}x{}", tile.rows, tile.columns, tile.cell));
+    std::string shape = fmt::format("{}x{}x{}", 1 << tile.rows, 1 << tile.columns, 1 << tile.cell);
+    if (tile.adjacent_rows > 0) shape += fmt::format("_from{}", 1 << tile.adjacent_rows);
+    if (tile.adjacent_columns > 0) shape += fmt::format("_to{}", 1 << tile.adjacent_columns);
+    return symbol("transpose", shape);
   }
 
   LoweredFunc lower_run(std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) const {
@@ -132,14 +131,24 @@ class MoveKernels {
   LoweredFunc lower_transpose(const TransposeRule& rule) const {
     const detail::TransposeTile& tile = rule.tile;
     MoveBuilder builder(element_bytes_);
-    const Halide::Expr from_row = builder.integer("from_row", offsetof(MoveArguments, from_row));
-    const Halide::Expr to_row = builder.integer("to_row", offsetof(MoveArguments, to_row));
-    const Halide::Var element = builder.add_dim(tile.cell, 1, 1);
-    const Halide::Var row = builder.add_dim(
-        tile.rows, tile.dense == Dense::from ? tile.columns * tile.cell : from_row, tile.cell);
-    const Halide::Var column =
-        builder.add_dim(tile.columns, tile.cell, tile.dense == Dense::to ? tile.rows * tile.cell : to_row);
-    mark_tile(builder.copy(), element, row, column);
+    const auto stride = [&](std::string_view name, std::size_t offset, int bit) {
+      return builder.integer(fmt::format("{}{}", name, bit), offset + bit * sizeof(std::int32_t));
+    };
+    const int cell = 1 << tile.cell;
+    std::vector<Halide::Var> dims = {builder.add_dim(cell, 1, 1)};
+    for (int bit = 0; bit < tile.rows; ++bit) {
+      const Halide::Expr from = bit < tile.adjacent_rows
+                                    ? cell << tile.columns << bit
+                                    : stride("row_from", offsetof(MoveArguments, row_from), bit);
+      dims.push_back(builder.add_dim(2, from, cell << bit));
+    }
+    for (int bit = 0; bit < tile.columns; ++bit) {
+      const Halide::Expr to = bit < tile.adjacent_columns
+                                  ? cell << tile.rows << bit
+                                  : stride("column_to", offsetof(MoveArguments, column_to), bit);
+      dims.push_back(builder.add_dim(2, cell << bit, to));
+    }
+    mark_tile(builder.copy(), dims);
     LoweredFunc kernel = builder.lower(symbol(tile), machine_);
     kernel.body =
         shuffle_tile(kernel.body, tile, rule.vector_bytes > 0 ? rule.vector_bytes : machine_.vector_bytes);

@@ -2,13 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <bit>
 #include <limits>
 
 namespace tilewright::gen {
 namespace {
 
-using detail::Dense;
 using detail::Side;
 using detail::WalkRule;
 
@@ -16,6 +16,8 @@ constexpr std::int64_t kAnySize = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kMaxBlockBytes = std::int64_t{1} << 30;
 /// A tile is unrolled completely.
 constexpr int kMaxTileBytes = 4096;
+
+enum class Dense { neither, from, to };
 
 template <class T>
 T required(const Section& rule, std::string_view key, const std::optional<T>& value) {
@@ -50,8 +52,10 @@ std::vector<int> read_runs(const Section& schedule, std::string_view kind, int e
   return runs;
 }
 
-/// With the cell in bytes.
-TransposeRule read_transpose(const Section& rule) {
+int bits_of(std::int64_t power) { return std::countr_zero(static_cast<std::uint64_t>(power)); }
+
+/// Nothing if its cell would split an element.
+std::optional<TransposeRule> read_transpose(const Section& rule, int element_bytes) {
   rule.allow_only({"cell", "tile", "dense", "vector"});
   const int cell = read_bytes(rule, "cell");
   const auto tile = required(rule, "tile", rule.integers("tile", 2, kMaxTileBytes));
@@ -61,10 +65,24 @@ TransposeRule read_transpose(const Section& rule) {
     rule.place("tile").fail(fmt::format("a tile may have at most {} bytes, but this has {}", kMaxTileBytes,
                                         cell * tile[0] * tile[1]));
   }
+  if (cell * std::max(tile[0], tile[1]) > 1 << detail::kMaxStretchBits) {
+    rule.place("tile").fail(fmt::format("a side of a tile may have at most {} bytes, but this has {}",
+                                        1 << detail::kMaxStretchBits, cell * std::max(tile[0], tile[1])));
+  }
+  const int rows = bits_of(power_of_two(rule, "tile", tile[0]));
+  const int columns = bits_of(power_of_two(rule, "tile", tile[1]));
   const auto dense = static_cast<Dense>(rule.choice("dense", {"neither", "from", "to"}).value_or(0));
   const auto vector = rule.integer("vector", 8, 256);
-  return {{cell, power_of_two(rule, "tile", tile[0]), power_of_two(rule, "tile", tile[1]), dense},
-          vector ? power_of_two(rule, "vector", *vector) : 0};
+  const int vector_bytes = vector ? power_of_two(rule, "vector", *vector) : 0;
+  if (cell < element_bytes) return std::nullopt;
+
+  // Lines of the tile that lie end to end need do so only for as far as one stretch reaches.
+  const int stretch = bits_of(vector.value_or(detail::kCacheLine)) - bits_of(cell);
+  const auto narrow = [](int bits) { return static_cast<std::int8_t>(bits); };
+  return TransposeRule{{narrow(bits_of(cell / element_bytes)), narrow(rows), narrow(columns),
+                        narrow(dense == Dense::from ? std::clamp(stretch - columns, 0, rows) : 0),
+                        narrow(dense == Dense::to ? std::clamp(stretch - rows, 0, columns) : 0)},
+                       vector_bytes};
 }
 
 WalkRule read_walk(const Section& rule) {
@@ -91,9 +109,7 @@ MoveRules read_move_rules(const Section& schedule, int element_bytes) {
   rules.copies = read_runs(schedule, "copy", element_bytes);
   rules.fills = read_runs(schedule, "fill", element_bytes);
   for (const Section& section : schedule.tables("transpose")) {
-    TransposeRule rule = read_transpose(section);
-    rule.tile.cell /= element_bytes;
-    if (rule.tile.cell > 0) rules.transposes.push_back(rule);
+    if (const auto rule = read_transpose(section, element_bytes)) rules.transposes.push_back(*rule);
   }
   for (const Section& section : schedule.tables("walk")) rules.walks.push_back(read_walk(section));
   if (rules.walks.empty() || rules.walks.back().most_bytes != kAnySize) {

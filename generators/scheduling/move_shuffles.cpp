@@ -13,7 +13,6 @@ namespace {
 
 using namespace Halide;
 using namespace Halide::Internal;
-using detail::Dense;
 using detail::TransposeTile;
 
 constexpr const char* kTileLoop = "in_tile";
@@ -29,7 +28,7 @@ bool has(const Bits& bits, int bit) { return std::ranges::find(bits, bit) != bit
 
 Bits bits_of(int first, int count) {
   Bits bits;
-  for (int bit = first; bit < first * count; bit *= 2) bits.push_back(bit);
+  for (int bit = first; bit < first + count; ++bit) bits.push_back(1 << bit);
   return bits;
 }
 
@@ -245,12 +244,12 @@ class ShuffleTile : public IRMutator {
       throw std::runtime_error("only a plain copy can be transposed in registers");
     }
 
-    const Bits cell = bits_of(1, tile_.cell);
+    const Bits cell = bits_of(0, tile_.cell);
     const Bits rows = bits_of(tile_.cell, tile_.rows);
-    const Bits columns = bits_of(tile_.cell * tile_.rows, tile_.columns);
-    const Bits read = join(join(cell, columns), tile_.dense == Dense::from ? rows : Bits());
-    const Bits written = join(join(cell, rows), tile_.dense == Dense::to ? columns : Bits());
-    const int elements = tile_.cell * tile_.rows * tile_.columns;
+    const Bits columns = bits_of(tile_.cell + tile_.rows, tile_.columns);
+    const Bits read = join(join(cell, columns), take(rows, tile_.adjacent_rows));
+    const Bits written = join(join(cell, rows), take(columns, tile_.adjacent_columns));
+    const int elements = 1 << (tile_.cell + tile_.rows + tile_.columns);
     const int element_bytes = store->value.type().bytes();
     const int lanes = std::min(std::max(vector_bytes_ / element_bytes, 2), elements);
     const auto log2 = [](int value) { return std::countr_zero(static_cast<unsigned>(value)); };
@@ -269,9 +268,13 @@ class ShuffleTile : public IRMutator {
 
 }  // namespace
 
-void mark_tile(Func copy, const Var& element, const Var& row, const Var& column) {
-  const Var line;
-  copy.fuse(element, row, line).fuse(line, column, Var(kTileLoop));
+void mark_tile(Func copy, const std::vector<Var>& dims) {
+  Var fused = dims.front();
+  for (std::size_t d = 1; d < dims.size(); ++d) {
+    const Var wider = d + 1 == dims.size() ? Var(kTileLoop) : Var();
+    copy.fuse(fused, dims[d], wider);
+    fused = wider;
+  }
 }
 
 Stmt shuffle_tile(const Stmt& body, const TransposeTile& tile, int vector_bytes) {

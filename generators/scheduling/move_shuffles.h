@@ -12,9 +12,9 @@
 
 namespace tilewright::gen {
 
-/// Fuses the dimensions of a tile into the one loop that shuffle_tile looks for.
-void mark_tile(Halide::Func copy, const Halide::Var& element, const Halide::Var& row,
-               const Halide::Var& column);
+/// Fuses the dimensions of a tile into the one loop that shuffle_tile looks for. They are the elements of a
+/// cell, then each bit of the row, then each bit of the column.
+void mark_tile(Halide::Func copy, const std::vector<Halide::Var>& dims);
 
 /// Rewrites the marked loop of a lowered copy, with vectors of at most `vector_bytes`.
 Halide::Internal::Stmt shuffle_tile(const Halide::Internal::Stmt& body, const detail::TransposeTile& tile,

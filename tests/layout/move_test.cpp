@@ -97,15 +97,39 @@ TEST_P(Move, EveryTransposeKernelTakesEveryExtent) {
     for (const TransposeKernel& kernel : stock.transposes) {
       Mover mover = stock;
       mover.transposes = {&kernel, 1};
-      const auto [cell, tile_rows, tile_columns, dense] = kernel.tile;
+      const TransposeTile& tile = kernel.tile;
+      const int64_t cell = 1 << tile.cell, tile_rows = 1 << tile.rows, tile_columns = 1 << tile.columns;
       for (int64_t extent = 1; extent <= 65; ++extent) {
-        const int64_t rows = dense == Dense::to ? tile_rows : tile_rows + extent - 1;
-        const int64_t columns = dense == Dense::from ? tile_columns : tile_columns + extent * 7 % 65;
-        const int64_t from_row = columns * cell + (dense == Dense::from ? 0 : 1);
-        const int64_t to_row = rows * cell + (dense == Dense::to ? 0 : 3);
+        const int64_t rows = tile.adjacent_columns > 0 ? tile_rows : tile_rows + extent - 1;
+        const int64_t columns = tile.adjacent_rows > 0 ? tile_columns : tile_columns + extent * 7 % 65;
+        const int64_t from_row = columns * cell + (tile.adjacent_rows > 0 ? 0 : 1);
+        const int64_t to_row = rows * cell + (tile.adjacent_columns > 0 ? 0 : 3);
         ASSERT_TRUE(moves_exactly(mover, {{rows, from_row, cell}, {columns, cell, to_row}, {cell, 1, 1}},
                                   false, flush_for(extent)));
       }
+    }
+  }
+}
+
+TEST_P(Move, EveryTransposeKernelTakesAStrideForEachBitOfItsTile) {
+  for (const Mover& stock : movers()) {
+    for (const TransposeKernel& kernel : stock.transposes) {
+      Mover mover = stock;
+      mover.transposes = {&kernel, 1};
+      const RunKernel never = {1, [](const void*) { return 0; }};
+      mover.copies = {&never, 1};
+      const TransposeTile& tile = kernel.tile;
+      const int64_t cell = 1 << tile.cell;
+      Dims dims = {{cell, 1, 1}};
+      for (int64_t bit = 0, from = cell << tile.columns; bit < tile.rows; ++bit, from *= 2) {
+        if (bit >= tile.adjacent_rows) from += 1;
+        dims.push_back({2, from, cell << bit});
+      }
+      for (int64_t bit = 0, to = cell << tile.rows; bit < tile.columns; ++bit, to *= 2) {
+        if (bit >= tile.adjacent_columns) to += 3;
+        dims.push_back({2, cell << bit, to});
+      }
+      ASSERT_TRUE(moves_exactly(mover, dims, false, Flush::end));
     }
   }
 }

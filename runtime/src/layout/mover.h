@@ -15,6 +15,9 @@ namespace tilewright::detail {
 
 inline constexpr int kMoveLoops = 4;
 
+/// A transpose reads and writes stretches of at most 2^kMaxStretchBits elements.
+inline constexpr int kMaxStretchBits = 8;
+
 /// The arguments of every kernel here. Strides count elements.
 struct MoveArguments {
   struct Loop {
@@ -25,10 +28,10 @@ struct MoveArguments {
 
   Address from;
   Address to;
-  std::uint64_t bits;      // what a fill stores
-  int32_t from_row;        // between the rows that a transpose reads
-  int32_t to_row;          // between the rows that it writes
-  Loop loops[kMoveLoops];  // innermost first
+  std::uint64_t bits;                  // what a fill stores
+  Loop loops[kMoveLoops];              // innermost first
+  int32_t row_from[kMaxStretchBits];   // what each bit of a row's number adds to where it is read
+  int32_t column_to[kMaxStretchBits];  // and each bit of a column's to where it is written
 };
 
 /// Copies or fills `run` adjacent elements, a power of two.
@@ -37,16 +40,15 @@ struct RunKernel {
   Kernel kernel;
 };
 
-/// The side of a transpose, if any, whose rows are whole and adjacent, so that a vector spans several.
-enum class Dense : std::uint8_t { neither, from, to };
-
-/// Reads `rows` rows of `columns` cells, and writes `columns` rows of `rows` cells. A cell is `cell` adjacent
-/// elements that stay together. All three are powers of two.
+/// Reads rows of cells, and writes their columns. A cell is adjacent elements that stay together. Each size
+/// is a power of two, and is given as its bits. Since every bit of a row's or a column's number has a stride
+/// of its own, a side of the tile may span several short dimensions of a tensor.
 struct TransposeTile {
-  int32_t cell;
-  int32_t rows;
-  int32_t columns;
-  Dense dense;
+  std::int8_t cell;
+  std::int8_t rows;
+  std::int8_t columns;
+  std::int8_t adjacent_rows;     // so many follow one another where they are read, and share a vector
+  std::int8_t adjacent_columns;  // likewise where they are written
 };
 
 struct TransposeKernel {

@@ -87,7 +87,7 @@ class Call {
   /// `box` has out's rank.
   void fill(int64_t to, const Dim* box) const {
     Dim dims[kMaxRank];
-    std::copy_n(box, out.rank(), dims);
+    for (int d = 0; d < out.rank(); ++d) dims[d] = {box[d].extent, 0, box[d].to};
     run(Walk(*mover_, bits_, out.at(to), dims, out.rank()));
   }
 
@@ -175,7 +175,8 @@ void copy_tiles(const Call& call, const Operand& plain, const Operand& packed, c
   } while (chosen != 0);
 }
 
-/// Fills the spare tiles and the end of each partial one. Only corners of partial tiles are stored twice.
+/// Fills the spare tiles and the end of each partial one. Where that end lies in pieces of less than a cache
+/// line, it is quicker to fill the whole tile, so this comes before the copies.
 void fill_past_source(const Call& call, const Cut* cuts) {
   Dim box[kMaxRank];
   call.span_out(box);
@@ -188,8 +189,11 @@ void fill_past_source(const Call& call, const Cut* cuts) {
     }
     if (cut.rest != 0) {
       box[outer].extent = 1;
-      box[cut.inner].extent = cut.tile - cut.rest;
-      call.fill(cut.whole * box[outer].to + cut.rest * box[cut.inner].to, box);
+      const int64_t piece =
+          (cut.tile - cut.rest) * magnitude(box[cut.inner].to) * call.out.region().element_bytes;
+      const int64_t skipped = piece < kCacheLine ? 0 : cut.rest;
+      box[cut.inner].extent = cut.tile - skipped;
+      call.fill(cut.whole * box[outer].to + skipped * box[cut.inner].to, box);
       box[cut.inner].extent = cut.tile;
     }
     box[outer].extent = used;
@@ -219,8 +223,8 @@ Status pack(const MoveTable& table, const Strided& source, const Strided& out, c
   }
   Cut cuts[kMaxRank];
   cut_dims(call.source, tiling, cuts);
-  copy_tiles(call, call.source, call.out, cuts);
   if (padding_value != nullptr) fill_past_source(call, cuts);
+  copy_tiles(call, call.source, call.out, cuts);
   return {};
 }
 

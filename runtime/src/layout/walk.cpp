@@ -15,6 +15,9 @@ int64_t whole_tiles(int64_t extent, int64_t tile) {
   return extent >> std::countr_zero(static_cast<std::uint64_t>(tile));
 }
 
+/// Field by field. A wider load would stall on the stores that have just made `dim`.
+Dim copy_of(const Dim& dim) { return {dim.extent, dim.from, dim.to}; }
+
 /// An insertion sort: the lists are short and mostly in order, and std::stable_sort would allocate.
 template <class T>
 void sort_by_stride(T* items, int count, int64_t Dim::* stride) {
@@ -27,34 +30,64 @@ void sort_by_stride(T* items, int count, int64_t Dim::* stride) {
 
 int64_t Dim::* stride_of(Side side) { return side == Side::from ? &Dim::from : &Dim::to; }
 
-/// `rows` is contiguous where it is written, and `columns` where it is read.
-bool fits(const TransposeTile& tile, const Dim& rows, const Dim& columns) {
-  if (rows.extent < tile.rows || columns.extent < tile.columns) return false;
-  if (tile.dense == Dense::to && columns.to != tile.rows * tile.cell) return false;
-  if (tile.dense == Dense::from && rows.from != tile.columns * tile.cell) return false;
-  // A block holds up to two tiles less a step, even when it is cut as short as it can be.
-  return within_reach(2 * tile.rows, rows.from) && within_reach(2 * tile.columns, columns.to);
-}
+/// The low bits of the dimensions that are contiguous on one side, in the order in which they double a
+/// stretch. A dimension that is no power of two gives as many as fit, and ends the list.
+class StretchBits {
+ public:
+  StretchBits(const Dim* dims, int rank, int64_t Dim::* stride) {
+    for (int d = 0; d < rank && count_ < kMaxStretchBits; ++d) {
+      if (dims[d].*stride != int64_t{1} << count_) continue;
+      const auto extent = static_cast<std::uint64_t>(dims[d].extent);
+      const int bits = std::min<int>(std::bit_width(extent) - 1, kMaxStretchBits - count_);
+      // One byte for each bit: the dimension times 8, plus the bit's place in it.
+      const std::uint64_t names = 0x0706050403020100 + 0x0808080808080808 * static_cast<std::uint64_t>(d);
+      names_ |= first(names, bits) << 8 * count_;
+      count_ += bits;
+      if (extent != std::uint64_t{1} << bits) break;
+      d = -1;
+    }
+  }
+
+  int count() const { return count_; }
+  int dim(int bit) const { return static_cast<int>(names_ >> 8 * bit & 0xff) / 8; }
+  int shared_with(const StretchBits& other) const {
+    return std::min({std::countr_zero(names_ ^ other.names_) / 8, count_, other.count_});
+  }
+
+  /// Whether the `length` bits from `start` exist, and are those of `other` from `other_start`.
+  bool continues_with(int start, int length, const StretchBits& other, int other_start) const {
+    if (start + length > count_) return false;
+    return length == 0 || first(names_ >> 8 * start ^ other.names_ >> 8 * other_start, length) == 0;
+  }
+
+ private:
+  static std::uint64_t first(std::uint64_t names, int count) {
+    return names & ~std::uint64_t{0} >> (64 - 8 * count);
+  }
+
+  std::uint64_t names_ = 0;
+  int count_ = 0;
+};
 
 }  // namespace
 
 Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
-    : element_bytes_(mover.element_bytes), cell_bytes_(element_bytes_) {
-  arguments_ = {
-      .from = address_of(from), .to = address_of(to), .bits = 0, .from_row = 0, .to_row = 0, .loops = {}};
+    : element_bytes_(mover.element_bytes) {
+  arguments_.from = address_of(from);
+  arguments_.to = address_of(to);
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
-  const bool contiguous = rank > 0 && dims[0].from == 1 && dims[0].to == 1;
-  const int inner = contiguous ? 1 : 0;
-  if (!use_transpose(mover.transposes, dims + inner, rank - inner, contiguous ? dims[0].extent : 1)) {
-    use_runs(mover.copies, dims, rank, contiguous);
+  if (!use_transpose(mover.transposes, dims, rank)) {
+    use_runs(mover.copies, dims, rank, rank > 0 && dims[0].from == 1 && dims[0].to == 1);
   }
   choose_blocks(mover);
 }
 
 Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank)
-    : element_bytes_(mover.element_bytes), cell_bytes_(element_bytes_) {
-  arguments_ = {.from = 0, .to = address_of(to), .bits = bits, .from_row = 0, .to_row = 0, .loops = {}};
+    : element_bytes_(mover.element_bytes) {
+  arguments_.from = 0;
+  arguments_.to = address_of(to);
+  arguments_.bits = bits;
   // Mirroring the strides lets a fill be merged and blocked as the copy of a like tensor would be.
   for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
   rank = simplify(dims, rank);
@@ -70,7 +103,7 @@ int Walk::simplify(Dim* dims, int rank) {
   bytes_ = element_bytes_;
   int kept = 0;
   for (int d = 0; d < rank; ++d) {
-    Dim dim = dims[d];
+    Dim dim = copy_of(dims[d]);
     if (dim.extent == 1) continue;
     if (dim.to < 0) {
       arguments_.from += (dim.extent - 1) * dim.from * element_bytes_;
@@ -79,7 +112,7 @@ int Walk::simplify(Dim* dims, int rank) {
     }
     bytes_ *= dim.extent;
     int at = kept++;
-    for (; at > 0 && dims[at - 1].to > dim.to; --at) dims[at] = dims[at - 1];
+    for (; at > 0 && dims[at - 1].to > dim.to; --at) dims[at] = copy_of(dims[at - 1]);
     dims[at] = dim;
   }
   int last = 0;
@@ -88,13 +121,13 @@ int Walk::simplify(Dim* dims, int rank) {
     if (dims[d].to == inner.to * inner.extent && dims[d].from == inner.from * inner.extent) {
       inner.extent *= dims[d].extent;
     } else {
-      dims[++last] = dims[d];
+      dims[++last] = copy_of(dims[d]);
     }
   }
   return std::min(kept, last + 1);
 }
 
-void Walk::add_axis(const Dim& dim, int64_t tile) { axes_[rank_++] = {dim, tile, tile, 1, -1}; }
+void Walk::add_axis(const Dim& dim, int64_t tile) { axes_[rank_++] = {copy_of(dim), tile, tile, 1, -1}; }
 
 void Walk::use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous) {
   const int64_t run = contiguous ? dims[0].extent : 1;
@@ -104,25 +137,47 @@ void Walk::use_runs(std::span<const RunKernel> kernels, const Dim* dims, int ran
   for (int d = 0; d < rank; ++d) add_axis(dims[d], d == 0 ? chosen->run : 1);
 }
 
-bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank, int64_t cell) {
-  if (rank < 2 || dims[0].to != cell) return false;
-  const Dim* columns = std::find_if(dims + 1, dims + rank, [&](const Dim& dim) { return dim.from == cell; });
-  if (columns == dims + rank) return false;
+bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank) {
+  if (rank < 2) return false;
+  const StretchBits read(dims, rank, &Dim::from), written(dims, rank, &Dim::to);
+  const int cell = read.shared_with(written);
+  if (cell == read.count() || cell == written.count()) return false;
   for (const auto& [tile, kernel] : kernels) {
-    if (tile.cell != cell || !fits(tile, dims[0], *columns)) continue;
+    if (tile.cell != cell || !written.continues_with(cell + tile.rows, tile.adjacent_columns, read, cell) ||
+        !read.continues_with(cell + tile.columns, tile.adjacent_rows, written, cell)) {
+      continue;
+    }
+    std::uint32_t row_dims = 0, column_dims = 0;
+    for (int bit = cell; bit < cell + tile.rows; ++bit) row_dims |= 1U << written.dim(bit);
+    for (int bit = cell; bit < cell + tile.columns; ++bit) column_dims |= 1U << read.dim(bit);
+    if ((row_dims & column_dims) != 0) continue;
+
+    rank_ = 0;
+    for (int d = 0; d < rank; ++d) add_axis(dims[d], 1);
+    int64_t reach = 0;
+    const auto take = [&](const StretchBits& side, int bit, int64_t Dim::* stride) {
+      Axis& axis = axes_[side.dim(bit)];
+      const int64_t step = axis.*stride * axis.tile;
+      axis.block = axis.tile *= 2;
+      reach += std::min(magnitude(step), kMaxReach);
+      return static_cast<int32_t>(step);
+    };
+    for (int bit = 0; bit < cell; ++bit) take(read, bit, &Dim::from);
+    for (int bit = 0; bit < tile.rows; ++bit)
+      arguments_.row_from[bit] = take(written, cell + bit, &Dim::from);
+    for (int bit = 0; bit < tile.columns; ++bit) arguments_.column_to[bit] = take(read, cell + bit, &Dim::to);
+    // A block holds up to two tiles less a step, even when it is cut as short as it can be.
+    if (!within_reach(4, reach)) continue;
     kernel_ = kernel;
-    cell_bytes_ *= cell;
-    arguments_.from_row = static_cast<int32_t>(dims[0].from);
-    arguments_.to_row = static_cast<int32_t>(columns->to);
-    add_axis(dims[0], tile.rows);
-    for (int d = 1; d < rank; ++d) add_axis(dims[d], dims + d == columns ? tile.columns : 1);
     return true;
   }
+  rank_ = 0;
   return false;
 }
 
 /// Lengthens the block along the smallest strides of one side, until those dimensions hold `bytes`.
-void Walk::extend_block(int64_t bytes, int64_t held, int64_t Dim::* stride) {
+void Walk::extend_block(int64_t bytes, int64_t Dim::* stride) {
+  int64_t held = element_bytes_;
   sort_by_stride(axes_, rank_, stride);
   for (Axis& axis : std::span(axes_, rank_)) {
     if (held >= bytes) return;
@@ -139,9 +194,9 @@ void Walk::choose_blocks(const Mover& mover) {
   if (bytes_ <= rule_->block_bytes) {
     for (Axis& axis : axes) axis.block = axis.extent;
   } else {
-    extend_block(rule_->read_bytes, cell_bytes_, &Dim::from);
-    extend_block(rule_->write_bytes, cell_bytes_, &Dim::to);
-    int64_t held = cell_bytes_;
+    extend_block(rule_->read_bytes, &Dim::from);
+    extend_block(rule_->write_bytes, &Dim::to);
+    int64_t held = element_bytes_;
     for (const Axis& axis : axes) held *= std::min(axis.block, axis.extent);
     sort_by_stride(axes_, rank_, stride_of(rule_->block_order));
     for (Axis& axis : axes) {
@@ -182,7 +237,7 @@ void Walk::assign_loops() {
   for (; loops < kMoveLoops; ++loops) arguments_.loops[loops].count = 1;
 }
 
-void Walk::run_block(const int64_t* index) const {
+void Walk::run_block(const int64_t* index, MoveArguments& whole) const {
   struct Tail {
     int loop;
     Address from;  // bytes from the block's first tile to the shifted one
@@ -190,7 +245,8 @@ void Walk::run_block(const int64_t* index) const {
   };
   Tail tails[2];
   int tail_count = 0;
-  MoveArguments whole = arguments_;
+  whole.from = arguments_.from;
+  whole.to = arguments_.to;
   for (int a = 0; a < rank_; ++a) {
     const Axis& axis = axes_[a];
     const int64_t start = index[a] * axis.block;
@@ -226,13 +282,14 @@ void Walk::run_block(const int64_t* index) const {
 
 void Walk::run(int64_t first, int64_t last) const {
   int64_t index[kMaxMoveRank];
+  MoveArguments arguments = arguments_;
   int64_t rest = first;
   for (int a = 0; a < rank_; ++a) {
     index[a] = rest == 0 ? 0 : rest % axes_[a].blocks;
     if (rest != 0) rest /= axes_[a].blocks;
   }
   for (int64_t block = first; block < last; ++block) {
-    run_block(index);
+    run_block(index, arguments);
     for (int a = 0; a < rank_ && ++index[a] == axes_[a].blocks; ++a) index[a] = 0;
   }
 }

@@ -25,7 +25,7 @@ class Walk {
   void run(int64_t first, int64_t last) const;
 
  private:
-  /// A dimension that is longer than the tile. Sizes count its steps.
+  /// A dimension. Sizes count its steps.
   struct Axis : Dim {
     int64_t tile;    // a power of two
     int64_t block;   // a multiple of the tile
@@ -36,17 +36,16 @@ class Walk {
   int simplify(Dim* dims, int rank);
   void add_axis(const Dim& dim, int64_t tile);
   void use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous);
-  bool use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank, int64_t cell);
+  bool use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank);
   void choose_blocks(const Mover& mover);
-  void extend_block(int64_t bytes, int64_t held, int64_t Dim::* stride);
+  void extend_block(int64_t bytes, int64_t Dim::* stride);
   void assign_loops();
-  void run_block(const int64_t* index) const;
+  void run_block(const int64_t* index, MoveArguments& whole) const;
 
   Kernel kernel_ = nullptr;
   MoveArguments arguments_;
   const WalkRule* rule_ = nullptr;
   int64_t element_bytes_;
-  int64_t cell_bytes_;  // what the tile covers that no axis does
   int64_t bytes_ = 0;
   int64_t blocks_ = 0;
   int rank_ = 0;
