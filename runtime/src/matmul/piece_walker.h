@@ -1,0 +1,78 @@
+// One worker's walk over one piece of the result. Private to the walker: see walker.h.
+#pragma once
+
+#include "matmul/lookahead.h"
+#include "matmul/stage.h"
+#include "matmul/tile.h"
+#include "matmul/walk_plan.h"
+
+namespace tilewright::detail {
+
+/// What every piece shares. The operands are those after any whole-tensor packing.
+struct Job {
+  const Contraction& contraction;
+  const Strategy& strategy;
+  const WalkPlan& plan;
+  Operand lhs;
+  Operand rhs;
+  Operand home;  // unless that is none, or the piece's own
+};
+
+class PieceWalker {
+ public:
+  PieceWalker(const Job& job, Address scratch, int64_t batch, Span rows, Span columns);
+  void run();
+
+ private:
+  /// The indices of one block, by Loop.
+  struct Block {
+    Span of[3];
+  };
+
+  /// An input as the kernels of the current block read it.
+  struct Input {
+    Operand source;
+    Operand current;
+    bool copied_by_tile = false;
+    Span held_others = {0, -1};  // what the block buffer holds
+    Span held_depth = {0, -1};
+  };
+
+  // piece_walker.cpp
+  Span block_span(Loop loop, int64_t index) const;
+  void prepare_lhs(Span rows, Span depth);
+  void prepare_rhs(Span depth, Span columns);
+  void run_block(const Block& block);
+  void run_tile(Span rows, Span columns, Span depth);
+  void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, const Operand* start,
+                const Operand& sums);
+  void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
+                    const Operand* start, const Operand& sums);
+  void prefetch_sums(Span rows, Span columns) const;
+
+  // zero_points.cpp
+  void prepare_zero_points();
+  void convert_lhs(Span rows, Span depth);
+  void add_line_sums(const Block& block);
+  void subtract_zero_points(const Operand& sums, Span rows, Span columns) const;
+
+  Kernel helper(Helper which) const { return strategy_.kernels[rule_.helper(which)]; }
+
+  const Contraction& contraction_;
+  const Strategy& strategy_;
+  const MatmulRule& rule_;
+  const WalkPlan& plan_;
+  Address scratch_;
+  int64_t batch_;
+  Span piece_[2];
+  Input lhs_;
+  Input rhs_;
+  Operand start_;
+  Operand home_;
+  Lookahead lookahead_;
+  bool corrects_;  // for zero points
+  Line lhs_scale_;
+  Line lhs_zero_;
+};
+
+}  // namespace tilewright::detail

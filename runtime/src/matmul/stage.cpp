@@ -1,0 +1,59 @@
+#include "matmul/stage.h"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr Rows StageCall::* kOperands[] = {&StageCall::from, &StageCall::to, &StageCall::other,
+                                           &StageCall::row_scale, &StageCall::row_zero};
+
+/// At least the largest of the strides, and below twice that.
+int64_t stride_bound(const StageCall& call, int64_t Rows::* stride) {
+  int64_t bound = 1;
+  for (const auto operand : kOperands) bound |= magnitude(call.*operand.*stride);
+  return bound;
+}
+
+bool beyond_reach(int64_t count, int64_t stride) {
+  return count > 1 && (stride > kMaxKernelOffset || count > kMaxKernelOffset || count * stride > kMaxKernelOffset / 2);
+}
+
+StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride) {
+  for (const auto operand : kOperands) {
+    Rows& rows = call.*operand;
+    rows.data += static_cast<Address>(count * rows.*stride) * rows.bytes;
+  }
+  return call;
+}
+
+StageArguments::Rows narrowed(const Rows& rows) {
+  return {rows.data, static_cast<int32_t>(rows.row), static_cast<int32_t>(rows.column)};
+}
+
+}  // namespace
+
+void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t columns) {
+  if (beyond_reach(rows, stride_bound(call, &Rows::row))) [[unlikely]] {
+    run_stage(kernel, call, rows / 2, columns);
+    run_stage(kernel, advanced(call, rows / 2, &Rows::row), rows - rows / 2, columns);
+  } else if (beyond_reach(columns, stride_bound(call, &Rows::column))) [[unlikely]] {
+    run_stage(kernel, call, rows, columns / 2);
+    run_stage(kernel, advanced(call, columns / 2, &Rows::column), rows, columns - columns / 2);
+  } else if (rows > 0 && columns > 0) {
+    const StageArguments arguments = {narrowed(call.from),
+                                      narrowed(call.to),
+                                      narrowed(call.other),
+                                      narrowed(call.row_scale),
+                                      narrowed(call.row_zero),
+                                      static_cast<int32_t>(rows),
+                                      static_cast<int32_t>(columns),
+                                      call.scale,
+                                      call.other_scale,
+                                      call.least,
+                                      call.most,
+                                      call.offset,
+                                      call.factor};
+    kernel(&arguments);
+  }
+}
+
+}  // namespace tilewright::detail
