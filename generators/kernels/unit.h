@@ -9,13 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "scheduling/section.h"
+#include "scheduling/schedule_file.h"
 #include "scheduling/targets.h"
 
 namespace tilewright::gen {
-
-/// Opens a file of the schedule folder by name, such as "avx2.toml".
-using ScheduleFolder = std::function<Section(const std::string& name)>;
 
 struct Unit {
   /// May be empty, where an instruction set adds nothing to the one below it.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,9 @@ inline constexpr std::size_t kMaxScheduleBytes = std::size_t{4} << 20;
 Section parse_schedule(std::string_view text, const std::string& file);
 
 Section read_schedule(const std::filesystem::path& path);
+
+/// Opens a file of the schedule folder by name, such as "avx2.toml".
+using ScheduleFolder = std::function<Section(const std::string& name)>;
 
 /// A file of the schedule folder, such as "avx2.toml", as it was when this program was built. Link
 /// tilewright_stock_schedules for it.

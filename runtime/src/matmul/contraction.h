@@ -17,6 +17,9 @@ struct Line {
   Line from(int64_t index) const { return {data + static_cast<Address>(index * stride) * 4, stride}; }
 };
 
+/// The least number that an 8-bit type holds.
+constexpr int32_t lowest_of(ElementType type) { return type == ElementType::i8 ? -128 : 0; }
+
 /// For integer operands: the sums are of (lhs - lhs_zero[m]) * (rhs - rhs_zero[n]).
 struct Quantization {
   std::optional<Line> lhs_zero;

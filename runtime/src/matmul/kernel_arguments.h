@@ -38,6 +38,7 @@ struct StageArguments {
   Rows from;
   Rows to;  // may be any of the others
   Rows other;
+  Rows addend;
   Rows row_scale;  // these two hold one value for each row
   Rows row_zero;
   int32_t rows;
@@ -48,6 +49,7 @@ struct StageArguments {
   double most;
   int32_t offset;
   int32_t factor;
+  int32_t lowest;  // of the quantized type
 };
 
 }  // namespace tilewright::detail

@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "support/basics.h"
-#include "tilewright/element.h"
+#include "tilewright/packed_rhs.h"
 
 namespace tilewright::detail {
 
@@ -85,6 +85,13 @@ struct MatmulRule {
 };
 
 static_assert(std::has_unique_object_representations_v<MatmulRule>);
+
+/// How a k x n rhs is packed for `rule`.
+constexpr PackedLayout packed_layout_of(const MatmulRule& rule, ElementType type, int64_t k, int64_t n) {
+  const auto [by_columns, inside_by_columns] = rule.rhs.order;
+  return {type, k, n, static_cast<int32_t>(rule.tile[kK]), static_cast<int32_t>(rule.tile[kN]),
+          {by_columns ? 'N' : 'K', by_columns ? 'K' : 'N', inside_by_columns ? 'n' : 'k', inside_by_columns ? 'k' : 'n'}};
+}
 
 /// What is added to a quantized lhs to bring it into the range of the type that the kernels read.
 constexpr int32_t stored_offset(ElementType lhs, ElementType kernel_lhs) {

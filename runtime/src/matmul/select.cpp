@@ -68,7 +68,7 @@ bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns,
   const bool whole_vectors = rhs.columns.tile != 0 ? rhs.columns.tile % lanes == 0
                              : rhs.padded          ? rhs.rows.outer % (lanes * rule.tile[kK]) == 0 && rhs.rows.tile != 0
                                                    : columns % lanes == 0;
-  return rhs.rows.inner == 1 && (rhs.columns.inner == rule.tile[kK] || tile_n == 1) && (lanes == 1 || whole_vectors);
+  return rhs.rows.inner == 1 && rhs.rows.outer % rule.tile[kK] == 0 && (rhs.columns.inner == rule.tile[kK] || tile_n == 1) && (lanes == 1 || whole_vectors);
 }
 
 bool rule_reads_sums(const MatmulRule& rule, const Operand& sums, int64_t columns, int64_t tile_n) {

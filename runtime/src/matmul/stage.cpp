@@ -3,7 +3,7 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Rows StageCall::* kOperands[] = {&StageCall::from, &StageCall::to, &StageCall::other,
+constexpr Rows StageCall::* kOperands[] = {&StageCall::from, &StageCall::to, &StageCall::other, &StageCall::addend,
                                            &StageCall::row_scale, &StageCall::row_zero};
 
 /// At least the largest of the strides, and below twice that.
@@ -41,7 +41,7 @@ void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t colum
   } else if (rows > 0 && columns > 0) {
     const StageArguments arguments = {narrowed(call.from),
                                       narrowed(call.to),
-                                      narrowed(call.other),
+                                      narrowed(call.other), narrowed(call.addend),
                                       narrowed(call.row_scale),
                                       narrowed(call.row_zero),
                                       static_cast<int32_t>(rows),
@@ -51,7 +51,7 @@ void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t colum
                                       call.least,
                                       call.most,
                                       call.offset,
-                                      call.factor};
+                                      call.factor, call.lowest};
     kernel(&arguments);
   }
 }

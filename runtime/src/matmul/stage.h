@@ -27,6 +27,7 @@ struct StageCall {
   Rows from = {};
   Rows to = {};
   Rows other = {};
+  Rows addend = {};
   Rows row_scale = {};
   Rows row_zero = {};
   double scale = 1;
@@ -35,6 +36,7 @@ struct StageCall {
   double most = __builtin_inf();
   int32_t offset = 0;
   int32_t factor = 1;
+  int32_t lowest = 0;
 };
 
 void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t columns);

@@ -36,16 +36,14 @@ void PieceWalker::prepare_zero_points() {
   lhs_scale_ = line_in(scratch_ + plan_.buffers.found_scales, rows.first);
   lhs_zero_ = line_in(scratch_ + plan_.buffers.found_zeros, rows.first);
   // The two lines hold each row's least and greatest value until every block of k has been seen.
-  const Rows least = for_each_row(lhs_scale_.from(rows.first));
-  const Rows most = for_each_row(lhs_zero_.from(rows.first));
+  const Rows most = for_each_row(lhs_scale_.from(rows.first));
+  const Rows least = for_each_row(lhs_zero_.from(rows.first));
   for (const Rows& line : {least, most}) {
     Dim zeros = {rows.size, 0, 1};
     fill(strategy_.movers.of(ElementType::f32), 0, pointer_to(line.data), &zeros, 1);
   }
   const StageCall call = {.from = rows_of(lhs_.source, rows.first, 0),
-                          .row_scale = least,
-                          .row_zero = most,
-                          .least = quantization->quantize_to == ElementType::u8 ? 0.0 : -128.0};
+                          .row_scale = most, .row_zero = least, .lowest = lowest_of(quantization->quantize_to)};
   run_stage(helper(kFindRanges), call, rows.size, contraction_.extent[kK]);
   run_stage(helper(kFindScales), call, rows.size, 1);
 }
@@ -58,15 +56,12 @@ void PieceWalker::convert_lhs(Span rows, Span depth) {
   }
   lhs_.current = row_major_operand(scratch_ + plan_.buffers.lhs, rule_.kernel_lhs, rows, depth, plan_.converted_row);
   const Quantization* quantization = contraction_.quantization;
-  const double least = quantization != nullptr && quantization->quantize_to == ElementType::i8 ? -128 : 0;
   run_stage(helper(kConvertLhs),
             {.from = rows_of(source, rows.first, depth.first),
              .to = rows_of(lhs_.current, rows.first, depth.first),
              .row_scale = for_each_row(lhs_scale_.from(rows.first)),
              .row_zero = for_each_row(lhs_zero_.from(rows.first)),
-             .least = least,
-             .most = least + 255,
-             .offset = plan_.lhs_offset},
+             .offset = plan_.lhs_offset, .lowest = quantization != nullptr ? lowest_of(quantization->quantize_to) : 0},
             rows.size, depth.size);
   const int64_t padding = round_up(depth.size, plan_.tile[kK]) - depth.size;
   if (padding > 0) zero_block(strategy_.movers, lhs_.current, rows, {depth.end(), padding});

@@ -1,0 +1,11 @@
+# Matmul's rules and kernels, for the stock library's generator and for the tilewright command.
+target_sources(tilewright_schedules PRIVATE scheduling/matmul_keys.cpp scheduling/matmul_rules.cpp)
+add_library(tilewright_matmul_kernels STATIC
+  kernels/matmul_kernels.cpp
+  kernels/stage_kernels.cpp
+  scheduling/tile_schedule.cpp)
+target_link_libraries(tilewright_matmul_kernels PUBLIC tilewright_codegen)
+add_executable(tilewright_matmul_generator kernels/matmul_generator.cpp)
+target_link_libraries(tilewright_matmul_generator PRIVATE tilewright_matmul_kernels)
+target_compile_options(tilewright_matmul_kernels PRIVATE -O0)
+target_compile_options(tilewright_matmul_generator PRIVATE -O0)

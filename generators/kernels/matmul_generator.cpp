@@ -1,0 +1,135 @@
+// The generator of the units matmul_f32, matmul_f64, matmul_f16, matmul_bf16 and matmul_i8: the kernels for one
+// type of rhs, and the table that lists them with their rules.
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <bit>
+#include <map>
+#include <ranges>
+#include <set>
+
+#include "kernels/stage_kernels.h"
+#include "kernels/unit.h"
+
+namespace tilewright::gen {
+namespace {
+
+/// A detail::MatmulEntry.
+struct Entry {
+  Isa isa;
+  ElementType lhs;
+  std::vector<detail::MatmulRule> rules;
+  std::vector<KernelRecipe> kernels;
+  std::vector<KernelRecipe> stages;
+};
+
+/// An extension has entries only for the types that it has rules for.
+std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
+  std::vector<Entry> entries;
+  for (const MatmulTypes& types : stock_types(rhs)) {
+    const MatmulRules rules(schedules, machine, types);
+    if (rules.machine().isa != machine.isa) continue;
+    Entry& entry = entries.emplace_back(Entry{machine.isa, types.lhs, {}, {}, epilogue_kernels(machine, types)});
+    for (const MatmulSchedule& schedule : rules.stock()) {
+      entry.rules.push_back(schedule.rule);
+      entry.rules.back().first_kernel = static_cast<int>(entry.kernels.size());
+      for (const KernelRecipe& kernel : rule_kernels(schedule)) entry.kernels.push_back(kernel);
+    }
+  }
+  return entries;
+}
+
+std::string symbol_of(const KernelRecipe& kernel) { return kernel.name.empty() ? "nullptr" : "tilewright_" + kernel.name; }
+
+/// A machine's object also holds what its extensions need of it.
+std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
+  std::vector<Halide::Internal::LoweredFunc> lowered;
+  std::set<std::string> done;
+  for (const Machine& user : machines_of(machine.target)) {
+    if (user.isa != machine.isa && base_machine(user).isa != machine.isa) continue;
+    for (const Entry& entry : entries_of(user, schedules, rhs)) {
+      for (const auto* list : {&entry.kernels, &entry.stages}) {
+        for (const KernelRecipe& kernel : *list) {
+          if (kernel.name.empty() || kernel.machine.isa != machine.isa || !done.insert(kernel.name).second) continue;
+          lowered.push_back(kernel.lower(symbol_of(kernel)));
+        }
+      }
+    }
+  }
+  return lowered;
+}
+
+class TableWriter {
+ public:
+  void add(const Entry& entry) {
+    std::vector<std::string> rules;
+    for (const detail::MatmulRule& rule : entry.rules) {
+      const auto bytes = std::bit_cast<std::array<unsigned char, sizeof rule>>(rule);
+      rules.push_back(fmt::format("std::bit_cast<MatmulRule>(RuleBytes{{{}}})", fmt::join(bytes, ",")));
+    }
+    const std::string rule_array = array("MatmulRule", rules);
+    const std::string kernels = kernel_array(entry.kernels);
+    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}}}", detail::name_of(entry.isa), name_of(entry.lhs), rule_array, kernels, kernel_array(entry.stages)));
+  }
+
+  std::string finish(ElementType rhs) {
+    std::vector<std::string> movers(4, "nullptr");
+    for (const auto& [lhs, same, sum] : stock_types(rhs)) {
+      // An 8-bit lhs may be converted to 16 bits.
+      for (const int bytes : {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
+        movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_move_{}", bytes);
+      }
+    }
+    const std::string entries = array("MatmulEntry", entries_);
+    return fmt::format(
+        "#include <array>\n#include <bit>\n\n#include \"matmul/table.h\"\n\nnamespace tilewright::detail {{\n"
+        "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
+        "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, {{{3}}}}};\n}}\n",
+        source_, name_of(rhs), entries, fmt::join(movers, ", "));
+  }
+
+ private:
+  std::string kernel_array(const std::vector<KernelRecipe>& kernels) {
+    std::vector<std::string> symbols;
+    for (const KernelRecipe& kernel : kernels) {
+      symbols.push_back(symbol_of(kernel));
+      if (!kernel.name.empty()) source_ += fmt::format("extern \"C\" int {}(const void*);\n", symbols.back());
+    }
+    return array("Kernel", symbols);
+  }
+
+  /// Returns its name. Equal arrays are written once.
+  std::string array(std::string_view type, const std::vector<std::string>& items) {
+    const std::string body = fmt::format("{}", fmt::join(items, ",\n    "));
+    const auto [at, added] = arrays_.emplace(body, fmt::format("array{}", arrays_.size()));
+    if (added) source_ += fmt::format("static constexpr {} {}[] = {{\n    {}}};\n", type, at->second, body);
+    return at->second;
+  }
+
+  std::string source_;
+  std::map<std::string, std::string> arrays_;
+  std::vector<std::string> entries_;
+};
+
+Unit find_matmul_unit(const std::string& name) {
+  using enum ElementType;
+  for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
+    if (name != fmt::format("matmul_{}", name_of(rhs))) continue;
+    return {[=](const Machine& machine, const ScheduleFolder& schedules) { return lower_kernels(machine, schedules, rhs); },
+            [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+              TableWriter table;
+              for (const Machine& machine : std::views::reverse(machines)) {
+                for (const Entry& entry : entries_of(machine, schedules, rhs)) table.add(entry);
+              }
+              return table.finish(rhs);
+            }};
+  }
+  throw std::runtime_error(fmt::format("unknown unit '{}'; the units are matmul_ and f32, f64, f16, bf16 or i8", name));
+}
+
+}  // namespace
+}  // namespace tilewright::gen
+
+int main(int argc, char** argv) {
+  return tilewright::gen::generator_main(argc, argv, tilewright::gen::find_matmul_unit);
+}

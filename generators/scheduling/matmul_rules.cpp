@@ -1,0 +1,293 @@
+#include "scheduling/matmul_rules.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "matmul/tile.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::KernelForm;
+using detail::kK;
+using detail::kM;
+using detail::kN;
+using detail::MatmulRule;
+using detail::PackLevel;
+using std::int64_t;
+using enum ElementType;
+
+/// Halide takes larger allocations from its runtime.
+constexpr int64_t kMaxKernelSumBytes = 16 * 1024;
+
+bool is_general(const MatmulKeys::When& when) {
+  return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm &&
+         std::ranges::all_of(when.sizes, [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
+}
+
+MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
+  const auto take = [](auto& value, const auto& from) {
+    if (!value) value = from;
+  };
+  // Keys that were chosen for one tile do not carry over to another.
+  const bool same_vectors = !keys.vectorize || keys.vectorize == base.vectorize.value_or(kN);
+  if (same_vectors && (!keys.tile || !base.tile || (*keys.tile)[kK] == (*base.tile)[kK])) {
+    const bool lhs_as_asked = keys.lhs.layout || keys.lhs.pack == PackLevel::tile || keys.lhs.pack == PackLevel::whole;
+    if (!lhs_as_asked) take(keys.lhs_as, base.lhs_as);
+    take(keys.vectorize, base.vectorize);
+    take(keys.lhs.layout, base.lhs.layout);
+    take(keys.rhs.layout, base.rhs.layout);
+    take(keys.unroll, base.unroll);
+  }
+  if (same_vectors && (!keys.tile || keys.tile == base.tile) && !keys.lanes && !keys.mask) {
+    take(keys.kernel_rows, base.kernel_rows);
+    take(keys.kernel_columns, base.kernel_columns);
+    take(keys.lanes, base.lanes);
+  }
+  take(keys.tile, base.tile);
+  take(keys.mask, base.mask);
+  take(keys.prefetch_lines, base.prefetch_lines);
+  take(keys.prefetch_cache, base.prefetch_cache);
+  take(keys.block, base.block);
+  take(keys.order, base.order);
+  take(keys.lhs.pack, base.lhs.pack);
+  take(keys.rhs.pack, base.rhs.pack);
+  take(keys.out.pack, base.out.pack);
+  take(keys.out.layout, base.out.layout);
+  take(keys.prefetch_ahead, base.prefetch_ahead);
+  take(keys.prefetch_out, base.prefetch_out);
+  take(keys.thread_grain, base.thread_grain);
+  take(keys.thread_pieces, base.thread_pieces);
+  take(keys.thread_overhead, base.thread_overhead);
+  take(keys.sums_bytes, base.sums_bytes);
+  return keys;
+}
+
+/// One rule covers several types, so an `as` that would change this one's values is passed over.
+ElementType kernel_lhs(const MatmulTypes& types, std::optional<ElementType> as) {
+  if (types.sum == f32 && as == f32 && (types.lhs == f16 || types.lhs == bf16)) return f32;
+  if (types.sum != i32 || types.rhs != i8) return types.lhs;
+  const bool to_integer = as && as != f32;
+  if (types.lhs == f32) return to_integer ? *as : i16;
+  return to_integer && size_of(types.lhs) == 1 ? *as : types.lhs;
+}
+
+void settle_tile(MatmulSchedule& schedule, const MatmulKeys::Triple& fallback, const StaticExtents& extents) {
+  const MatmulKeys& keys = schedule.keys;
+  int64_t* tile = schedule.rule.tile;
+  const std::pair<const MatmulKeys::Operand*, const char*> operands[] = {
+      {&keys.rhs, "rhs"}, {&keys.lhs, "lhs"}, {&keys.out, "out"}};  // each lacks the loop of its index
+  for (const detail::Loop loop : {kM, kN, kK}) {
+    tile[loop] = keys.tile.value_or(fallback)[loop];
+    if (tile[loop] != 0) continue;
+    bool copied_by_tile = false;
+    for (int operand = 0; operand < 3; ++operand) {
+      if (operand == loop || operands[operand].first->pack != PackLevel::tile) continue;
+      copied_by_tile = true;
+      if (extents[loop]) continue;
+      keys.fail("tile", fmt::format(R"({} has pack = "tile", but {} is untiled and dynamic, so it has no static bound)",
+                                    operands[operand].second, "mnk"[loop]));
+    }
+    // Where nothing shows the tile, walking a long loop in the usual steps computes the same.
+    const bool whole = extents[loop] && (copied_by_tile || *extents[loop] <= kMaxTileExtent);
+    tile[loop] = std::max<int64_t>(whole ? *extents[loop] : fallback[loop], 1);
+  }
+  for (const auto& [a, b] : {std::pair{kM, kK}, {kK, kN}, {kM, kN}}) {
+    if (tile[a] <= kMaxTileElements / tile[b]) continue;
+    keys.fail("tile", fmt::format("a tile may have at most {} elements, not {}x{}", kMaxTileElements, tile[a], tile[b]));
+  }
+}
+
+bool has_dot_product(const MatmulSchedule& schedule) {
+  const ElementType lhs = schedule.rule.kernel_lhs;
+  const ElementType rhs = schedule.types.rhs;
+  const int64_t group = schedule.rule.tile[kK];
+  if (schedule.types.sum == f32) {
+    return lhs == bf16 && rhs == bf16 && group == 2 && schedule.machine.isa == Isa::avx512_bf16;
+  }
+  const auto narrow = [](ElementType type) { return type == i8 || type == u8 || type == i16; };
+  return schedule.types.sum == i32 && narrow(lhs) && narrow(rhs) && (group == 2 || group == 4);
+}
+
+/// The layouts decide where a kernel finds its vectors.
+void settle_form(MatmulSchedule& schedule) {
+  const MatmulKeys& keys = schedule.keys;
+  MatmulRule& rule = schedule.rule;
+  const bool along_k = keys.vectorize == kK;
+  const bool dot = has_dot_product(schedule);
+  const bool pairs = schedule.types.rhs == bf16 && rule.tile[kK] == 2;
+  rule.lhs = {keys.lhs.pack.value_or(PackLevel::edges), keys.lhs.layout.value_or(detail::TileOrder{})};
+  rule.rhs = {keys.rhs.pack.value_or(PackLevel::edges),
+              keys.rhs.layout.value_or(detail::TileOrder{true, along_k || dot || pairs})};
+  rule.out = {keys.out.pack.value_or(PackLevel::edges), keys.out.layout.value_or(detail::TileOrder{})};
+
+  const bool lhs_along_k = !rule.lhs.order.column_major_inside || rule.tile[kM] == 1 || rule.kernel_lhs != schedule.types.lhs;
+  const bool rhs_along_k = rule.rhs.order.column_major_inside || rule.tile[kN] == 1;
+  if (along_k) {
+    if (rule.tile[kK] < 2 || rule.tile[kK] > 256) keys.fail("vectorize", R"(vectorize = "k" needs a tile whose k is 2 to 256)");
+    if (!lhs_along_k || !rhs_along_k) keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
+    rule.form = KernelForm::along_k;
+  } else if (rule.tile[kK] > 1 && rule.rhs.order.column_major_inside) {
+    rule.form = dot && lhs_along_k ? KernelForm::dot : KernelForm::interleaved;
+  }
+}
+
+/// `first`, and then the powers of two below it.
+std::vector<int64_t> halving_from(int64_t first) {
+  std::vector<int64_t> sizes = {first};
+  while (sizes.back() > 1) sizes.push_back(static_cast<int64_t>(std::bit_floor<std::uint64_t>(sizes.back() - 1)));
+  return sizes;
+}
+
+/// The largest part of `extent` that is at most `most`, when it is cut evenly.
+int64_t even_share(int64_t extent, int64_t most) {
+  return detail::ceil_div(extent, detail::ceil_div(extent, std::max<int64_t>(most, 1)));
+}
+
+/// Kernels that leave a few registers for the operands, and keep their rows' addresses in registers too.
+std::pair<int64_t, int64_t> largest_kernel(const MatmulSchedule& schedule) {
+  const int64_t* tile = schedule.rule.tile;
+  const int registers = schedule.machine.vector_registers * 3 / 4;
+  if (schedule.rule.form == KernelForm::along_k) {
+    const int64_t sums = registers / detail::ceil_div(tile[kK], schedule.lanes);
+    const int64_t rows = even_share(tile[kM], std::min<int64_t>(tile[kN] == 1 ? sums : sums / 4, 8));
+    return {rows, even_share(tile[kN], std::min<int64_t>(sums / rows, 8))};
+  }
+  const int64_t most_vectors = std::min<int64_t>(registers / std::min<int64_t>(tile[kM], 6), registers * 2 / 3);
+  const int64_t vectors = even_share(detail::ceil_div(tile[kN], schedule.lanes), most_vectors);
+  return {even_share(tile[kM], std::min<int64_t>(registers / vectors, 8)), std::min(tile[kN], vectors * schedule.lanes)};
+}
+
+void settle_kernels(MatmulSchedule& schedule) {
+  const MatmulKeys& keys = schedule.keys;
+  MatmulRule& rule = schedule.rule;
+  const int lanes = schedule.lanes;
+  const bool masks = keys.mask.value_or(false) && lanes > 1 && rule.form != KernelForm::along_k && rule.tile[kN] % lanes == 0;
+  const auto [most_rows, most_columns] = largest_kernel(schedule);
+  const std::vector<int64_t> rows = keys.kernel_rows.value_or(halving_from(most_rows));
+  std::vector<int64_t> columns = halving_from(most_columns);
+  if (masks) {
+    std::erase_if(columns, [&](int64_t width) { return width < lanes; });
+    if (most_columns == 4 * lanes) columns.insert(columns.begin() + 1, 3 * lanes);
+  }
+  columns = keys.kernel_columns.value_or(columns);
+
+  if (rows.back() != 1) keys.fail("kernels", "the kernels' rows must end in 1");
+  if (columns.back() != (masks ? lanes : 1) || (masks && std::ranges::any_of(columns, [&](int64_t c) { return c % lanes != 0; }))) {
+    keys.fail("kernels", masks ? fmt::format("with masks, the kernels' columns must be multiples of {0} that end in {0}", lanes)
+                               : "without masks, the kernels' columns must end in 1");
+  }
+  const int64_t row_bytes = columns.front() * size_of(rule.sum);
+  if (row_bytes > detail::kMaxKernelRowBytes ||
+      rows.front() * row_bytes * (rule.form == KernelForm::along_k ? rule.tile[kK] : 1) > kMaxKernelSumBytes) {
+    keys.fail("kernels", fmt::format("a kernel may hold {} bytes of sums, and {} in a row; {}x{} is more",
+                                     kMaxKernelSumBytes, detail::kMaxKernelRowBytes, rows.front(), columns.front()));
+  }
+
+  for (const int64_t height : rows) rule.rows[rule.row_sizes++] = height;
+  const auto add = [&](int64_t least, int64_t most) {
+    rule.least_columns[rule.column_sizes] = least;
+    rule.columns[rule.column_sizes++] = most;
+  };
+  for (std::size_t c = 0; c < columns.size(); ++c) {
+    // A mask costs an instruction, so the widest kernel has a twin without one.
+    const bool masked = masks && columns[c] - lanes == (c + 1 < columns.size() ? columns[c + 1] : 0);
+    if (!masked || c == 0) add(columns[c], columns[c]);
+    if (masked) add(columns[c] - lanes + 1, columns[c]);
+  }
+}
+
+void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
+  const auto loop_of = [](char letter) { return static_cast<detail::Loop>(std::string_view("MNKmnk").find(letter) % 3); };
+  std::ranges::copy(keys.when.sizes, rule.when);
+  rule.when_lhs = keys.when.lhs;
+  rule.when_rhs = keys.when.rhs;
+  if (keys.block) std::ranges::copy(*keys.block, rule.block);
+  if (keys.order) {
+    std::ranges::transform(keys.order->substr(0, 3), rule.block_order, loop_of);
+    rule.inner_tiles = loop_of(keys.order->back());
+  }
+  rule.prefetch_lines = keys.prefetch_lines.value_or(0);
+  rule.prefetch_ahead = keys.prefetch_ahead.value_or(0);
+  rule.prefetch_sums = keys.prefetch_out.value_or(false);
+  rule.thread_grain = keys.thread_grain.value_or(1);
+  rule.thread_pieces = keys.thread_pieces.value_or(1);
+  if (keys.thread_overhead) std::ranges::copy(*keys.thread_overhead, rule.thread_overhead);
+  rule.sums_bytes = keys.sums_bytes.value_or(0);
+}
+
+}  // namespace
+
+MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types)
+    : machine_(machine), asked_(machine.isa), types_(types) {
+  for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
+    if (applies(keys)) general_ = inherit(general_.source ? general_ : MatmulKeys{.source = keys.source}, keys);
+  }
+  const std::vector<Machine> machines = machines_of(machine.target);
+  for (auto at = std::ranges::find(machines, machine.isa, &Machine::isa);; --at) {
+    machine_ = *at;
+    for (const MatmulKeys& keys : read_matmul_keys(stock(at->isa_name() + ".toml"))) {
+      if (!applies(keys)) continue;
+      if (is_general(keys.when)) {
+        general_ = inherit(keys, general_);
+        return;
+      }
+      special_.push_back(keys);
+    }
+    if (!special_.empty() || base_machine(*at).isa == at->isa) return;
+  }
+}
+
+bool MatmulRules::applies(const MatmulKeys& keys) const {
+  const auto& [types, isas] = std::tie(keys.when.types, keys.when.isas);
+  const auto has_types = [&](const auto& pattern) { return pattern.rhs == types_.rhs && pattern.lhs.value_or(types_.lhs) == types_.lhs; };
+  const auto has_isa = [&](Isa isa) { return isa == asked_ || isa == machine_.isa; };
+  return (types.empty() || std::ranges::any_of(types, has_types)) && (isas.empty() || std::ranges::any_of(isas, has_isa));
+}
+
+MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExtents& extents) const {
+  const MatmulKeys keys = inherit(written, general_);
+  MatmulSchedule schedule = {machine_,
+                             types_,
+                             keys,
+                             {},
+                             static_cast<int>(keys.lanes.value_or(machine_.lanes(size_of(types_.sum)))),
+                             static_cast<int>(keys.unroll.value_or(1)),
+                             static_cast<int>(keys.prefetch_cache.value_or(1))};
+  schedule.rule.sum = types_.sum;
+  schedule.rule.kernel_lhs = kernel_lhs(types_, keys.lhs_as);
+  settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}), extents);
+  settle_form(schedule);
+  settle_kernels(schedule);
+  settle_walk(keys, schedule.rule);
+  return schedule;
+}
+
+std::vector<MatmulSchedule> MatmulRules::stock() const {
+  std::vector<MatmulSchedule> schedules;
+  for (const MatmulKeys& keys : special_) {
+    if (keys.when.name.empty()) schedules.push_back(resolve(keys));
+  }
+  schedules.push_back(resolve(general_));
+  return schedules;
+}
+
+std::vector<MatmulTypes> stock_types(ElementType rhs) {
+  if (rhs == i8) return {{u8, i8, i32}, {i8, i8, i32}, {f32, i8, i32}};
+  if (rhs == f16 || rhs == bf16) return {{rhs, rhs, f32}, {f32, rhs, f32}};
+  return {{rhs, rhs, rhs}};
+}
+
+PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs, int64_t k,
+                                 int64_t n) {
+  return detail::packed_layout_of(MatmulRules(stock, machine, stock_types(rhs).front()).stock().back().rule, rhs, k, n);
+}
+
+Machine base_machine(const Machine& machine) {
+  const std::string name = machine.isa_name();
+  return find_machine(machine.target, name.substr(0, name.find('_')));
+}
+
+}  // namespace tilewright::gen

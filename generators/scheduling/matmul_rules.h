@@ -1,0 +1,75 @@
+// Gives [[matmul]] rules their meaning for one machine and one set of types.
+//
+// A key that a rule leaves out comes from the machine's general rule for those types, which is the first in its
+// stock file with no other condition, and failing that from defaults.toml.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "scheduling/matmul_keys.h"
+#include "scheduling/schedule_file.h"
+#include "scheduling/targets.h"
+#include "tilewright/packed_rhs.h"
+
+namespace tilewright::gen {
+
+struct MatmulTypes {
+  ElementType lhs;
+  ElementType rhs;
+  ElementType sum;
+};
+
+/// A rule with every key settled.
+struct MatmulSchedule {
+  /// What its kernels are compiled for: the machine that was asked for, or the one below that this extends.
+  Machine machine;
+  MatmulTypes types;
+  /// As written, over what it inherits.
+  MatmulKeys keys;
+  /// With a first_kernel of 0.
+  detail::MatmulRule rule;
+  int lanes;
+  int unroll;
+  int prefetch_cache;
+};
+
+/// m, n and k, where they are known before the call.
+using StaticExtents = std::array<std::optional<std::int64_t>, 3>;
+
+class MatmulRules {
+ public:
+  MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types);
+
+  /// Whether the rule's types and instruction set match. The runtime tests sizes and forms, and the compiler
+  /// tests the name.
+  bool applies(const MatmulKeys& keys) const;
+
+  /// Throws ScheduleError if the keys do not go together. A tile of 0 becomes the loop's static extent.
+  MatmulSchedule resolve(const MatmulKeys& keys, const StaticExtents& extents = {}) const;
+
+  /// The stock rules that apply, in order. The last is the general one, which matches every call.
+  std::vector<MatmulSchedule> stock() const;
+
+  /// The machine whose stock file has the rules.
+  const Machine& machine() const { return machine_; }
+
+ private:
+  Machine machine_;
+  Isa asked_;
+  MatmulTypes types_;
+  MatmulKeys general_;
+  std::vector<MatmulKeys> special_;
+};
+
+/// The lhs types that the stock library multiplies with `rhs`, each with its sum. The first decides the layout.
+std::vector<MatmulTypes> stock_types(ElementType rhs);
+
+/// What preferred_layout gives on `machine`.
+PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
+                                 std::int64_t k, std::int64_t n);
+
+/// The machine that this one only adds instructions to, as avx512_vnni does to avx512; or itself.
+Machine base_machine(const Machine& machine);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,34 @@
+// The scheduling steps that turn a matmul into a kernel whose sums stay in registers.
+#pragma once
+
+#include "algorithms/matmul.h"
+#include "matmul/rule.h"
+
+namespace tilewright::gen {
+
+/// Everything that shapes a tile kernel, apart from its types and its machine.
+struct TileShape {
+  detail::KernelForm form = detail::KernelForm::rows;
+  int rows = 1;
+  int columns = 1;
+  int tile_k = 1;
+  int lanes = 1;
+  /// The last vector of each row is as wide as the call says.
+  bool masked = false;
+  int unroll = 1;
+  int prefetch_lines = 0;
+  int prefetch_cache = 1;
+};
+
+/// Computes all of `matmul.sums` at `level`, in registers. For a caller that tiles `out` itself.
+void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const Halide::LoopLevel& level);
+
+/// `matmul.out` is one tile.
+void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape);
+
+/// Makes each step of the lowered loop over k fetch its lines from `address` + step * `stride` bytes. Halide's
+/// own prefetch is always non-temporal, which keeps a line out of the very caches that it is wanted in.
+Halide::Internal::Stmt insert_prefetch(const Halide::Internal::Stmt& body, const TileShape& shape,
+                                       const Halide::Expr& address, const Halide::Expr& stride);
+
+}  // namespace tilewright::gen
