@@ -49,4 +49,5 @@ set_source_files_properties(kernels/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS
   SKIP_PRECOMPILE_HEADERS ON)
 
 include(kernels/move.cmake)
+include(kernels/matmul.cmake)
 include(cli/cli.cmake)

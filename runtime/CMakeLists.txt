@@ -23,4 +23,5 @@ endif()
 # Each part adds its own sources and units. They are included, not entered, because a generated file belongs
 # to the directory that defines its target.
 include(src/layout/layout.cmake)
+include(src/matmul/matmul.cmake)
 include(src/c_api/c_api.cmake)

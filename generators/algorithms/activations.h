@@ -12,14 +12,17 @@ namespace tilewright::gen {
 
 inline Halide::Expr polynomial(const Halide::Expr& x, std::initializer_list<float> highest_first) {
   Halide::Expr sum;
-  for (const float coefficient : highest_first) sum = sum.defined() ? sum * x + coefficient : Halide::Expr(coefficient);
+  for (const float coefficient : highest_first)
+    sum = sum.defined() ? sum * x + coefficient : Halide::Expr(coefficient);
   return sum;
 }
 
 /// 2^x for an f32 from -125 to 126.
 inline Halide::Expr power_of_two(const Halide::Expr& x) {
   const Rounded whole(x);
-  const Halide::Expr fraction = polynomial(minus(x, whole.number()), {0.00132764823F, 0.0096755453F, 0.0555071328F, 0.240221197F, 0.693146967F, 1.00000007F});
+  const Halide::Expr fraction =
+      polynomial(minus(x, whole.number()),
+                 {0.00132764823F, 0.0096755453F, 0.0555071328F, 0.240221197F, 0.693146967F, 1.00000007F});
   return Halide::reinterpret<float>(bits_of(fraction) + (bits_of(whole.shifted) << 23));
 }
 
@@ -37,7 +40,9 @@ inline Halide::Expr gate(const Halide::Expr& x, const Halide::Expr& exponent) {
   return choose(shut, Halide::cast(x.type(), 0), over(x, plus(power, 1)));
 }
 
-inline Halide::Expr silu(const Halide::Expr& x) { return gate(x, times(x, Halide::Expr(-std::numbers::log2e))); }
+inline Halide::Expr silu(const Halide::Expr& x) {
+  return gate(x, times(x, Halide::Expr(-std::numbers::log2e)));
+}
 
 /// x/2 (1 + tanh u) is x / (1 + e^(-2u)), where u = sqrt(2/pi) (x + 0.044715 x^3).
 inline Halide::Expr gelu_tanh(const Halide::Expr& x) {
@@ -53,7 +58,8 @@ inline Halide::Expr gelu_erf(const Halide::Expr& x) {
   const Halide::Expr a = choose(below(size, wide ? 40 : 6), size, zero);
   const Halide::Expr tail =
       wide ? times(call_libm("erfc", times(a, Halide::Expr(1 / std::numbers::sqrt2))), Halide::Expr(0.5))
-           : power_of_two(polynomial(a, {2.94976407e-05F, -0.000736293522F, 0.00796669333F, -0.0532245231F, -0.45892136F, -1.1511485F, -0.999998976F}));
+           : power_of_two(polynomial(a, {2.94976407e-05F, -0.000736293522F, 0.00796669333F, -0.0532245231F,
+                                         -0.45892136F, -1.1511485F, -0.999998976F}));
   return minus(choose(below(x, zero), zero, x), times(a, tail));
 }
 

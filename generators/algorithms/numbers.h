@@ -14,18 +14,33 @@ inline Halide::Expr exact(Halide::Internal::Call::IntrinsicOp operation, const H
                     Call::PureIntrinsic);
 }
 
-inline Halide::Expr plus(const Halide::Expr& a, const Halide::Expr& b) { return exact(Halide::Internal::Call::strict_add, a, b); }
-inline Halide::Expr minus(const Halide::Expr& a, const Halide::Expr& b) { return exact(Halide::Internal::Call::strict_sub, a, b); }
-inline Halide::Expr times(const Halide::Expr& a, const Halide::Expr& b) { return exact(Halide::Internal::Call::strict_mul, a, b); }
-inline Halide::Expr over(const Halide::Expr& a, const Halide::Expr& b) { return exact(Halide::Internal::Call::strict_div, a, b); }
-inline Halide::Expr below(const Halide::Expr& a, const Halide::Expr& b) { return exact(Halide::Internal::Call::strict_lt, a, b); }
-inline Halide::Expr is_number(const Halide::Expr& a) { return exact(Halide::Internal::Call::strict_eq, a, a); }
+inline Halide::Expr plus(const Halide::Expr& a, const Halide::Expr& b) {
+  return exact(Halide::Internal::Call::strict_add, a, b);
+}
+inline Halide::Expr minus(const Halide::Expr& a, const Halide::Expr& b) {
+  return exact(Halide::Internal::Call::strict_sub, a, b);
+}
+inline Halide::Expr times(const Halide::Expr& a, const Halide::Expr& b) {
+  return exact(Halide::Internal::Call::strict_mul, a, b);
+}
+inline Halide::Expr over(const Halide::Expr& a, const Halide::Expr& b) {
+  return exact(Halide::Internal::Call::strict_div, a, b);
+}
+inline Halide::Expr below(const Halide::Expr& a, const Halide::Expr& b) {
+  return exact(Halide::Internal::Call::strict_lt, a, b);
+}
+inline Halide::Expr is_number(const Halide::Expr& a) {
+  return exact(Halide::Internal::Call::strict_eq, a, a);
+}
 
-inline Halide::Expr bits_of(const Halide::Expr& x) { return Halide::reinterpret(Halide::UInt(x.type().bits()), x); }
+inline Halide::Expr bits_of(const Halide::Expr& x) {
+  return Halide::reinterpret(Halide::UInt(x.type().bits()), x);
+}
 
 /// A select of bits, since one of floats may assume that neither is NaN.
 inline Halide::Expr choose(const Halide::Expr& condition, const Halide::Expr& a, const Halide::Expr& b) {
-  return Halide::reinterpret(a.type(), Halide::select(condition, bits_of(a), bits_of(Halide::cast(a.type(), b))));
+  return Halide::reinterpret(a.type(),
+                             Halide::select(condition, bits_of(a), bits_of(Halide::cast(a.type(), b))));
 }
 
 /// NaN stays NaN.
@@ -45,7 +60,8 @@ inline Halide::Expr widen(Halide::Type type, const Halide::Expr& x) {
 inline Halide::Expr narrow(Halide::Type type, const Halide::Expr& x) {
   if (!type.is_bfloat()) return Halide::cast(type, x);
   const Halide::Expr bits = bits_of(x);
-  const Halide::Expr rounded = Halide::select(is_number(x), bits + 0x7fff + ((bits >> 16) & 1), bits | 0x400000);
+  const Halide::Expr rounded =
+      Halide::select(is_number(x), bits + 0x7fff + ((bits >> 16) & 1), bits | 0x400000);
   return Halide::reinterpret(type, Halide::cast<std::uint16_t>(rounded >> 16));
 }
 

@@ -9,22 +9,29 @@ namespace tilewright::gen {
 inline Halide::Expr scale_add(const Halide::Expr& from, const Halide::Expr& scale, const Halide::Expr& other,
                               const Halide::Expr& other_scale) {
   const Halide::Expr scaled = times(from, scale);
-  return choose(bits_of(other_scale) == 0, scaled, plus(scaled, times(widen(from.type(), other), other_scale)));
+  return choose(bits_of(other_scale) == 0, scaled,
+                plus(scaled, times(widen(from.type(), other), other_scale)));
 }
 
 /// from + factor * (row_zero + offset) * other, wrapping at 32 bits.
-inline Halide::Expr add_products(const Halide::Expr& from, const Halide::Expr& factor, const Halide::Expr& row_zero,
-                                 const Halide::Expr& offset, const Halide::Expr& other) {
-  return Halide::reinterpret<std::int32_t>(bits_of(from) + bits_of(factor) * (bits_of(row_zero) + bits_of(offset)) * bits_of(other));
+inline Halide::Expr add_products(const Halide::Expr& from, const Halide::Expr& factor,
+                                 const Halide::Expr& row_zero, const Halide::Expr& offset,
+                                 const Halide::Expr& other) {
+  return Halide::reinterpret<std::int32_t>(
+      bits_of(from) + bits_of(factor) * (bits_of(row_zero) + bits_of(offset)) * bits_of(other));
 }
 
 /// An i32 sum as a real number, in units of `scale`: (from * row_scale * other + addend) / scale. The factors
 /// combine first, as in ONNX's QLinearMatMul. A factor of 0 leaves the addend out.
-inline Halide::Expr dequantize(const Halide::Expr& from, const Halide::Expr& row_scale, const Halide::Expr& other,
-                               const Halide::Expr& addend, const Halide::Expr& factor, const Halide::Expr& scale) {
-  const auto in_units = [&](const Halide::Expr& x) { return Halide::select(bits_of(scale) == bits_of(1.0F), bits_of(x), bits_of(over(x, scale))); };
+inline Halide::Expr dequantize(const Halide::Expr& from, const Halide::Expr& row_scale,
+                               const Halide::Expr& other, const Halide::Expr& addend,
+                               const Halide::Expr& factor, const Halide::Expr& scale) {
+  const auto in_units = [&](const Halide::Expr& x) {
+    return Halide::select(bits_of(scale) == bits_of(1.0F), bits_of(x), bits_of(over(x, scale)));
+  };
   const Halide::Expr multiplier = Halide::reinterpret<float>(in_units(times(row_scale, other)));
-  const Halide::Expr shift = Halide::reinterpret<float>(Halide::select(factor == 0, Halide::cast<std::uint32_t>(0), in_units(addend)));
+  const Halide::Expr shift = Halide::reinterpret<float>(
+      Halide::select(factor == 0, Halide::cast<std::uint32_t>(0), in_units(addend)));
   return plus(times(Halide::cast<float>(from), multiplier), shift);
 }
 
@@ -41,7 +48,8 @@ inline Halide::Expr scale_of_range(const Halide::Expr& least, const Halide::Expr
   return choose(below(0.0F, scale), scale, 1.0F);
 }
 
-inline Halide::Expr zero_of_range(const Halide::Expr& least, const Halide::Expr& scale, const Halide::Expr& lowest) {
+inline Halide::Expr zero_of_range(const Halide::Expr& least, const Halide::Expr& scale,
+                                  const Halide::Expr& lowest) {
   return quantize(minus(Halide::cast<float>(lowest), over(least, scale)), 0, lowest);
 }
 

@@ -124,7 +124,7 @@ void KernelBuilder::output(const Func& func, std::size_t offset, const std::vect
   outputs_.push_back(func);
 }
 
-LoweredFunc KernelBuilder::lower(const std::string& symbol, const Machine& machine) const {
+LoweredFunc KernelBuilder::lower(const std::string& symbol, const Machine& machine, const Pass& pass) const {
   const Module module =
       Pipeline(outputs_).compile_to_module(arguments_, symbol, halide_target(machine), LinkageType::External);
   if (module.functions().size() != 1 || !module.buffers().empty()) {
@@ -132,6 +132,7 @@ LoweredFunc KernelBuilder::lower(const std::string& symbol, const Machine& machi
   }
   Stmt body = DropBufferStructs().mutate(module.functions().front().body);
   body = DropNeedlessMasks().mutate(body);
+  if (pass) body = pass(body);
   for (const Field& field : fields_)
     body = LetStmt::make(field.name, load_field(field.type, field.offset), body);
   const LoweredArgument arguments(kArguments, Argument::InputScalar, Handle(), 0, ArgumentEstimates());

@@ -41,8 +41,12 @@ class KernelBuilder {
   /// compute itself and the schedule computes none twice.
   void output(const Halide::Func& func, std::size_t offset, const std::vector<BufferDim>& dims);
 
+  /// A step that Halide has no directive for. What it adds may use the fields.
+  using Pass = std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt&)>;
+
   /// Call after scheduling. Throws std::runtime_error if the result would need Halide's runtime.
-  Halide::Internal::LoweredFunc lower(const std::string& symbol, const Machine& machine) const;
+  Halide::Internal::LoweredFunc lower(const std::string& symbol, const Machine& machine,
+                                      const Pass& pass = {}) const;
 
  private:
   struct Field {

@@ -1,5 +1,5 @@
-// The generator of the units matmul_f32, matmul_f64, matmul_f16, matmul_bf16 and matmul_i8: the kernels for one
-// type of rhs, and the table that lists them with their rules.
+// The generator of the units matmul_f32, matmul_f64, matmul_f16, matmul_bf16 and matmul_i8: the kernels for
+// one type of rhs, and the table that lists them with their rules.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -29,7 +29,8 @@ std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& sche
   for (const MatmulTypes& types : stock_types(rhs)) {
     const MatmulRules rules(schedules, machine, types);
     if (rules.machine().isa != machine.isa) continue;
-    Entry& entry = entries.emplace_back(Entry{machine.isa, types.lhs, {}, {}, epilogue_kernels(machine, types)});
+    Entry& entry =
+        entries.emplace_back(Entry{machine.isa, types.lhs, {}, {}, epilogue_kernels(machine, types)});
     for (const MatmulSchedule& schedule : rules.stock()) {
       entry.rules.push_back(schedule.rule);
       entry.rules.back().first_kernel = static_cast<int>(entry.kernels.size());
@@ -39,10 +40,13 @@ std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& sche
   return entries;
 }
 
-std::string symbol_of(const KernelRecipe& kernel) { return kernel.name.empty() ? "nullptr" : "tilewright_" + kernel.name; }
+std::string symbol_of(const KernelRecipe& kernel) {
+  return kernel.name.empty() ? "nullptr" : "tilewright_" + kernel.name;
+}
 
 /// A machine's object also holds what its extensions need of it.
-std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
+std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine,
+                                                         const ScheduleFolder& schedules, ElementType rhs) {
   std::vector<Halide::Internal::LoweredFunc> lowered;
   std::set<std::string> done;
   for (const Machine& user : machines_of(machine.target)) {
@@ -50,7 +54,8 @@ std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine,
     for (const Entry& entry : entries_of(user, schedules, rhs)) {
       for (const auto* list : {&entry.kernels, &entry.stages}) {
         for (const KernelRecipe& kernel : *list) {
-          if (kernel.name.empty() || kernel.machine.isa != machine.isa || !done.insert(kernel.name).second) continue;
+          if (kernel.name.empty() || kernel.machine.isa != machine.isa || !done.insert(kernel.name).second)
+            continue;
           lowered.push_back(kernel.lower(symbol_of(kernel)));
         }
       }
@@ -69,14 +74,16 @@ class TableWriter {
     }
     const std::string rule_array = array("MatmulRule", rules);
     const std::string kernels = kernel_array(entry.kernels);
-    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}}}", detail::name_of(entry.isa), name_of(entry.lhs), rule_array, kernels, kernel_array(entry.stages)));
+    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}}}", detail::name_of(entry.isa),
+                                   name_of(entry.lhs), rule_array, kernels, kernel_array(entry.stages)));
   }
 
   std::string finish(ElementType rhs) {
     std::vector<std::string> movers(4, "nullptr");
     for (const auto& [lhs, same, sum] : stock_types(rhs)) {
       // An 8-bit lhs may be converted to 16 bits.
-      for (const int bytes : {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
+      for (const int bytes :
+           {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
         movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_move_{}", bytes);
       }
     }
@@ -84,7 +91,8 @@ class TableWriter {
     return fmt::format(
         "#include <array>\n#include <bit>\n\n#include \"matmul/table.h\"\n\nnamespace tilewright::detail {{\n"
         "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
-        "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, {{{3}}}}};\n}}\n",
+        "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, "
+        "{{{3}}}}};\n}}\n",
         source_, name_of(rhs), entries, fmt::join(movers, ", "));
   }
 
@@ -115,7 +123,9 @@ Unit find_matmul_unit(const std::string& name) {
   using enum ElementType;
   for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
     if (name != fmt::format("matmul_{}", name_of(rhs))) continue;
-    return {[=](const Machine& machine, const ScheduleFolder& schedules) { return lower_kernels(machine, schedules, rhs); },
+    return {[=](const Machine& machine, const ScheduleFolder& schedules) {
+              return lower_kernels(machine, schedules, rhs);
+            },
             [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
               TableWriter table;
               for (const Machine& machine : std::views::reverse(machines)) {
@@ -124,7 +134,8 @@ Unit find_matmul_unit(const std::string& name) {
               return table.finish(rhs);
             }};
   }
-  throw std::runtime_error(fmt::format("unknown unit '{}'; the units are matmul_ and f32, f64, f16, bf16 or i8", name));
+  throw std::runtime_error(
+      fmt::format("unknown unit '{}'; the units are matmul_ and f32, f64, f16, bf16 or i8", name));
 }
 
 }  // namespace

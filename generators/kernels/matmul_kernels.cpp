@@ -18,20 +18,22 @@ using Halide::Expr;
 
 /// Two bf16 of adjacent k are one word, and a shift or a mask makes either of them an f32.
 MatmulAlgorithm::Input bf16_pairs(KernelBuilder& builder, const Expr& step) {
-  const Halide::ImageParam words = builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}, {step / 2}});
+  const Halide::ImageParam words =
+      builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}, {step / 2}});
   return [=](const Expr& k, const Expr& tile, const Expr& n) {
-    return Halide::reinterpret<float>(Halide::select(k == 0, words(n, tile) << 16, words(n, tile) & Expr(0xffff0000U)));
+    return Halide::reinterpret<float>(
+        Halide::select(k == 0, words(n, tile) << 16, words(n, tile) & Expr(0xffff0000U)));
   };
 }
 
-MatmulAlgorithm::Input strided(KernelBuilder& builder, const std::string& name, ElementType type, std::size_t offset,
-                               const std::vector<BufferDim>& strides) {
+MatmulAlgorithm::Input strided(KernelBuilder& builder, const std::string& name, ElementType type,
+                               std::size_t offset, const std::vector<BufferDim>& strides) {
   const Halide::ImageParam image = builder.input(name, halide_type(type), offset, strides);
   return [=](const Expr& k, const Expr& tile, const Expr& index) { return image(k, tile, index); };
 }
 
-Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
-                                         const TileShape& shape) {
+Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machine& machine,
+                                         const MatmulTypes& types, const TileShape& shape) {
   KernelBuilder builder;
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
   TILEWRIGHT_FIELD(prefetch_step);
@@ -48,34 +50,41 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
 
   const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
-  const auto lhs = strided(builder, "lhs", types.lhs, offsetof(TileArguments, lhs), {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  const auto lhs = strided(builder, "lhs", types.lhs, offsetof(TileArguments, lhs),
+                           {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
   const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
-  const Expr rhs_n = shape.form == KernelForm::rows ? 1 : shape.form == KernelForm::along_k ? rhs_inner : shape.tile_k;
-  const auto rhs = shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2
-                       ? bf16_pairs(builder, rhs_step)
-                       : strided(builder, "rhs", types.rhs, offsetof(TileArguments, rhs), {{rhs_k}, {rhs_step}, {rhs_n}});
+  const Expr rhs_n = shape.form == KernelForm::rows      ? 1
+                     : shape.form == KernelForm::along_k ? rhs_inner
+                                                         : shape.tile_k;
+  const auto rhs =
+      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2
+          ? bf16_pairs(builder, rhs_step)
+          : strided(builder, "rhs", types.rhs, offsetof(TileArguments, rhs), {{rhs_k}, {rhs_step}, {rhs_n}});
   const Halide::Type sum = halide_type(types.sum);
-  const Halide::ImageParam start = builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
+  const Halide::ImageParam start =
+      builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
 
-  MatmulAlgorithm matmul(sum, lhs, rhs, [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
+  MatmulAlgorithm matmul(
+      sum, lhs, rhs, [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
   const int whole = shape.columns - shape.lanes;
-  const Expr width = shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
+  const Expr width =
+      shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
-  Halide::Internal::LoweredFunc kernel = builder.lower(symbol, machine, [&](const Halide::Internal::Stmt& body) {
+  return builder.lower(symbol, machine, [&](const Halide::Internal::Stmt& body) {
     return insert_prefetch(body, shape, prefetch, prefetch_step);
   });
-  return kernel;
 }
 
 /// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kForms[] = {"rows", "interleaved", "dot", "along_k"};
-  return fmt::format("matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs), name_of(types.sum),
-                     shape.rows, shape.columns, shape.tile_k, kForms[static_cast<int>(shape.form)], shape.lanes,
-                     shape.masked ? "_masked" : "", shape.unroll,
-                     shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
-                     machine.isa_name());
+  return fmt::format(
+      "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
+      name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kForms[static_cast<int>(shape.form)],
+      shape.lanes, shape.masked ? "_masked" : "", shape.unroll,
+      shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
+      machine.isa_name());
 }
 
 }  // namespace
@@ -84,7 +93,9 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   const detail::MatmulRule& rule = schedule.rule;
   const MatmulTypes types = {rule.kernel_lhs, schedule.types.rhs, rule.sum};
   // Only dot products gain from an extension, and other kernels are shared with the machine below it.
-  const Machine machine = rule.form == KernelForm::dot || rule.form == KernelForm::along_k ? schedule.machine : base_machine(schedule.machine);
+  const Machine machine = rule.form == KernelForm::dot || rule.form == KernelForm::along_k
+                              ? schedule.machine
+                              : base_machine(schedule.machine);
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {
     for (int c = 0; c < rule.column_sizes; ++c) {
@@ -98,8 +109,9 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                                .unroll = c == 0 ? schedule.unroll : 1,
                                .prefetch_lines = rule.prefetch_lines,
                                .prefetch_cache = schedule.prefetch_cache};
-      kernels.push_back({tile_name(machine, types, shape), machine,
-                         [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }});
+      kernels.push_back({tile_name(machine, types, shape), machine, [=](const std::string& symbol) {
+                           return lower_tile(symbol, machine, types, shape);
+                         }});
     }
   }
   for (const KernelRecipe& helper : helper_kernels(schedule)) kernels.push_back(helper);

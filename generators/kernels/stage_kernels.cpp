@@ -50,12 +50,16 @@ class StageBuilder : public KernelBuilder {
   }
   Expr whole(Operand field) { return integer(field.name, field.offset); }
   Expr row_of(Operand operand) { return stride(operand, "_row", offsetof(StageArguments::Rows, row)); }
-  Expr column_of(Operand operand) { return stride(operand, "_column", offsetof(StageArguments::Rows, column)); }
+  Expr column_of(Operand operand) {
+    return stride(operand, "_column", offsetof(StageArguments::Rows, column));
+  }
 
   /// Stores `value` at (n, m) of `to`, a vector at a time.
   Func store(const Expr& value, ElementType widest);
 
-  void store_rows(const Func& func, Operand operand) { output(func, operand.offset, {{row_of(operand), rows}}); }
+  void store_rows(const Func& func, Operand operand) {
+    output(func, operand.offset, {{row_of(operand), rows}});
+  }
 
   const Halide::Var n{"n"};
   const Halide::Var m{"m"};
@@ -76,7 +80,8 @@ class StageBuilder : public KernelBuilder {
   Expr column_stride_;
 };
 
-#define TILEWRIGHT_AT(field) StageBuilder::Operand{#field, offsetof(StageArguments, field)}
+#define TILEWRIGHT_AT(field) \
+  StageBuilder::Operand { #field, offsetof(StageArguments, field) }
 
 Func StageBuilder::store(const Expr& value, ElementType widest) {
   Func to("to");
@@ -111,43 +116,56 @@ Expr clamped(StageBuilder& stage, const Expr& x, ElementType type) {
 }
 
 /// to = clamp(activation(scale * from + other_scale * other))
-Define float_stage(ElementType sum, ElementType other, ElementType to, Expr (*activation)(const Expr&) = nullptr) {
+Define float_stage(ElementType sum, ElementType other, ElementType to,
+                   Expr (*activation)(const Expr&) = nullptr) {
   return [=](StageBuilder& stage) {
-    Expr x = scale_add(stage.adjacent(TILEWRIGHT_AT(from), sum), stage.real(TILEWRIGHT_AT(scale), sum),
-                       stage.adjacent(TILEWRIGHT_AT(other), other), stage.real(TILEWRIGHT_AT(other_scale), sum));
+    Expr x =
+        scale_add(stage.adjacent(TILEWRIGHT_AT(from), sum), stage.real(TILEWRIGHT_AT(scale), sum),
+                  stage.adjacent(TILEWRIGHT_AT(other), other), stage.real(TILEWRIGHT_AT(other_scale), sum));
     x = clamped(stage, activation != nullptr ? activation(x) : x, sum);
     stage.store(to == sum ? x : narrow(halide_type(to), x), sum);
   };
 }
 
 Expr to_byte(StageBuilder& stage, const Expr& x) {
-  return Halide::cast<std::uint8_t>(quantize(x, stage.whole(TILEWRIGHT_AT(offset)), stage.whole(TILEWRIGHT_AT(lowest))));
+  return Halide::cast<std::uint8_t>(
+      quantize(x, stage.whole(TILEWRIGHT_AT(offset)), stage.whole(TILEWRIGHT_AT(lowest))));
 }
 
 /// to = clamp(dequantize(...)), which is then quantized with the zero point `offset` if `to` has 8 bits.
 Define dequantize_stage(ElementType to_type) {
   return [=](StageBuilder& stage) {
     const Expr scale = stage.real(TILEWRIGHT_AT(scale), f32);
-    const Expr addend = stage.input("addend", Halide::Float(32), offsetof(StageArguments, addend), {{1}})(stage.n);
-    const Expr x = clamped(stage, dequantize(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.of_row(TILEWRIGHT_AT(row_scale), f32),
-                                             stage.of_column(TILEWRIGHT_AT(other), f32), addend, stage.whole(TILEWRIGHT_AT(factor)), scale), f32);
+    const Expr addend =
+        stage.input("addend", Halide::Float(32), offsetof(StageArguments, addend), {{1}})(stage.n);
+    const Expr x = clamped(
+        stage,
+        dequantize(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.of_row(TILEWRIGHT_AT(row_scale), f32),
+                   stage.of_column(TILEWRIGHT_AT(other), f32), addend, stage.whole(TILEWRIGHT_AT(factor)),
+                   scale),
+        f32);
     Func to = stage.store(to_type == f32 ? x : to_byte(stage, x), f32);
-    specialize_column_line(stage, to, {stage.row_of(TILEWRIGHT_AT(row_scale)) == 0, bits_of(scale) == bits_of(1.0F)});
+    specialize_column_line(stage, to,
+                           {stage.row_of(TILEWRIGHT_AT(row_scale)) == 0, bits_of(scale) == bits_of(1.0F)});
   };
 }
 
 void quantize_stage(StageBuilder& stage) {
-  stage.store(to_byte(stage, over(stage.adjacent(TILEWRIGHT_AT(from), f32), stage.real(TILEWRIGHT_AT(scale), f32))), f32);
+  stage.store(
+      to_byte(stage, over(stage.adjacent(TILEWRIGHT_AT(from), f32), stage.real(TILEWRIGHT_AT(scale), f32))),
+      f32);
 }
 
 Define convert_lhs(ElementType from, ElementType to, bool quantizes) {
   return [=](StageBuilder& stage) {
     Expr x = stage.adjacent(TILEWRIGHT_AT(from), from);
     if (quantizes) {
-      x = quantize(over(x, stage.of_row(TILEWRIGHT_AT(row_scale), f32)), stage.of_row(TILEWRIGHT_AT(row_zero), i32), stage.whole(TILEWRIGHT_AT(lowest)));
+      x = quantize(over(x, stage.of_row(TILEWRIGHT_AT(row_scale), f32)),
+                   stage.of_row(TILEWRIGHT_AT(row_zero), i32), stage.whole(TILEWRIGHT_AT(lowest)));
     }
     x = widen(halide_type(to), x);
-    if (size_of(to) == 1) x = Halide::cast(x.type(), bits_of(x) + Halide::cast<std::uint8_t>(stage.whole(TILEWRIGHT_AT(offset))));
+    if (size_of(to) == 1)
+      x = Halide::cast(x.type(), bits_of(x) + Halide::cast<std::uint8_t>(stage.whole(TILEWRIGHT_AT(offset))));
     stage.store(x, size_of(from) > size_of(to) ? from : to);
   };
 }
@@ -167,7 +185,11 @@ void find_ranges(StageBuilder& stage) {
   stage.store_rows(least, TILEWRIGHT_AT(row_zero));
   stage.store_rows(most, TILEWRIGHT_AT(row_scale));
   if (stage.lanes(f32) == 1) return;
-  for (Func* end : {&least, &most}) end->update().specialize(stride == 1).atomic().vectorize(k, 4 * stage.lanes(f32), Halide::TailStrategy::GuardWithIf);
+  for (Func* end : {&least, &most})
+    end->update()
+        .specialize(stride == 1)
+        .atomic()
+        .vectorize(k, 4 * stage.lanes(f32), Halide::TailStrategy::GuardWithIf);
 }
 
 /// Replaces those ranges by scales and zero points.
@@ -182,8 +204,11 @@ void find_scales(StageBuilder& stage) {
 }
 
 void add_products_stage(StageBuilder& stage) {
-  Func to = stage.store(add_products(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.whole(TILEWRIGHT_AT(factor)), stage.of_row(TILEWRIGHT_AT(row_zero), i32),
-                                     stage.whole(TILEWRIGHT_AT(offset)), stage.of_column(TILEWRIGHT_AT(other), i32)), i32);
+  Func to =
+      stage.store(add_products(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.whole(TILEWRIGHT_AT(factor)),
+                               stage.of_row(TILEWRIGHT_AT(row_zero), i32), stage.whole(TILEWRIGHT_AT(offset)),
+                               stage.of_column(TILEWRIGHT_AT(other), i32)),
+                  i32);
   specialize_column_line(stage, to, {stage.row_of(TILEWRIGHT_AT(row_zero)) == 0});
 }
 
@@ -200,7 +225,9 @@ std::vector<KernelRecipe> helper_kernels(const MatmulSchedule& schedule) {
   const auto add = [&](detail::Helper helper, const std::string& name, const Define& define) {
     kernels[helper] = recipe(schedule.machine, name, define);
   };
-  if (as != lhs) add(detail::kConvertLhs, fmt::format("convert_{}_{}", name_of(lhs), name_of(as)), convert_lhs(lhs, as, quantizes));
+  if (as != lhs)
+    add(detail::kConvertLhs, fmt::format("convert_{}_{}", name_of(lhs), name_of(as)),
+        convert_lhs(lhs, as, quantizes));
   if (quantizes) add(detail::kFindRanges, "find_ranges", find_ranges);
   if (quantizes) add(detail::kFindScales, "find_scales", find_scales);
   if (quantized) add(detail::kAddProducts, "add_products", add_products_stage);

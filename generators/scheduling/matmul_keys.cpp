@@ -52,7 +52,8 @@ std::uint8_t read_forms(const Section& when, std::string_view key) {
   for (const std::string& word : *words) {
     const auto* found = std::ranges::find(kNames, to_lower(word));
     if (found == std::end(kNames)) {
-      when.place(key).fail(fmt::format(R"({} has "{}", but takes plain, transposed, strided or packed)", key, word));
+      when.place(key).fail(
+          fmt::format(R"({} has "{}", but takes plain, transposed, strided or packed)", key, word));
     }
     forms |= 1U << (found - kNames);
   }
@@ -102,7 +103,8 @@ MatmulKeys::Operand read_operand(const Section& operand, std::string_view letter
     if (*layout == layout_name(order, letters)) keys.layout = order;
     valid += (flags == 0 ? "" : flags == 3 ? " or " : ", ") + layout_name(order, letters);
   }
-  if (!keys.layout) operand.place("layout").fail(fmt::format(R"(layout is "{}" but must be {})", *layout, valid));
+  if (!keys.layout)
+    operand.place("layout").fail(fmt::format(R"(layout is "{}" but must be {})", *layout, valid));
   return keys;
 }
 
@@ -111,7 +113,8 @@ void read_operands(const Section& rule, MatmulKeys& keys) {
     lhs->allow_only({"pack", "layout", "as"});
     keys.lhs = read_operand(*lhs, "mk");
     using enum ElementType;
-    if (const auto type = lhs->choice("as", {"f32", "i8", "u8", "i16"})) keys.lhs_as = std::array{f32, i8, u8, i16}[*type];
+    if (const auto type = lhs->choice("as", {"f32", "i8", "u8", "i16"}))
+      keys.lhs_as = std::array{f32, i8, u8, i16}[*type];
   }
   if (const auto rhs = rule.table("rhs")) {
     rhs->allow_only({"pack", "layout"});
@@ -127,13 +130,15 @@ MatmulKeys::List read_kernel_sizes(const Section& kernels, std::string_view key,
   MatmulKeys::List sizes = kernels.integers(key, 1, most);
   if (sizes && (sizes->empty() || std::ssize(*sizes) >= detail::kMaxKernelSizes ||
                 std::ranges::adjacent_find(*sizes, std::less_equal()) != sizes->end())) {
-    kernels.place(key).fail(fmt::format("{} takes 1 to {} sizes, largest first", key, detail::kMaxKernelSizes - 1));
+    kernels.place(key).fail(
+        fmt::format("{} takes 1 to {} sizes, largest first", key, detail::kMaxKernelSizes - 1));
   }
   return sizes;
 }
 
 void read_kernel_keys(const Section& rule, MatmulKeys& keys) {
-  if (const auto loop = rule.choice("vectorize", {"n", "k"})) keys.vectorize = *loop == 0 ? detail::kN : detail::kK;
+  if (const auto loop = rule.choice("vectorize", {"n", "k"}))
+    keys.vectorize = *loop == 0 ? detail::kN : detail::kK;
   keys.unroll = rule.integer("unroll", 1, 16);
   const auto kernels = rule.table("kernels");
   if (!kernels) return;
@@ -142,12 +147,14 @@ void read_kernel_keys(const Section& rule, MatmulKeys& keys) {
   keys.kernel_columns = read_kernel_sizes(*kernels, "columns", 512);
   keys.mask = kernels->flag("mask");
   keys.lanes = kernels->integer("lanes", 1, 64);
-  if (keys.lanes && (*keys.lanes & (*keys.lanes - 1)) != 0) kernels->place("lanes").fail("lanes must be a power of two");
+  if (keys.lanes && (*keys.lanes & (*keys.lanes - 1)) != 0)
+    kernels->place("lanes").fail("lanes must be a power of two");
 }
 
 void read_walk_keys(const Section& rule, MatmulKeys& keys) {
   keys.order = rule.text("order");
-  if (keys.order && (keys.order->size() != 5 || !std::ranges::is_permutation(keys.order->substr(0, 3), std::string("MNK")) ||
+  if (keys.order && (keys.order->size() != 5 ||
+                     !std::ranges::is_permutation(keys.order->substr(0, 3), std::string("MNK")) ||
                      !std::ranges::is_permutation(keys.order->substr(3), std::string("mn")))) {
     rule.place("order").fail(fmt::format(
         R"(order is "{}" but must list the block loops M, N and K and then the tile loops m and n, as in "NKMmn")",

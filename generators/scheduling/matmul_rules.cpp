@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "matmul/gemm.h"
 #include "matmul/tile.h"
 
 namespace tilewright::gen {
@@ -24,7 +25,8 @@ constexpr int64_t kMaxKernelSumBytes = 16 * 1024;
 
 bool is_general(const MatmulKeys::When& when) {
   return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm &&
-         std::ranges::all_of(when.sizes, [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
+         std::ranges::all_of(when.sizes,
+                             [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
 }
 
 MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
@@ -34,7 +36,8 @@ MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
   // Keys that were chosen for one tile do not carry over to another.
   const bool same_vectors = !keys.vectorize || keys.vectorize == base.vectorize.value_or(kN);
   if (same_vectors && (!keys.tile || !base.tile || (*keys.tile)[kK] == (*base.tile)[kK])) {
-    const bool lhs_as_asked = keys.lhs.layout || keys.lhs.pack == PackLevel::tile || keys.lhs.pack == PackLevel::whole;
+    const bool lhs_as_asked =
+        keys.lhs.layout || keys.lhs.pack == PackLevel::tile || keys.lhs.pack == PackLevel::whole;
     if (!lhs_as_asked) take(keys.lhs_as, base.lhs_as);
     take(keys.vectorize, base.vectorize);
     take(keys.lhs.layout, base.lhs.layout);
@@ -87,8 +90,10 @@ void settle_tile(MatmulSchedule& schedule, const MatmulKeys::Triple& fallback, c
       if (operand == loop || operands[operand].first->pack != PackLevel::tile) continue;
       copied_by_tile = true;
       if (extents[loop]) continue;
-      keys.fail("tile", fmt::format(R"({} has pack = "tile", but {} is untiled and dynamic, so it has no static bound)",
-                                    operands[operand].second, "mnk"[loop]));
+      keys.fail(
+          "tile",
+          fmt::format(R"({} has pack = "tile", but {} is untiled and dynamic, so it has no static bound)",
+                      operands[operand].second, "mnk"[loop]));
     }
     // Where nothing shows the tile, walking a long loop in the usual steps computes the same.
     const bool whole = extents[loop] && (copied_by_tile || *extents[loop] <= kMaxTileExtent);
@@ -96,7 +101,8 @@ void settle_tile(MatmulSchedule& schedule, const MatmulKeys::Triple& fallback, c
   }
   for (const auto& [a, b] : {std::pair{kM, kK}, {kK, kN}, {kM, kN}}) {
     if (tile[a] <= kMaxTileElements / tile[b]) continue;
-    keys.fail("tile", fmt::format("a tile may have at most {} elements, not {}x{}", kMaxTileElements, tile[a], tile[b]));
+    keys.fail("tile", fmt::format("a tile may have at most {} elements, not {}x{}", kMaxTileElements, tile[a],
+                                  tile[b]));
   }
 }
 
@@ -123,11 +129,14 @@ void settle_form(MatmulSchedule& schedule) {
               keys.rhs.layout.value_or(detail::TileOrder{true, along_k || dot || pairs})};
   rule.out = {keys.out.pack.value_or(PackLevel::edges), keys.out.layout.value_or(detail::TileOrder{})};
 
-  const bool lhs_along_k = !rule.lhs.order.column_major_inside || rule.tile[kM] == 1 || rule.kernel_lhs != schedule.types.lhs;
+  const bool lhs_along_k =
+      !rule.lhs.order.column_major_inside || rule.tile[kM] == 1 || rule.kernel_lhs != schedule.types.lhs;
   const bool rhs_along_k = rule.rhs.order.column_major_inside || rule.tile[kN] == 1;
   if (along_k) {
-    if (rule.tile[kK] < 2 || rule.tile[kK] > 256) keys.fail("vectorize", R"(vectorize = "k" needs a tile whose k is 2 to 256)");
-    if (!lhs_along_k || !rhs_along_k) keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
+    if (rule.tile[kK] < 2 || rule.tile[kK] > 256)
+      keys.fail("vectorize", R"(vectorize = "k" needs a tile whose k is 2 to 256)");
+    if (!lhs_along_k || !rhs_along_k)
+      keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
     rule.form = KernelForm::along_k;
   } else if (rule.tile[kK] > 1 && rule.rhs.order.column_major_inside) {
     rule.form = dot && lhs_along_k ? KernelForm::dot : KernelForm::interleaved;
@@ -137,7 +146,8 @@ void settle_form(MatmulSchedule& schedule) {
 /// `first`, and then the powers of two below it.
 std::vector<int64_t> halving_from(int64_t first) {
   std::vector<int64_t> sizes = {first};
-  while (sizes.back() > 1) sizes.push_back(static_cast<int64_t>(std::bit_floor<std::uint64_t>(sizes.back() - 1)));
+  while (sizes.back() > 1)
+    sizes.push_back(static_cast<int64_t>(std::bit_floor<std::uint64_t>(sizes.back() - 1)));
   return sizes;
 }
 
@@ -155,16 +165,19 @@ std::pair<int64_t, int64_t> largest_kernel(const MatmulSchedule& schedule) {
     const int64_t rows = even_share(tile[kM], std::min<int64_t>(tile[kN] == 1 ? sums : sums / 4, 8));
     return {rows, even_share(tile[kN], std::min<int64_t>(sums / rows, 8))};
   }
-  const int64_t most_vectors = std::min<int64_t>(registers / std::min<int64_t>(tile[kM], 6), registers * 2 / 3);
+  const int64_t most_vectors =
+      std::min<int64_t>(registers / std::min<int64_t>(tile[kM], 6), registers * 2 / 3);
   const int64_t vectors = even_share(detail::ceil_div(tile[kN], schedule.lanes), most_vectors);
-  return {even_share(tile[kM], std::min<int64_t>(registers / vectors, 8)), std::min(tile[kN], vectors * schedule.lanes)};
+  return {even_share(tile[kM], std::min<int64_t>(registers / vectors, 8)),
+          std::min(tile[kN], vectors * schedule.lanes)};
 }
 
 void settle_kernels(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
   MatmulRule& rule = schedule.rule;
   const int lanes = schedule.lanes;
-  const bool masks = keys.mask.value_or(false) && lanes > 1 && rule.form != KernelForm::along_k && rule.tile[kN] % lanes == 0;
+  const bool masks = keys.mask.value_or(false) && lanes > 1 && rule.form != KernelForm::along_k &&
+                     rule.tile[kN] % lanes == 0;
   const auto [most_rows, most_columns] = largest_kernel(schedule);
   const std::vector<int64_t> rows = keys.kernel_rows.value_or(halving_from(most_rows));
   std::vector<int64_t> columns = halving_from(most_columns);
@@ -175,15 +188,20 @@ void settle_kernels(MatmulSchedule& schedule) {
   columns = keys.kernel_columns.value_or(columns);
 
   if (rows.back() != 1) keys.fail("kernels", "the kernels' rows must end in 1");
-  if (columns.back() != (masks ? lanes : 1) || (masks && std::ranges::any_of(columns, [&](int64_t c) { return c % lanes != 0; }))) {
-    keys.fail("kernels", masks ? fmt::format("with masks, the kernels' columns must be multiples of {0} that end in {0}", lanes)
-                               : "without masks, the kernels' columns must end in 1");
+  if (columns.back() != (masks ? lanes : 1) ||
+      (masks && std::ranges::any_of(columns, [&](int64_t c) { return c % lanes != 0; }))) {
+    keys.fail("kernels",
+              masks ? fmt::format("with masks, the kernels' columns must be multiples of {0} that end in {0}",
+                                  lanes)
+                    : "without masks, the kernels' columns must end in 1");
   }
   const int64_t row_bytes = columns.front() * size_of(rule.sum);
   if (row_bytes > detail::kMaxKernelRowBytes ||
-      rows.front() * row_bytes * (rule.form == KernelForm::along_k ? rule.tile[kK] : 1) > kMaxKernelSumBytes) {
-    keys.fail("kernels", fmt::format("a kernel may hold {} bytes of sums, and {} in a row; {}x{} is more",
-                                     kMaxKernelSumBytes, detail::kMaxKernelRowBytes, rows.front(), columns.front()));
+      rows.front() * row_bytes * (rule.form == KernelForm::along_k ? rule.tile[kK] : 1) >
+          kMaxKernelSumBytes) {
+    keys.fail("kernels",
+              fmt::format("a kernel may hold {} bytes of sums, and {} in a row; {}x{} is more",
+                          kMaxKernelSumBytes, detail::kMaxKernelRowBytes, rows.front(), columns.front()));
   }
 
   for (const int64_t height : rows) rule.rows[rule.row_sizes++] = height;
@@ -200,7 +218,9 @@ void settle_kernels(MatmulSchedule& schedule) {
 }
 
 void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
-  const auto loop_of = [](char letter) { return static_cast<detail::Loop>(std::string_view("MNKmnk").find(letter) % 3); };
+  const auto loop_of = [](char letter) {
+    return static_cast<detail::Loop>(std::string_view("MNKmnk").find(letter) % 3);
+  };
   std::ranges::copy(keys.when.sizes, rule.when);
   rule.when_lhs = keys.when.lhs;
   rule.when_rhs = keys.when.rhs;
@@ -223,7 +243,8 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
 MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types)
     : machine_(machine), asked_(machine.isa), types_(types) {
   for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
-    if (applies(keys)) general_ = inherit(general_.source ? general_ : MatmulKeys{.source = keys.source}, keys);
+    if (applies(keys))
+      general_ = inherit(general_.source ? general_ : MatmulKeys{.source = keys.source}, keys);
   }
   const std::vector<Machine> machines = machines_of(machine.target);
   for (auto at = std::ranges::find(machines, machine.isa, &Machine::isa);; --at) {
@@ -242,9 +263,12 @@ MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, co
 
 bool MatmulRules::applies(const MatmulKeys& keys) const {
   const auto& [types, isas] = std::tie(keys.when.types, keys.when.isas);
-  const auto has_types = [&](const auto& pattern) { return pattern.rhs == types_.rhs && pattern.lhs.value_or(types_.lhs) == types_.lhs; };
+  const auto has_types = [&](const auto& pattern) {
+    return pattern.rhs == types_.rhs && pattern.lhs.value_or(types_.lhs) == types_.lhs;
+  };
   const auto has_isa = [&](Isa isa) { return isa == asked_ || isa == machine_.isa; };
-  return (types.empty() || std::ranges::any_of(types, has_types)) && (isas.empty() || std::ranges::any_of(isas, has_isa));
+  return (types.empty() || std::ranges::any_of(types, has_types)) &&
+         (isas.empty() || std::ranges::any_of(isas, has_isa));
 }
 
 MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExtents& extents) const {
@@ -271,6 +295,11 @@ std::vector<MatmulSchedule> MatmulRules::stock() const {
     if (keys.when.name.empty()) schedules.push_back(resolve(keys));
   }
   schedules.push_back(resolve(general_));
+  for (const MatmulSchedule& schedule : schedules) {
+    if (schedule.rule.tile[kK] <= detail::kMaxStockTileDepth) continue;
+    schedule.keys.fail("tile", fmt::format("in the stock library, a tile's k may be at most {}",
+                                           detail::kMaxStockTileDepth));
+  }
   return schedules;
 }
 
@@ -280,9 +309,10 @@ std::vector<MatmulTypes> stock_types(ElementType rhs) {
   return {{rhs, rhs, rhs}};
 }
 
-PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs, int64_t k,
-                                 int64_t n) {
-  return detail::packed_layout_of(MatmulRules(stock, machine, stock_types(rhs).front()).stock().back().rule, rhs, k, n);
+PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
+                                 int64_t k, int64_t n) {
+  return detail::packed_layout_of(MatmulRules(stock, machine, stock_types(rhs).front()).stock().back().rule,
+                                  rhs, k, n);
 }
 
 Machine base_machine(const Machine& machine) {

@@ -1,7 +1,7 @@
 // Gives [[matmul]] rules their meaning for one machine and one set of types.
 //
-// A key that a rule leaves out comes from the machine's general rule for those types, which is the first in its
-// stock file with no other condition, and failing that from defaults.toml.
+// A key that a rule leaves out comes from the machine's general rule for those types, which is the first in
+// its stock file with no other condition, and failing that from defaults.toml.
 #pragma once
 
 #include <optional>
@@ -62,7 +62,8 @@ class MatmulRules {
   std::vector<MatmulKeys> special_;
 };
 
-/// The lhs types that the stock library multiplies with `rhs`, each with its sum. The first decides the layout.
+/// The lhs types that the stock library multiplies with `rhs`, each with its sum. The first decides the
+/// layout.
 std::vector<MatmulTypes> stock_types(ElementType rhs);
 
 /// What preferred_layout gives on `machine`.

@@ -63,11 +63,14 @@ class InsertPrefetch : public IRMutator {
         const Expr address = address_ + cast<std::uint64_t>((step + i) * stride_ + line * detail::kCacheLine);
         constexpr int kRead = 0;
         constexpr int kData = 1;
-        body.push_back(Evaluate::make(Call::make(Int(32), "llvm.prefetch.p0", {reinterpret(Handle(), address), kRead, 4 - shape_.prefetch_cache, kData}, Call::Extern)));
+        body.push_back(Evaluate::make(Call::make(
+            Int(32), "llvm.prefetch.p0",
+            {reinterpret(Handle(), address), kRead, 4 - shape_.prefetch_cache, kData}, Call::Extern)));
       }
     }
     body.push_back(loop->body);
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api, Block::make(body));
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
+                     loop->device_api, Block::make(body));
   }
 
   TileShape shape_;
@@ -91,7 +94,8 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
     if (shape.tile_k <= kMostUnrolledDepth) products.unroll(matmul.k.x);
   }
   // An interleaved rhs is always packed, in whole vectors.
-  spread(products, matmul, shape, shape.form == KernelForm::rows ? TailStrategy::PredicateLoads : TailStrategy::RoundUp);
+  spread(products, matmul, shape,
+         shape.form == KernelForm::rows ? TailStrategy::PredicateLoads : TailStrategy::RoundUp);
   unroll_steps(products, matmul.k.y, shape.unroll);
 }
 

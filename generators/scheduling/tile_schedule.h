@@ -26,8 +26,9 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const Halide
 /// `matmul.out` is one tile.
 void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape);
 
-/// Makes each step of the lowered loop over k fetch its lines from `address` + step * `stride` bytes. Halide's
-/// own prefetch is always non-temporal, which keeps a line out of the very caches that it is wanted in.
+/// Makes each step of the lowered loop over k fetch its lines from `address` + step * `stride` bytes.
+/// Halide's own prefetch is always non-temporal, which keeps a line out of the very caches that it is wanted
+/// in.
 Halide::Internal::Stmt insert_prefetch(const Halide::Internal::Stmt& body, const TileShape& shape,
                                        const Halide::Expr& address, const Halide::Expr& stride);
 

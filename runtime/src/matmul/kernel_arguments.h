@@ -6,8 +6,8 @@
 
 namespace tilewright::detail {
 
-/// A tile kernel computes sums[m, n] = start[m, n] + the sum over `steps` tiles of k of lhs[m, k] * rhs[k, n],
-/// for one tile that it holds in registers. The columns of start and sums are adjacent.
+/// A tile kernel computes sums[m, n] = start[m, n] + the sum over `steps` tiles of k of lhs[m, k] * rhs[k,
+/// n], for one tile that it holds in registers. The columns of start and sums are adjacent.
 struct TileArguments {
   Address lhs;
   Address rhs;

@@ -18,7 +18,8 @@ class Lookahead {
     if (rhs.columns.tile != 0) {
       // A packed panel is read from start to end, as one strip of consecutive lines.
       const int64_t panel = rhs.at(depth.end(), columns.first) - first_;
-      set(ceil_div(columns.size, rhs.columns.tile), rhs.columns.outer * bytes, panel / line_bytes_, line_bytes_);
+      set(ceil_div(columns.size, rhs.columns.tile), rhs.columns.outer * bytes, panel / line_bytes_,
+          line_bytes_);
     } else if (rhs.columns.inner == 1) {
       set(ceil_div(columns.size * bytes, line_bytes_), line_bytes_, depth.size, rhs.rows.inner * bytes);
     } else if (rhs.rows.inner == 1) {

@@ -19,7 +19,10 @@ struct Stretch {
     const int64_t run = std::min(in_from, in_to);
     const bool whole_from = run == from.tile;
     const bool whole_to = run == to.tile;
-    const int64_t reach = whole_from && whole_to ? end - first : whole_from ? in_to : whole_to ? in_from : run;
+    const int64_t reach = whole_from && whole_to ? end - first
+                          : whole_from           ? in_to
+                          : whole_to             ? in_from
+                                                 : run;
     inner = {run, from.inner, to.inner};
     outer = {reach == run ? 1 : reach / run, whole_from ? from.outer : run * from.inner,
              whole_to ? to.outer : run * to.inner};

@@ -40,15 +40,16 @@ PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span ro
 
 Span PieceWalker::block_span(Loop loop, int64_t index) const {
   const int64_t offset = index * plan_.block[loop];
-  if (loop != kK) return {piece_[loop].first + offset, std::min(plan_.block[loop], piece_[loop].size - offset)};
+  if (loop != kK)
+    return {piece_[loop].first + offset, std::min(plan_.block[loop], piece_[loop].size - offset)};
   if (offset < plan_.regular_k) return {offset, std::min(plan_.block[kK], plan_.regular_k - offset)};
   return {plan_.regular_k, contraction_.extent[kK] - plan_.regular_k};
 }
 
 void PieceWalker::run() {
   if (corrects_) prepare_zero_points();
-  const int64_t counts[3] = {ceil_div(piece_[kM].size, plan_.block[kM]), ceil_div(piece_[kN].size, plan_.block[kN]),
-                             plan_.k_blocks};
+  const int64_t counts[3] = {ceil_div(piece_[kM].size, plan_.block[kM]),
+                             ceil_div(piece_[kN].size, plan_.block[kN]), plan_.k_blocks};
   int64_t index[3] = {};
   Block next = {{block_span(kM, 0), block_span(kN, 0), block_span(kK, 0)}};
   for (bool more = true; more;) {
@@ -97,8 +98,8 @@ void PieceWalker::prepare_rhs(Span depth, Span columns) {
   if (rhs_.held_others == columns && rhs_.held_depth == depth) return;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
-  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns, plan_.tile[kK],
-                                plan_.tile[kN], rule_.rhs.order);
+  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns,
+                                plan_.tile[kK], plan_.tile[kN], rule_.rhs.order);
   pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, columns, plan_.tile[kK], 1);
 }
 
@@ -109,7 +110,8 @@ void PieceWalker::run_block(const Block& block) {
   if (corrects_) add_line_sums(block);
   if (rule_.inner_tiles == kN) {
     for_each_part(rows, plan_.tile[kM], [&](Span tile_rows) {
-      for_each_part(columns, plan_.tile[kN], [&](Span tile_columns) { run_tile(tile_rows, tile_columns, depth); });
+      for_each_part(columns, plan_.tile[kN],
+                    [&](Span tile_columns) { run_tile(tile_rows, tile_columns, depth); });
     });
   } else {
     for_each_part(columns, plan_.tile[kN], [&](Span tile_columns) {
@@ -158,11 +160,13 @@ void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span c
     Operand lhs_tile = lhs.current;
     Operand rhs_tile = rhs.current;
     if (lhs.copied_by_tile) {
-      lhs_tile = packed_operand(scratch_ + plan_.buffers.lhs, lhs_tile.type, rows, step, tile_m, tile_k, rule_.lhs.order);
+      lhs_tile = packed_operand(scratch_ + plan_.buffers.lhs, lhs_tile.type, rows, step, tile_m, tile_k,
+                                rule_.lhs.order);
       pack_block(strategy_.movers, lhs.source, lhs_tile, rows, step, tile_m, tile_k);
     }
     if (rhs.copied_by_tile) {
-      rhs_tile = packed_operand(scratch_ + plan_.buffers.rhs, rhs_tile.type, step, columns, tile_k, tile_n, rule_.rhs.order);
+      rhs_tile = packed_operand(scratch_ + plan_.buffers.rhs, rhs_tile.type, step, columns, tile_k, tile_n,
+                                rule_.rhs.order);
       pack_block(strategy_.movers, rhs.source, rhs_tile, step, columns, tile_k, tile_n);
     }
     call_kernels(lhs_tile, rhs_tile, rows, columns, step, start, sums);
@@ -191,12 +195,13 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
       .lhs_step = static_cast<int32_t>(lhs_depth.step),
       .lhs_inner = static_cast<int32_t>(lhs_depth.inner),
       .rhs_step = static_cast<int32_t>(rhs_depth.step),
-      .rhs_inner = static_cast<int32_t>(rule_.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner),
+      .rhs_inner =
+          static_cast<int32_t>(rule_.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner),
       .start_row = static_cast<int32_t>(start_row),
       .sums_row = static_cast<int32_t>(sums.rows.inner)};
-  const TileSteps steps = {lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes,
-                           start_row * sum_bytes,             start != nullptr ? sum_bytes : 0,
-                           sums.rows.inner * sum_bytes,       sum_bytes};
+  const TileSteps steps = {
+      lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start_row * sum_bytes,
+      start != nullptr ? sum_bytes : 0,   sums.rows.inner * sum_bytes,   sum_bytes};
   if (rule_.prefetch_sums) prefetch_sums(rows, columns);
   cover(rule_, strategy_.kernels, arguments, steps, rows.size, columns.size, [&](TileArguments& call) {
     if (rule_.prefetch_ahead == 0) return lookahead_.aim(call);
@@ -208,7 +213,8 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
 void PieceWalker::prefetch_sums(Span rows, Span columns) const {
   if (plan_.home == Home::none) return;
   const int64_t bytes = size_of(rule_.sum);
-  Address row = rule_.inner_tiles == kN ? home_.at(rows.first, columns.end()) : home_.at(rows.end(), columns.first);
+  Address row =
+      rule_.inner_tiles == kN ? home_.at(rows.first, columns.end()) : home_.at(rows.end(), columns.first);
   for (int64_t i = 0; i < rows.size; ++i, row += home_.rows.inner * bytes) {
     for (int64_t line = 0; line < columns.size * bytes; line += kCacheLine) {
       __builtin_prefetch(pointer_to(row + line), 1, 2);

@@ -31,7 +31,7 @@ enum class KernelForm : std::uint8_t {
   rows,         // along n, in rhs rows that are rhs_inner apart
   interleaved,  // along n, with the k of one tile adjacent in the rhs
   dot,          // as interleaved, and adjacent in the lhs too, for dot-product instructions
-  along_k,      // along k in both operands, whose sums are reduced at the end; rhs columns are rhs_inner apart
+  along_k,  // along k in both operands, whose sums are reduced at the end; rhs columns are rhs_inner apart
 };
 
 /// The ways that an operand can lie in memory, as bits. A vector is both plain and transposed.
@@ -50,12 +50,12 @@ struct MatmulRule {
     int64_t most = INT64_MAX;
   };
 
-  Range when[3];              // by Loop
-  int64_t tile[3] = {};       // positive
-  int64_t block[3] = {};      // 0 for the whole extent
-  int64_t thread_grain = 1;   // multiply-adds that are worth one more thread
-  int64_t sums_bytes = 0;     // the most that a thread keeps of sums that out cannot hold
-  int32_t thread_pieces = 1;  // for each thread
+  Range when[3];                    // by Loop
+  int64_t tile[3] = {};             // positive
+  int64_t block[3] = {};            // 0 for the whole extent
+  int64_t thread_grain = 1;         // multiply-adds that are worth one more thread
+  int64_t sums_bytes = 0;           // the most that a thread keeps of sums that out cannot hold
+  int32_t thread_pieces = 1;        // for each thread
   int32_t thread_overhead[2] = {};  // a piece costs as much as this many more rows and columns
   int32_t prefetch_ahead = 0;       // steps along the rhs panel; 0 fetches the next block instead
   ElementType kernel_lhs = ElementType::f32;
@@ -89,8 +89,13 @@ static_assert(std::has_unique_object_representations_v<MatmulRule>);
 /// How a k x n rhs is packed for `rule`.
 constexpr PackedLayout packed_layout_of(const MatmulRule& rule, ElementType type, int64_t k, int64_t n) {
   const auto [by_columns, inside_by_columns] = rule.rhs.order;
-  return {type, k, n, static_cast<int32_t>(rule.tile[kK]), static_cast<int32_t>(rule.tile[kN]),
-          {by_columns ? 'N' : 'K', by_columns ? 'K' : 'N', inside_by_columns ? 'n' : 'k', inside_by_columns ? 'k' : 'n'}};
+  return {type,
+          k,
+          n,
+          static_cast<int32_t>(rule.tile[kK]),
+          static_cast<int32_t>(rule.tile[kN]),
+          {by_columns ? 'N' : 'K', by_columns ? 'K' : 'N', inside_by_columns ? 'n' : 'k',
+           inside_by_columns ? 'k' : 'n'}};
 }
 
 /// What is added to a quantized lhs to bring it into the range of the type that the kernels read.

@@ -18,26 +18,19 @@ bool holds_depth(const Axis& axis, int64_t tile_k) {
          within_kernel_reach(1, axis.outer);
 }
 
-unsigned form_of(const Operand& operand, int64_t rows, int64_t columns) {
+unsigned form_of_operand(const Operand& operand, int64_t rows, int64_t columns) {
   if (operand.rows.tile != 0 || operand.columns.tile != 0) return kPacked;
-  const unsigned plain = columns == 1 || operand.columns.inner == 1 ? kPlain : 0;
-  const unsigned transposed = rows == 1 || operand.rows.inner == 1 ? kTransposed : 0;
-  // A single row or column is in order only if its one stride is.
-  if (rows == 1 && columns != 1) return plain != 0 ? kPlain | kTransposed : kStrided;
-  if (columns == 1 && rows != 1) return transposed != 0 ? kPlain | kTransposed : kStrided;
-  return (plain | transposed) != 0 ? plain | transposed : unsigned{kStrided};
+  return form_of(rows, columns, operand.rows.inner, operand.columns.inner);
 }
 
 }  // namespace
 
 const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contraction& contraction) {
   const auto& [m, n, k] = contraction.extent;
-  const unsigned lhs = form_of(contraction.lhs, m, k);
-  const unsigned rhs = contraction.prepacked ? unsigned{kPacked} : form_of(contraction.rhs, k, n);
+  const unsigned lhs = form_of_operand(contraction.lhs, m, k);
+  const unsigned rhs = contraction.prepacked ? unsigned{kPacked} : form_of_operand(contraction.rhs, k, n);
   for (const MatmulRule& rule : rules) {
-    if ((rule.when_lhs & lhs) == 0 || (rule.when_rhs & rhs) == 0 || !sizes_match(rule, contraction.extent)) {
-      continue;
-    }
+    if (!matches(rule, contraction.extent, lhs, rhs)) continue;
     if (!contraction.prepacked) return &rule;
     // Sums along k are not one chain, which is what makes a row's bits independent of the others.
     if (rule.form != KernelForm::along_k &&
@@ -66,9 +59,11 @@ bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns,
   // These kernels mask only their sums, and load whole vectors of the rhs.
   const int64_t lanes = rule.columns[rule.column_sizes - 1];
   const bool whole_vectors = rhs.columns.tile != 0 ? rhs.columns.tile % lanes == 0
-                             : rhs.padded          ? rhs.rows.outer % (lanes * rule.tile[kK]) == 0 && rhs.rows.tile != 0
-                                                   : columns % lanes == 0;
-  return rhs.rows.inner == 1 && rhs.rows.outer % rule.tile[kK] == 0 && (rhs.columns.inner == rule.tile[kK] || tile_n == 1) && (lanes == 1 || whole_vectors);
+                             : rhs.padded
+                                 ? rhs.rows.outer % (lanes * rule.tile[kK]) == 0 && rhs.rows.tile != 0
+                                 : columns % lanes == 0;
+  return rhs.rows.inner == 1 && rhs.rows.outer % rule.tile[kK] == 0 &&
+         (rhs.columns.inner == rule.tile[kK] || tile_n == 1) && (lanes == 1 || whole_vectors);
 }
 
 bool rule_reads_sums(const MatmulRule& rule, const Operand& sums, int64_t columns, int64_t tile_n) {

@@ -3,8 +3,8 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr Rows StageCall::* kOperands[] = {&StageCall::from, &StageCall::to, &StageCall::other, &StageCall::addend,
-                                           &StageCall::row_scale, &StageCall::row_zero};
+constexpr Rows StageCall::* kOperands[] = {&StageCall::from,   &StageCall::to,        &StageCall::other,
+                                           &StageCall::addend, &StageCall::row_scale, &StageCall::row_zero};
 
 /// At least the largest of the strides, and below twice that.
 int64_t stride_bound(const StageCall& call, int64_t Rows::* stride) {
@@ -14,8 +14,15 @@ int64_t stride_bound(const StageCall& call, int64_t Rows::* stride) {
 }
 
 bool beyond_reach(int64_t count, int64_t stride) {
-  return count > 1 && (stride > kMaxKernelOffset || count > kMaxKernelOffset || count * stride > kMaxKernelOffset / 2);
+  return count > 1 &&
+         (stride > kMaxKernelOffset || count > kMaxKernelOffset || count * stride > kMaxKernelOffset / 2);
 }
+
+StageArguments::Rows narrowed(const Rows& rows) {
+  return {rows.data, static_cast<int32_t>(rows.row), static_cast<int32_t>(rows.column)};
+}
+
+}  // namespace
 
 StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride) {
   for (const auto operand : kOperands) {
@@ -24,12 +31,6 @@ StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride) {
   }
   return call;
 }
-
-StageArguments::Rows narrowed(const Rows& rows) {
-  return {rows.data, static_cast<int32_t>(rows.row), static_cast<int32_t>(rows.column)};
-}
-
-}  // namespace
 
 void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t columns) {
   if (beyond_reach(rows, stride_bound(call, &Rows::row))) [[unlikely]] {
@@ -41,7 +42,8 @@ void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t colum
   } else if (rows > 0 && columns > 0) {
     const StageArguments arguments = {narrowed(call.from),
                                       narrowed(call.to),
-                                      narrowed(call.other), narrowed(call.addend),
+                                      narrowed(call.other),
+                                      narrowed(call.addend),
                                       narrowed(call.row_scale),
                                       narrowed(call.row_zero),
                                       static_cast<int32_t>(rows),
@@ -51,7 +53,8 @@ void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t colum
                                       call.least,
                                       call.most,
                                       call.offset,
-                                      call.factor, call.lowest};
+                                      call.factor,
+                                      call.lowest};
     kernel(&arguments);
   }
 }

@@ -39,6 +39,9 @@ struct StageCall {
   int32_t lowest = 0;
 };
 
+/// The same call from `count` rows or columns further on.
+StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride);
+
 void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t columns);
 
 }  // namespace tilewright::detail

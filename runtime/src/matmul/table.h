@@ -9,8 +9,8 @@
 
 namespace tilewright::detail {
 
-/// The kernels of an epilogue. generators/kernels/stage_kernels.cpp defines them. Those that a type never needs
-/// are null.
+/// The kernels of an epilogue. generators/kernels/stage_kernels.cpp defines them. Those that a type never
+/// needs are null.
 enum Stage : std::uint8_t {
   kScaleAdd,  // to = clamp(scale * from + other_scale * other)
   kGeluErf,   // these three apply their function before the clamp

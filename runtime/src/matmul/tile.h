@@ -27,9 +27,9 @@ struct TileSteps {
 /// `arguments` describe the rectangle's first element, and their addresses are left changed. `before` is
 /// called with them ahead of each kernel.
 template <class Before>
-[[gnu::always_inline]] inline void cover(const MatmulRule& rule, const Kernel* kernels, TileArguments& arguments,
-                                         const TileSteps& steps, int64_t rows, int64_t columns,
-                                         const Before& before) {
+[[gnu::always_inline]] inline void cover(const MatmulRule& rule, const Kernel* kernels,
+                                         TileArguments& arguments, const TileSteps& steps, int64_t rows,
+                                         int64_t columns, const Before& before) {
   kernels += rule.first_kernel;
   const Address rhs = arguments.rhs;
   Address start = arguments.start;

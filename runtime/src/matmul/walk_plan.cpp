@@ -15,7 +15,8 @@ int64_t saturating_product(int64_t a, int64_t b) {
   return __builtin_mul_overflow(a, b, &product) ? kTooLarge : std::min(product, kTooLarge);
 }
 
-/// The multiple of `tile` that cuts `extent` most evenly into parts of at most `most`, or into one if that is 0.
+/// The multiple of `tile` that cuts `extent` most evenly into parts of at most `most`, or into one if that is
+/// 0.
 int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
   const int64_t tiles = std::max<int64_t>(ceil_div(extent, tile), 1);
   if (most == 0 || tiles * tile <= most) return tiles * tile;
@@ -52,7 +53,8 @@ void WalkPlan::choose_levels(const Contraction& contraction, const MatmulRule& r
   stages_lhs = converts_lhs && (contraction.lhs.rows.tile != 0 || contraction.lhs.columns.tile != 0 ||
                                 contraction.lhs.columns.inner != 1);
   lhs = rule.lhs.pack;
-  if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs))) lhs = PackLevel::block;
+  if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs)))
+    lhs = PackLevel::block;
   rhs = contraction.prepacked ? PackLevel::edges : rule.rhs.pack;
   if (rhs == PackLevel::edges && !rule_reads_rhs(rule, contraction.rhs, n, tile[kN])) rhs = PackLevel::block;
   reads_start = !contraction.start || rule_reads_sums(rule, *contraction.start, n, tile[kN]);
@@ -60,8 +62,8 @@ void WalkPlan::choose_levels(const Contraction& contraction, const MatmulRule& r
   const Quantization* quantization = contraction.quantization;
   const bool quantizes = quantization != nullptr && contraction.lhs.type == ElementType::f32;
   lhs_offset = stored_offset(quantizes ? quantization->quantize_to : contraction.lhs.type, rule.kernel_lhs);
-  subtracts_lhs_zero =
-      lhs_offset != 0 || (quantization != nullptr && (quantization->lhs_zero || quantization->find_lhs_scale));
+  subtracts_lhs_zero = lhs_offset != 0 ||
+                       (quantization != nullptr && (quantization->lhs_zero || quantization->find_lhs_scale));
   finds_column_sums = subtracts_lhs_zero && (quantization == nullptr || !quantization->column_sums);
 }
 
@@ -72,7 +74,8 @@ void WalkPlan::choose_depth(const Contraction& contraction, const MatmulRule& ru
   regular_k = ends_ragged && tile[kK] > 1 ? k - k % tile[kK] : k;
 
   // One kernel call must be able to index a whole block of k. A packed step is at most a padded row of tiles.
-  const auto step = [&](PackLevel level, const Axis& axis, bool spans_others, int64_t extent, int64_t tile_size) {
+  const auto step = [&](PackLevel level, const Axis& axis, bool spans_others, int64_t extent,
+                        int64_t tile_size) {
     if (level == PackLevel::edges) return magnitude(depth_strides(axis, tile[kK]).step);
     return saturating_product(spans_others ? extent + tile_size : tile_size, tile[kK]);
   };
@@ -109,7 +112,8 @@ void WalkPlan::choose_home(const Contraction& contraction, const MatmulRule& rul
 void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
   const auto& [m, n, k] = contraction.extent;
   if (threads > 1) {
-    const int64_t work = saturating_product(saturating_product(contraction.batch * m, n), std::max<int64_t>(k, 1));
+    const int64_t work =
+        saturating_product(saturating_product(contraction.batch * m, n), std::max<int64_t>(k, 1));
     workers = static_cast<int>(std::clamp<int64_t>(work / rule.thread_grain, 1, threads));
   }
 
@@ -155,9 +159,12 @@ void WalkPlan::place_buffers(const Contraction& contraction, const MatmulRule& r
   const auto& [m, n, k] = contraction.extent;
   if (contraction.batch == 0 || m == 0 || n == 0) return;
   const ElementType rhs_type = contraction.rhs.type;
-  const auto in_lines = [](int64_t count, ElementType type) { return round_up(count, kCacheLine / size_of(type)); };
+  const auto in_lines = [](int64_t count, ElementType type) {
+    return round_up(count, kCacheLine / size_of(type));
+  };
   // An odd number of lines, so that the rows of a tile fall in different cache sets.
-  converted_row = converts_lhs ? in_lines(block[kK], rule.kernel_lhs) | (kCacheLine / size_of(rule.kernel_lhs)) : 0;
+  converted_row =
+      converts_lhs ? in_lines(block[kK], rule.kernel_lhs) | (kCacheLine / size_of(rule.kernel_lhs)) : 0;
   tile_row = in_lines(tile[kN], rule.sum);
 
   Arena own;
@@ -167,7 +174,8 @@ void WalkPlan::place_buffers(const Contraction& contraction, const MatmulRule& r
     return own.take(level == PackLevel::edges && regular_k != k ? block[loop] : 0, tile[kK], type);
   };
   buffers.rhs = take_input(rhs, kN, rhs_type);
-  buffers.lhs = converts_lhs ? own.take(block[kM], converted_row, rule.kernel_lhs) : take_input(lhs, kM, rule.kernel_lhs);
+  buffers.lhs = converts_lhs ? own.take(block[kM], converted_row, rule.kernel_lhs)
+                             : take_input(lhs, kM, rule.kernel_lhs);
   if (stages_lhs) buffers.lhs_staged = own.take(block[kM], block[kK], contraction.lhs.type);
   if (home == Home::piece) buffers.piece_sums = own.take(piece[kM], piece[kN], rule.sum);
   if (stages_sums || !reads_start || contraction.finish != nullptr) {
@@ -194,7 +202,8 @@ void WalkPlan::place_buffers(const Contraction& contraction, const MatmulRule& r
     return all.take(saturating_product(batched ? contraction.batch : 1, rows),
                     round_up(contraction.extent[across], tile[across]), type);
   };
-  if (lhs == PackLevel::whole) whole_lhs = take_whole(contraction.lhs.batch_stride != 0, kM, kK, rule.kernel_lhs);
+  if (lhs == PackLevel::whole)
+    whole_lhs = take_whole(contraction.lhs.batch_stride != 0, kM, kK, rule.kernel_lhs);
   if (rhs == PackLevel::whole) whole_rhs = take_whole(contraction.rhs.batch_stride != 0, kK, kN, rhs_type);
   if (home == Home::whole) whole_sums = take_whole(true, kM, kN, rule.sum);
   workspace_bytes = all.used();

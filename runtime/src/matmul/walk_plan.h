@@ -5,8 +5,8 @@
 
 namespace tilewright::detail {
 
-/// Everything about a walk that the shapes, the strides and the rule decide. It does not depend on any address,
-/// so it can size the workspace before there is data.
+/// Everything about a walk that the shapes, the strides and the rule decide. It does not depend on any
+/// address, so it can size the workspace before there is data.
 struct WalkPlan {
   /// Where the sums stay between the blocks of k.
   enum class Home : std::uint8_t { none, out, piece, whole };
@@ -36,7 +36,7 @@ struct WalkPlan {
   PackLevel rhs;
   Home home;
   bool converts_lhs;
-  bool stages_lhs;  // copies it row by row before converting
+  bool stages_lhs;   // copies it row by row before converting
   bool stages_sums;  // the kernels sum in a tile buffer, which is copied from and to the home
   bool reads_start;  // in place
   bool subtracts_lhs_zero;

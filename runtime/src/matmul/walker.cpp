@@ -20,7 +20,8 @@ class WholeOperand {
 
   Operand in(Address memory, ElementType type, TileOrder order) const {
     Operand packed = packed_operand(memory, type, rows_, columns_, tile_rows_, tile_columns_, order);
-    if (batches_ > 1) packed.batch_stride = round_up(rows_.size, tile_rows_) * round_up(columns_.size, tile_columns_);
+    if (batches_ > 1)
+      packed.batch_stride = round_up(rows_.size, tile_rows_) * round_up(columns_.size, tile_columns_);
     return packed;
   }
 
@@ -53,19 +54,22 @@ class WholeOperand {
 
 }  // namespace
 
-void walk(const Contraction& contraction, const Strategy& strategy, const WalkPlan& plan, const Context& context,
-          std::byte* workspace) {
+void walk(const Contraction& contraction, const Strategy& strategy, const WalkPlan& plan,
+          const Context& context, std::byte* workspace) {
   const int64_t per_batch = plan.pieces[kM] * plan.pieces[kN];
   if (contraction.batch == 0 || per_batch == 0) return;
   const MatmulRule& rule = *strategy.rule;
   const Address memory = address_of(workspace);
-  Job job = {contraction, strategy, plan, contraction.lhs, contraction.rhs, contraction.out.value_or(Operand{})};
+  Job job = {contraction,     strategy,        plan,
+             contraction.lhs, contraction.rhs, contraction.out.value_or(Operand{})};
   const auto batches = [&](const Operand& input) { return input.batch_stride != 0 ? contraction.batch : 1; };
   if (plan.lhs == PackLevel::whole) {
-    job.lhs = WholeOperand(job, context, kM, kK, batches(job.lhs)).pack(job.lhs, memory + plan.whole_lhs, rule.lhs.order);
+    job.lhs = WholeOperand(job, context, kM, kK, batches(job.lhs))
+                  .pack(job.lhs, memory + plan.whole_lhs, rule.lhs.order);
   }
   if (plan.rhs == PackLevel::whole) {
-    job.rhs = WholeOperand(job, context, kK, kN, batches(job.rhs)).pack(job.rhs, memory + plan.whole_rhs, rule.rhs.order);
+    job.rhs = WholeOperand(job, context, kK, kN, batches(job.rhs))
+                  .pack(job.rhs, memory + plan.whole_rhs, rule.rhs.order);
   }
   const WholeOperand sums(job, context, kM, kN, contraction.batch);
   const bool whole_sums = plan.home == WalkPlan::Home::whole;
@@ -77,8 +81,8 @@ void walk(const Contraction& contraction, const Strategy& strategy, const WalkPl
       return Span{first, std::min(plan.piece[loop], contraction.extent[loop] - first)};
     };
     const int64_t in_batch = piece % per_batch;
-    PieceWalker(job, memory + worker * plan.worker_bytes, piece / per_batch, span(kM, in_batch % plan.pieces[kM]),
-                span(kN, in_batch / plan.pieces[kM]))
+    PieceWalker(job, memory + worker * plan.worker_bytes, piece / per_batch,
+                span(kM, in_batch % plan.pieces[kM]), span(kN, in_batch / plan.pieces[kM]))
         .run();
   });
   if (whole_sums && contraction.finish == nullptr) sums.copy(job.home, *contraction.out, false);

@@ -43,7 +43,9 @@ void PieceWalker::prepare_zero_points() {
     fill(strategy_.movers.of(ElementType::f32), 0, pointer_to(line.data), &zeros, 1);
   }
   const StageCall call = {.from = rows_of(lhs_.source, rows.first, 0),
-                          .row_scale = most, .row_zero = least, .lowest = lowest_of(quantization->quantize_to)};
+                          .row_scale = most,
+                          .row_zero = least,
+                          .lowest = lowest_of(quantization->quantize_to)};
   run_stage(helper(kFindRanges), call, rows.size, contraction_.extent[kK]);
   run_stage(helper(kFindScales), call, rows.size, 1);
 }
@@ -54,21 +56,24 @@ void PieceWalker::convert_lhs(Span rows, Span depth) {
     source = row_major_operand(scratch_ + plan_.buffers.lhs_staged, source.type, rows, depth, depth.size);
     copy_block(strategy_.movers, lhs_.source, source, rows, depth);
   }
-  lhs_.current = row_major_operand(scratch_ + plan_.buffers.lhs, rule_.kernel_lhs, rows, depth, plan_.converted_row);
+  lhs_.current =
+      row_major_operand(scratch_ + plan_.buffers.lhs, rule_.kernel_lhs, rows, depth, plan_.converted_row);
   const Quantization* quantization = contraction_.quantization;
   run_stage(helper(kConvertLhs),
             {.from = rows_of(source, rows.first, depth.first),
              .to = rows_of(lhs_.current, rows.first, depth.first),
              .row_scale = for_each_row(lhs_scale_.from(rows.first)),
              .row_zero = for_each_row(lhs_zero_.from(rows.first)),
-             .offset = plan_.lhs_offset, .lowest = quantization != nullptr ? lowest_of(quantization->quantize_to) : 0},
+             .offset = plan_.lhs_offset,
+             .lowest = quantization != nullptr ? lowest_of(quantization->quantize_to) : 0},
             rows.size, depth.size);
   const int64_t padding = round_up(depth.size, plan_.tile[kK]) - depth.size;
   if (padding > 0) zero_block(strategy_.movers, lhs_.current, rows, {depth.end(), padding});
 }
 
 /// The sums of the rhs's columns and of the lhs's rows are one more row and column of tiles, against ones.
-/// Whatever the order of blocks, a piece's first row and column of them come before the others that need them.
+/// Whatever the order of blocks, a piece's first row and column of them come before the others that need
+/// them.
 void PieceWalker::add_line_sums(const Block& block) {
   const auto& [rows, columns, depth] = block.of;
   const auto& [tile_m, tile_n, tile_k] = plan_.tile;
@@ -76,7 +81,8 @@ void PieceWalker::add_line_sums(const Block& block) {
   if (plan_.finds_column_sums && rows.first == piece_[kM].first) {
     Input ones;
     ones.current = {scratch_ + plan_.buffers.lhs_ones, rule_.kernel_lhs, true, {0}, {1, tile_k, 0}};
-    const Operand sums = row_major_operand(scratch_ + plan_.buffers.column_sums, rule_.sum, one, piece_[kN], 0);
+    const Operand sums =
+        row_major_operand(scratch_ + plan_.buffers.column_sums, rule_.sum, one, piece_[kN], 0);
     for (int64_t first = columns.first; first < columns.end(); first += tile_n) {
       const Span part = {first, std::min(tile_n, columns.end() - first)};
       multiply(ones, rhs_, one, part, depth, depth.first == 0 ? nullptr : &sums, sums);
@@ -114,7 +120,8 @@ void PieceWalker::subtract_zero_points(const Operand& sums, Span rows, Span colu
   }
   if (quantization == nullptr || !quantization->rhs_zero) return;
   add(-1, line_in(scratch_ + plan_.buffers.row_sums, piece_[kM].first), 0, *quantization->rhs_zero);
-  if (plan_.subtracts_lhs_zero) add(contraction_.extent[kK], lhs_zero_, plan_.lhs_offset, *quantization->rhs_zero);
+  if (plan_.subtracts_lhs_zero)
+    add(contraction_.extent[kK], lhs_zero_, plan_.lhs_offset, *quantization->rhs_zero);
 }
 
 }  // namespace tilewright::detail

@@ -1,0 +1,171 @@
+#include "matmul/epilogue.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tilewright::detail {
+namespace {
+
+bool has_adjacent_columns(const Operand* operand) {
+  return operand == nullptr ||
+         (operand->columns.inner == 1 && operand->columns.tile == 0 && operand->rows.tile == 0);
+}
+
+Rows at_tile(const Operand& operand, const FinishedTile& tile) {
+  return rows_of(operand.of_batch(tile.batch), tile.rows.first, tile.columns.first);
+}
+
+}  // namespace
+
+Status check_activation(const char* operation, Activation activation, double min, double max) {
+  if (activation < Activation::none || activation > Activation::silu) {
+    return Status::error(StatusCode::invalid_argument, "%s: %d is not an activation", operation,
+                         static_cast<int>(activation));
+  }
+  if (min <= max) return {};
+  return Status::error(StatusCode::invalid_argument, "%s: min is %g but max is %g", operation, min, max);
+}
+
+void Epilogue::combine(Contraction& contraction, double alpha, double beta) {
+  if (alpha == 0) contraction.extent[kK] = 0;
+  if (contraction.extent[kK] != 0) alpha_ = alpha;
+  adds_out_ = beta != 0;
+  if (adds_out_) addends_[count_++] = {out_, beta};
+}
+
+void Epilogue::add_residual(const Operand& residual) {
+  addends_[count_++] = {residual, 1};
+  adds_residual_ = true;
+}
+
+void Epilogue::activate(Activation activation, double min, double max) {
+  constexpr Stage kStages[] = {kScaleAdd, kScaleAdd, kGeluErf, kGeluTanh, kSilu};
+  activation_ = kStages[static_cast<int>(activation)];
+  least_ = activation == Activation::relu ? std::clamp(0.0, min, max) : min;
+  most_ = max;
+}
+
+void Epilogue::quantize(float scale, int32_t zero_point) {
+  out_scale_ = scale;
+  out_zero_ = zero_point;
+}
+
+/// Kernels want the columns of out adjacent, and a single column is best computed as a single row.
+void Epilogue::transpose_if_better(Contraction& contraction) {
+  auto& [m, n, k] = contraction.extent;
+  if (contraction.prepacked || contraction.rhs.type == ElementType::i8 ||
+      contraction.lhs.type != contraction.rhs.type || m == 1)
+    return;
+  const Operand& decides = n == 1 ? contraction.lhs : out_;
+  if (decides.rows.inner != 1 || decides.columns.inner == 1) return;
+  std::swap(m, n);
+  contraction.lhs = std::exchange(contraction.rhs, contraction.lhs.transposed()).transposed();
+  out_ = out_.transposed();
+  for (Addend& addend : std::span(addends_, count_)) addend.operand = addend.operand.transposed();
+}
+
+/// Matrices that share a rhs and follow one another are one tall matrix, which packs that rhs once.
+void Epilogue::fold_batch(Contraction& contraction) {
+  int64_t& m = contraction.extent[kM];
+  if (contraction.batch == 1 || contraction.rhs.batch_stride != 0) return;
+  const Quantization* quantization = contraction.quantization;
+  if (quantization != nullptr &&
+      (quantization->lhs_scale.stride != 0 || quantization->lhs_zero.value_or(Line{}).stride != 0))
+    return;
+  Operand* operands[5] = {&contraction.lhs, &out_};
+  for (int i = 0; i < count_; ++i) operands[2 + i] = &addends_[i].operand;
+  const std::span all(operands, 2 + count_);
+  if (m > 1 && std::ranges::any_of(all, [&](const Operand* operand) {
+        return operand->batch_stride != m * operand->rows.inner;
+      }))
+    return;
+  for (Operand* operand : all) {
+    if (m == 1) operand->rows.inner = operand->batch_stride;
+    operand->batch_stride = 0;
+  }
+  m *= std::exchange(contraction.batch, 1);
+}
+
+void Epilogue::attach(Contraction& contraction) {
+  transpose_if_better(contraction);
+  fold_batch(contraction);
+  const bool holds_sums =
+      contraction.rhs.type == ElementType::i8 ? out_.type == ElementType::i32 : out_.type == real();
+  // An addend that is out itself, unscaled and first, is just where the sums start.
+  if (holds_sums && adds_out_ && addends_[0].factor == 1 && alpha_ == 1) {
+    contraction.start = out_;
+    std::copy(addends_ + 1, addends_ + count_--, addends_);
+    adds_out_ = false;
+  }
+  if (holds_sums && !adds_out_ && !adds_residual_) contraction.out = out_;
+  if (holds_sums && only_clamps() && alpha_ == 1 && least_ == -__builtin_inf() && most_ == __builtin_inf())
+    return;
+  contraction.closure = this;
+  contraction.finish = [](const void* self, const FinishedTile& tile) {
+    static_cast<const Epilogue*>(self)->apply(tile);
+  };
+}
+
+void Epilogue::apply(const FinishedTile& tile) const {
+  StageCall call = {.scale = alpha_, .other_scale = 0};
+  const Operand* other = nullptr;
+  for (int i = 0; i < count_; ++i) {
+    other = &addends_[i].operand;
+    call.other_scale = addends_[i].factor;
+    const bool wide = other->type == real();
+    if (wide && i + 1 == count_) break;
+    pass(wide ? kScaleAdd : kAddNarrow, call, tile, other, nullptr);
+    call.scale = 1;
+    call.other_scale = 0;
+    other = nullptr;
+  }
+  call.least = least_;
+  call.most = most_;
+  if (out_.type == real()) return pass(activation_, call, tile, other, &out_);
+  const bool narrow = size_of(out_.type) == 2;
+  if (narrow && activation_ == kScaleAdd) return pass(kStoreNarrow, call, tile, other, &out_);
+  pass(activation_, call, tile, other, nullptr);
+  pass(narrow ? kStoreNarrow : kQuantize,
+       {.scale = out_scale_, .other_scale = 0, .offset = out_zero_, .lowest = lowest_of(out_.type)}, tile,
+       nullptr, &out_);
+}
+
+void Epilogue::pass(Stage stage, StageCall call, const FinishedTile& tile, const Operand* other,
+                    const Operand* to) const {
+  call.from = call.to = {tile.sums, tile.row_stride, 1, size_of(real())};
+  if (call.other.data == 0) call.other = call.from;
+  if (call.addend.data == 0) call.addend = call.from;
+  if (!has_adjacent_columns(other) || !has_adjacent_columns(to)) [[unlikely]]
+    return pass_in_parts(stage, call, tile, other, to);
+  if (other != nullptr) (stage >= kDequantize ? call.addend : call.other) = at_tile(*other, tile);
+  if (to != nullptr) call.to = at_tile(*to, tile);
+  run_stage(stages_[stage], call, tile.rows.size, tile.columns.size);
+}
+
+/// Stages take adjacent columns only, so anything else goes through a buffer.
+void Epilogue::pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile,
+                             const Operand* other, const Operand* to) const {
+  constexpr int64_t kRows = 8;
+  constexpr int64_t kColumns = 64;
+  alignas(kCacheLine) double buffers[2][kRows * kColumns];
+  for (int64_t row = 0; row < tile.rows.size; row += kRows) {
+    for (int64_t column = 0; column < tile.columns.size; column += kColumns) {
+      const Span rows = {tile.rows.first + row, std::min(kRows, tile.rows.size - row)};
+      const Span columns = {tile.columns.first + column, std::min(kColumns, tile.columns.size - column)};
+      const auto buffer = [&](int index, const Operand& like) {
+        return row_major_operand(address_of(buffers[index]), like.type, rows, columns, kColumns);
+      };
+      StageCall part = advanced(advanced(call, row, &Rows::row), column, &Rows::column);
+      if (other != nullptr) {
+        copy_block(movers_, other->of_batch(tile.batch), buffer(0, *other), rows, columns);
+        (stage >= kDequantize ? part.addend : part.other) =
+            rows_of(buffer(0, *other), rows.first, columns.first);
+      }
+      if (to != nullptr) part.to = rows_of(buffer(1, *to), rows.first, columns.first);
+      run_stage(stages_[stage], part, rows.size, columns.size);
+      if (to != nullptr) copy_block(movers_, buffer(1, *to), to->of_batch(tile.batch), rows, columns);
+    }
+  }
+}
+
+}  // namespace tilewright::detail

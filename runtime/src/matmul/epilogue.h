@@ -1,0 +1,69 @@
+// The float steps between a tile's final sums and out. Each is a pass over the tile in the L1 cache, and the
+// last addend, the activation, the clamp and the store share one.
+#pragma once
+
+#include "matmul/stage.h"
+#include "matmul/table.h"
+#include "tilewright/matmul_options.h"
+
+namespace tilewright::detail {
+
+/// Refuses an unknown activation, and bounds that are NaN or out of order.
+Status check_activation(const char* operation, Activation activation, double min, double max);
+
+class Epilogue {
+ public:
+  Epilogue(const MatmulEntry& entry, const Movers& movers, const Operand& out)
+      : stages_(entry.stages), movers_(movers), out_(out) {}
+
+  // The steps, in the order in which they must be added. Any may be left out.
+  void combine(Contraction& contraction, double alpha, double beta);
+  void add_bias(const Operand& bias) { addends_[count_++] = {bias, 1}; }
+  void add_residual(const Operand& residual);
+  void activate(Activation activation, double min, double max);
+  void quantize(float scale, int32_t zero_point);
+
+  /// Makes the contraction finish through this, or write straight to out if there is nothing to do. On the
+  /// way it turns the problem into an equal one that the kernels suit better.
+  void attach(Contraction& contraction);
+
+  void apply(const FinishedTile& tile) const;
+
+  /// Whether a stage's own clamp is all that is left to do.
+  bool only_clamps() const { return count_ == 0 && activation_ == kScaleAdd; }
+  double least() const { return least_; }
+  double most() const { return most_; }
+
+  /// Runs a stage from the tile. A null `other` is not used, and a null `to` is the tile itself.
+  void pass(Stage stage, StageCall call, const FinishedTile& tile, const Operand* other,
+            const Operand* to) const;
+  const Operand& out() const { return out_; }
+
+ private:
+  struct Addend {
+    Operand operand;
+    double factor;
+  };
+
+  ElementType real() const { return out_.type == ElementType::f64 ? ElementType::f64 : ElementType::f32; }
+  void pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile, const Operand* other,
+                     const Operand* to) const;
+  void transpose_if_better(Contraction& contraction);
+  void fold_batch(Contraction& contraction);
+
+  const Kernel* stages_;
+  const Movers& movers_;
+  Operand out_;
+  Addend addends_[3];
+  int count_ = 0;
+  bool adds_out_ = false;
+  bool adds_residual_ = false;  // which may be out too
+  Stage activation_ = kScaleAdd;
+  double alpha_ = 1;
+  double least_ = -__builtin_inf();
+  double most_ = __builtin_inf();
+  float out_scale_ = 1;
+  int32_t out_zero_ = 0;
+};
+
+}  // namespace tilewright::detail

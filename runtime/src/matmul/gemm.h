@@ -1,0 +1,22 @@
+// Matmuls that cannot fail, for callers that have no status to return.
+#pragma once
+
+#include "matmul/table.h"
+#include "tilewright/matmul_options.h"
+
+namespace tilewright::detail {
+
+/// out = alpha * lhs * rhs + beta * out, for f32 or f64 matrices. Nothing is checked, and some instruction
+/// set must be usable. Without memory for the rule's blocks it computes the same bits, more slowly.
+void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out, double alpha,
+          double beta) noexcept;
+
+inline constexpr int64_t kStackWorkspaceBytes = 48 * 1024;
+
+/// The deepest tile of a stock rule: its narrowest buffers must fit that workspace.
+inline constexpr int64_t kMaxStockTileDepth = 64;
+
+/// Walks on this thread, with blocks that are cut until their buffers fit on the stack.
+void walk_on_stack(const Contraction& contraction, const Strategy& strategy);
+
+}  // namespace tilewright::detail

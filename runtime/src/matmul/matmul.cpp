@@ -1,0 +1,57 @@
+// The entry point for float matmuls.
+#include "matmul/direct.h"
+#include "matmul/epilogue.h"
+#include "matmul/request.h"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr const char* kOperation = "matmul";
+
+[[gnu::noinline]] Status checked_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
+                                        const AnyView& out, const MatmulOptions& options,
+                                        std::size_t* workspace_bytes) {
+  if (table.rhs == ElementType::i8)
+    return Status::error(StatusCode::invalid_argument, "matmul: an i8 rhs takes quantized options");
+  Request request(kOperation, table, options.context, workspace_bytes);
+  TILEWRIGHT_TRY(request.describe(lhs, rhs, out));
+  TILEWRIGHT_TRY(check_activation(kOperation, options.activation, options.min, options.max));
+  Epilogue epilogue(*request.entry, request.movers, request.out);
+  epilogue.combine(request.contraction, options.alpha, options.beta);
+  if (options.bias.rank != 0) {
+    const ElementType type = request.entry->rules.front().sum;
+    if (options.bias.type != type) {
+      return Status::error(StatusCode::invalid_argument, "matmul: bias is %s but must be %s",
+                           name_of(options.bias.type), name_of(type));
+    }
+    TILEWRIGHT_TRY(request.check_line("bias", options.bias, out.shape[2], "columns"));
+    epilogue.add_bias(line_operand(options.bias));
+  }
+  if (options.residual.rank != 0) {
+    TILEWRIGHT_TRY(request.check_residual(options.residual, out.type));
+    epilogue.add_residual(operand_of(options.residual));
+  }
+  epilogue.activate(options.activation, options.min, options.max);
+  epilogue.attach(request.contraction);
+  return request.run();
+}
+
+bool only_multiplies(const MatmulOptions& options) {
+  return options.alpha == 1 && (options.beta == 0 || options.beta == 1) && options.bias.rank == 0 &&
+         options.residual.rank == 0 && options.activation == Activation::none &&
+         options.min == -__builtin_inf() && options.max == __builtin_inf() && options.context.threads >= 0 &&
+         (options.context.workspace != nullptr || options.context.workspace_bytes == 0);
+}
+
+}  // namespace
+
+Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+              const MatmulOptions& options, std::size_t* workspace_bytes) noexcept {
+  if (workspace_bytes == nullptr && only_multiplies(options) &&
+      multiply_directly(table, lhs, rhs.plain, rhs.packed, out, options.beta == 1)) {
+    return {};
+  }
+  return checked_matmul(table, lhs, rhs, out, options, workspace_bytes);
+}
+
+}  // namespace tilewright::detail

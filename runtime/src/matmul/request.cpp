@@ -1,0 +1,148 @@
+#include "matmul/request.h"
+
+#include <algorithm>
+#include <cinttypes>
+
+#include "matmul/select.h"
+#include "matmul/walker.h"
+#include "support/scratch.h"
+#include "threads/parallel.h"
+
+namespace tilewright::detail {
+namespace {
+
+bool same_elements(const Operand& a, const Operand& b) {
+  return a.data == b.data && size_of(a.type) == size_of(b.type) && a.batch_stride == b.batch_stride &&
+         a.rows.inner == b.rows.inner && a.columns.inner == b.columns.inner;
+}
+
+}  // namespace
+
+Operand operand_of(const AnyView& view) {
+  const auto stride = [&](int d, int64_t unused) { return view.shape[d] > 1 ? view.strides[d] : unused; };
+  return {address_of(view.data), view.type, false, {stride(1, 1)}, {stride(2, 1)}, stride(0, 0)};
+}
+
+Status Request::check_one(Region region) const {
+  if (workspace_bytes_ != nullptr) region.data = this;  // any aligned address
+  return check_region(operation_, region);
+}
+
+Status Request::begin(ElementType lhs_type, const Region& out_region) {
+  out_region_ = out_region;
+  TILEWRIGHT_TRY(check_context(operation_, context_));
+  TILEWRIGHT_TRY(check_one(out_region));
+  TILEWRIGHT_TRY(check_distinct_elements(operation_, out_region));
+  entry = table_.find(lhs_type);
+  if (entry == nullptr) return no_usable_isa(operation_);
+  movers = table_.usable_movers();
+  return {};
+}
+
+Status Request::check_input(const Region& input) const {
+  TILEWRIGHT_TRY(check_one(input));
+  return workspace_bytes_ != nullptr ? Status() : check_disjoint(operation_, out_region_, input);
+}
+
+Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& result) {
+  AnyView shaped = rhs.plain;
+  if (rhs.packed != nullptr) {
+    const PackedLayout& layout = rhs.packed->layout;
+    shaped = View<const float, 2>{nullptr, {layout.k, layout.n}};
+    shaped.type = layout.type;
+  }
+  const Region regions[] = {region_of("lhs", lhs), region_of("rhs", shaped), region_of("out", result)};
+  for (const Region& region : regions) {
+    if (region.rank == 2 || region.rank == 3) continue;
+    return Status::error(StatusCode::invalid_argument,
+                         "%s: %s has rank %d but must be a matrix or a batch of them", operation_,
+                         region.name, region.rank);
+  }
+  if (shaped.type != table_.rhs || !multiplies(lhs.type, shaped.type, result.type)) {
+    return Status::error(StatusCode::invalid_argument, "%s: cannot multiply %s by %s into %s", operation_,
+                         name_of(lhs.type), name_of(shaped.type), name_of(result.type));
+  }
+  if (lhs.shape[2] != shaped.shape[1]) {
+    return Status::error(StatusCode::invalid_argument, "%s: lhs is %s but rhs is %s", operation_,
+                         ListText(regions[0]).c_str(), ListText(regions[1]).c_str());
+  }
+  const auto serves_batch = [&](const AnyView& input) {
+    return input.shape[0] == 1 || input.shape[0] == result.shape[0];
+  };
+  if (result.shape[1] != lhs.shape[1] || result.shape[2] != shaped.shape[2] || !serves_batch(lhs) ||
+      !serves_batch(shaped)) {
+    return Status::error(StatusCode::invalid_argument, "%s: lhs is %s and rhs is %s but out is %s",
+                         operation_, ListText(regions[0]).c_str(), ListText(regions[1]).c_str(),
+                         ListText(regions[2]).c_str());
+  }
+  TILEWRIGHT_TRY(begin(lhs.type, regions[2]));
+  TILEWRIGHT_TRY(check_input(regions[0]));
+  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(regions[1]));
+  contraction.batch = result.shape[0];
+  contraction.extent[kM] = result.shape[1];
+  contraction.extent[kN] = result.shape[2];
+  contraction.extent[kK] = lhs.shape[2];
+  contraction.lhs = operand_of(lhs);
+  if (rhs.packed == nullptr) contraction.rhs = operand_of(rhs.plain);
+  out = operand_of(result);
+  return {};
+}
+
+Status Request::describe_packed(const PackedMatrix& packed) {
+  PackedSize size = {};
+  TILEWRIGHT_TRY(measure_packed(operation_, packed.layout, size));
+  constexpr int64_t kAdjacent = 1;
+  TILEWRIGHT_TRY(check_input({"the packed rhs", packed.data, 1, 1, &size.bytes, &kAdjacent}));
+  contraction.rhs = operand_of(packed);
+  contraction.prepacked = true;
+  layout_ = &packed.layout;
+  return {};
+}
+
+Status Request::check_line(const char* name, const AnyView& line, int64_t count, const char* of_what) const {
+  const Region region = region_of(name, line);
+  if (line.rank < 1 || line.rank > 3 || line.shape[0] != 1 || line.shape[1] != 1 || line.shape[2] != count) {
+    return Status::error(StatusCode::invalid_argument, "%s: %s is %s but out has %" PRId64 " %s", operation_,
+                         name, ListText(region).c_str(), count, of_what);
+  }
+  return check_input(region);
+}
+
+Status Request::check_residual(const AnyView& residual, ElementType type) const {
+  const Region region = region_of("residual", residual);
+  if (residual.type != type) {
+    return Status::error(StatusCode::invalid_argument, "%s: residual is %s but must be %s", operation_,
+                         name_of(residual.type), name_of(type));
+  }
+  if (residual.shape[1] != contraction.extent[kM] || residual.shape[2] != contraction.extent[kN] ||
+      (residual.shape[0] != 1 && residual.shape[0] != contraction.batch)) {
+    return Status::error(StatusCode::invalid_argument, "%s: residual is %s but out is %s", operation_,
+                         ListText(region).c_str(), ListText(out_region_).c_str());
+  }
+  return same_elements(operand_of(residual), out) ? check_one(region) : check_input(region);
+}
+
+Status Request::run() {
+  if (workspace_bytes_ != nullptr) *workspace_bytes_ = 0;
+  if (out_region_.empty()) return {};
+  const MatmulRule* rule = select_rule(entry->rules, contraction);
+  if (rule == nullptr) {
+    return Status::error(StatusCode::unsupported,
+                         "%s: rhs is packed as %.4s in tiles of %d x %d, which the %s kernels cannot read; "
+                         "unpack_rhs and pack_rhs convert it",
+                         operation_, layout_->order, layout_->tile_k, layout_->tile_n, name_of(entry->isa));
+  }
+  if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
+  const WalkPlan plan(contraction, *rule, thread_limit(context_));
+  if (workspace_bytes_ != nullptr) {
+    *workspace_bytes_ =
+        static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(plan.workspace_bytes), SIZE_MAX));
+    return {};
+  }
+  Scratch scratch;
+  if (plan.workspace_bytes > 0) TILEWRIGHT_TRY(scratch.acquire(operation_, context_, plan.workspace_bytes));
+  walk(contraction, {rule, entry->kernels, movers}, plan, context_, scratch.data());
+  return {};
+}
+
+}  // namespace tilewright::detail
