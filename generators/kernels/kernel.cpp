@@ -75,6 +75,12 @@ class DropNeedlessMasks : public IRMutator {
   std::set<std::string> registers_;
 };
 
+/// Halide warns of every f16 conversion that a target has no instruction for, which no user can act on.
+struct QuietReporter : CompileTimeErrorReporter {
+  void warning(const char* /*message*/) override {}
+  [[noreturn]] void error(const char* message) override { throw std::runtime_error(message); }
+};
+
 void constrain(OutputImageParam buffer, const std::vector<BufferDim>& dims) {
   for (int d = 0; d < static_cast<int>(dims.size()); ++d) {
     buffer.dim(d).set_min(0).set_stride(dims[d].stride);
@@ -140,6 +146,8 @@ LoweredFunc KernelBuilder::lower(const std::string& symbol, const Machine& machi
 }
 
 Module make_module(const std::string& name, const Machine& machine, const std::vector<LoweredFunc>& kernels) {
+  static QuietReporter reporter;
+  set_custom_compile_time_error_reporter(&reporter);
   Module module(name, halide_target(machine));
   // This makes fast-math a property of each instruction rather than of the module, so strict_float holds.
   module.set_any_strict_float(true);

@@ -19,10 +19,10 @@ using Halide::Expr;
 /// Two bf16 of adjacent k are one word, and a shift or a mask makes either of them an f32.
 MatmulAlgorithm::Input bf16_pairs(KernelBuilder& builder, const Expr& step) {
   const Halide::ImageParam words =
-      builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}, {step / 2}});
+      builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}});
   return [=](const Expr& k, const Expr& tile, const Expr& n) {
-    return Halide::reinterpret<float>(
-        Halide::select(k == 0, words(n, tile) << 16, words(n, tile) & Expr(0xffff0000U)));
+    const Expr word = words(n + tile * (step / 2));
+    return Halide::reinterpret<float>(Halide::select(k == 0, word << 16, word & Expr(0xffff0000U)));
   };
 }
 

@@ -243,8 +243,7 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
 MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types)
     : machine_(machine), asked_(machine.isa), types_(types) {
   for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
-    if (applies(keys))
-      general_ = inherit(general_.source ? general_ : MatmulKeys{.source = keys.source}, keys);
+    if (applies(keys)) general_ = general_.source ? inherit(general_, keys) : keys;
   }
   const std::vector<Machine> machines = machines_of(machine.target);
   for (auto at = std::ranges::find(machines, machine.isa, &Machine::isa);; --at) {

@@ -1,4 +1,5 @@
 // Packs a rhs once, for many matmuls, and unpacks it again.
+#include <algorithm>
 #include <cinttypes>
 
 #include "matmul/gemm.h"

@@ -1,0 +1,8 @@
+list(LENGTH TILEWRIGHT_TYPES type_count)
+if(type_count EQUAL 5)
+  tilewright_add_test(matmul_test SOURCES
+    epilogue_test.cpp kernels_test.cpp matmul_test.cpp quantized_test.cpp refusals_test.cpp walker_test.cpp)
+endif()
+if(TARGET tilewright_codegen)
+  tilewright_add_test(matmul_rules_test SOURCES rules_test.cpp LIBRARIES tilewright_stock_schedules)
+endif()

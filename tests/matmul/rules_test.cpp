@@ -1,0 +1,90 @@
+// Reading [[matmul]] rules: what a key that is left out becomes, and what is refused where.
+#include <gmock/gmock.h>
+
+#include <cstring>
+
+#include "scheduling/matmul_rules.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::KernelForm;
+using testing::ElementsAre;
+using enum ElementType;
+
+MatmulSchedule resolve(const std::string& keys, const char* isa = "avx512",
+                       MatmulTypes types = {f32, f32, f32}, const StaticExtents& extents = {}) {
+  const Section file = parse_schedule("format = 1\n[[matmul]]\n" + keys, "s.toml");
+  return MatmulRules(stock_schedule, find_machine("x86-64-linux", isa), types)
+      .resolve(read_matmul_keys(file).front(), extents);
+}
+
+std::vector<int> first(const std::uint16_t* sizes, int count) { return {sizes, sizes + count}; }
+
+TEST(MatmulRules, AnEmptyRuleIsTheGeneralOne) {
+  for (const Machine& machine : all_machines()) {
+    for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
+      for (const MatmulTypes& types : stock_types(rhs)) {
+        const MatmulRules rules(stock_schedule, machine, types);
+        const detail::MatmulRule empty = rules.resolve({}).rule;
+        EXPECT_EQ(std::memcmp(&empty, &rules.stock().back().rule, sizeof empty), 0)
+            << machine.isa_name() << " " << name_of(rhs);
+      }
+    }
+  }
+}
+
+TEST(MatmulRules, ATileBringsItsOwnKernels) {
+  const detail::MatmulRule wide = resolve("tile = [12, 128, 1]").rule;
+  EXPECT_THAT(first(wide.rows, wide.row_sizes), ElementsAre(6, 4, 2, 1));
+  EXPECT_THAT(first(wide.columns, wide.column_sizes), ElementsAre(64, 64, 48, 32, 16));
+  EXPECT_THAT(first(wide.least_columns, wide.column_sizes), ElementsAre(64, 49, 33, 17, 1));
+  const detail::MatmulRule odd = resolve("tile = [2, 3, 4]").rule;
+  EXPECT_THAT(first(odd.least_columns, odd.column_sizes), ElementsAre(3, 2, 1));
+}
+
+TEST(MatmulRules, LayoutsAndTypesChooseTheForm) {
+  EXPECT_EQ(resolve("tile = [8, 16, 4]").rule.form, KernelForm::rows);
+  EXPECT_EQ(resolve("tile = [8, 16, 4]\nrhs = { layout = 'NKnk' }").rule.form, KernelForm::interleaved);
+  EXPECT_EQ(resolve("", "avx512_bf16", {bf16, bf16, f32}).rule.form, KernelForm::dot);
+  EXPECT_EQ(resolve("", "avx512_vnni", {bf16, bf16, f32}).rule.form, KernelForm::interleaved);
+  EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i32}).machine.isa, Isa::avx512_vnni);
+  EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i32}).rule.kernel_lhs, u8);
+  EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i64}).rule.kernel_lhs, i8);
+}
+
+TEST(MatmulRules, AnUntiledLoopTakesItsStaticExtent) {
+  EXPECT_THAT(
+      resolve("tile = [2, 3, 0]\nlhs = { pack = 'tile' }", "avx2", {f32, f32, f32}, {{{}, {}, 8}}).rule.tile,
+      ElementsAre(2, 3, 8));
+  EXPECT_THAT(resolve("tile = [2, 3, 0]\nout = { pack = 'tile' }").rule.tile, ElementsAre(2, 3, 1));
+}
+
+TEST(MatmulRules, AnInvalidRuleIsRefusedWithItsLineAndReason) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"tiel = [4, 8, 8]", "unknown key 'tiel'"},
+      {"tile = [4, 8]", "three sizes"},
+      {"tile = [4, -8, 1]", "not -8"},
+      {"tile = [65536, 65536, 1]", "at most 16777216 elements"},
+      {"rhs = { layout = 'NKkk' }", "\"NKkk\" but must be KNkn, KNnk, NKkn or NKnk"},
+      {"lhs = { pack = 'all' }", "edges, tile, block, whole"},
+      {"tile = [2, 3, 0]\nlhs = { pack = 'tile' }", "k is untiled and dynamic"},
+      {"order = 'NKM'", "as in \"NKMmn\""},
+      {"when = { types = 'float' }", "types has \"float\""},
+      {"when = { m = [8, 1] }", "[least, most]"},
+      {"when = { rhs = 'sideways' }", "plain, transposed"},
+      {"when = { isa = 'avx3' }", "not an instruction set"},
+      {"vectorize = 'k'", "k is 2 to 256"},
+      {"kernels = { rows = [6, 2] }", "must end in 1"},
+      {"kernels = { rows = [1, 6] }", "largest first"},
+      {"kernels = { columns = [64, 24, 16] }", "multiples of 16"},
+      {"kernels = { rows = [32, 1], columns = [512, 16] }", "bytes of sums"}};
+  for (const auto& [keys, reason] : cases) {
+    EXPECT_THAT([text = keys] { resolve(text); },
+                testing::ThrowsMessage<ScheduleError>(
+                    testing::AllOf(testing::StartsWith("s.toml:3:"), testing::HasSubstr(reason))));
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::gen

@@ -1,0 +1,166 @@
+// The block walker under rules that the stock schedules do not have: every pack level, layout and loop order.
+#include "matmul/walker.h"
+
+#include "layout/mover.h"
+#include "matmul/gemm.h"
+#include "matmul/reference.h"
+#include "matmul/request.h"
+
+namespace tilewright::test {
+namespace {
+
+using namespace detail;
+
+/// Counts the copies that read from one matrix or write to it.
+struct Traffic {
+  Address begin = 0;
+  Address end = 0;
+  int64_t calls = 0;
+  int64_t bytes = 0;
+};
+
+std::array<Traffic, 3> traffic;
+
+/// A kernel that moves one element at a time. Each of the small copies here is one call of it.
+int counting_copy(const void* arguments) {
+  const auto& move = *static_cast<const MoveArguments*>(arguments);
+  int64_t count = 1;
+  for (const auto& loop : move.loops) count *= loop.count;
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t from = 0, to = 0, rest = i;
+    for (const auto& loop : move.loops) {
+      from += rest % loop.count * loop.from;
+      to += rest % loop.count * loop.to;
+      rest /= loop.count;
+    }
+    pointer_to<float>(move.to)[to] = pointer_to<float>(move.from)[from];
+  }
+  for (Traffic& matrix : traffic) {
+    const auto within = [&](Address address) { return address >= matrix.begin && address < matrix.end; };
+    if (!within(move.from) && !within(move.to)) continue;
+    ++matrix.calls;
+    matrix.bytes += count * 4;
+  }
+  return 0;
+}
+
+template <class L, class R, class O>
+Contraction contraction_of(const Matrix<L>& lhs, const Matrix<R>& rhs, const Matrix<O>& out) {
+  Contraction contraction;
+  contraction.extent[kM] = out.rows;
+  contraction.extent[kN] = out.columns;
+  contraction.extent[kK] = lhs.columns;
+  contraction.lhs = operand_of(lhs.view);
+  contraction.rhs = operand_of(rhs.view);
+  contraction.out = operand_of(out.view);
+  return contraction;
+}
+
+void run(const Contraction& contraction, const Strategy& strategy, int threads) {
+  const WalkPlan plan(contraction, *strategy.rule, threads);
+  const Guarded<std::byte> workspace(plan.workspace_bytes);
+  std::ranges::fill(workspace, std::byte{0xff});
+  walk(contraction, strategy, plan, {.threads = threads}, workspace.data());
+}
+
+TEST(Walker, EachPackLevelCopiesWhatItSays) {
+  const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
+  Movers movers = tilewright_table_f32.usable_movers();
+  static constexpr RunKernel kCopies[] = {{1, counting_copy}};
+  static constexpr WalkRule kOneBlock[] = {{INT64_MAX, 1, 1, INT64_MAX, Side::to, Side::to, INT64_MAX}};
+  const Mover counting = {entry.isa, 4, kCopies, movers.of(ElementType::f32).fills, {}, kOneBlock};
+  movers.by_log_bytes[2] = &counting;
+
+  // 2, 3 and 4 blocks along m, n and k; each has 2, 2 and 5 tiles.
+  MatmulRule rule = entry.rules.back();
+  std::ranges::copy(std::array<int64_t, 3>{3, 16, 1}, rule.tile);
+  std::ranges::copy(std::array<int64_t, 3>{6, 32, 5}, rule.block);
+  std::ranges::copy(std::array{kN, kK, kM}, rule.block_order);
+  Random random(13);
+  const auto lhs = Matrix<float>(12, 20).whole(random);
+  const auto rhs = Matrix<float>(20, 96).whole(random);
+  constexpr int64_t kLhs = 12 * 20 * 4, kRhs = 20 * 96 * 4, kOut = 12 * 96 * 4;
+  const struct {
+    PackLevel level;
+    int64_t calls[3];
+    int64_t bytes[3];
+  } levels[] = {{PackLevel::edges, {0, 0, 0}, {0, 0, 0}},
+                // An out tile is stored after each block of k, and loaded before all but the first.
+                {PackLevel::tile, {4 * 6 * 20, 4 * 6 * 20, 4 * 6 * 7}, {6 * kLhs, 4 * kRhs, 7 * kOut}},
+                // The rhs's copy is hoisted out of M. The lhs's is inside N, which is outermost.
+                {PackLevel::block, {2 * 3 * 4, 3 * 4, 2 * 3}, {3 * kLhs, kRhs, kOut}},
+                {PackLevel::whole, {1, 1, 1}, {kLhs, kRhs, kOut}}};
+  for (const auto& [level, calls, bytes] : levels) {
+    for (int operand = 0; operand < 3; ++operand) {
+      const Matrix<float> out(12, 96);
+      const auto watch = [](const Matrix<float>& matrix) {
+        return Traffic{address_of(matrix.view.data),
+                       address_of(matrix.view.data + matrix.rows * matrix.columns)};
+      };
+      traffic = {watch(lhs), watch(rhs), watch(out)};
+      rule.lhs.pack = operand == 0 ? level : PackLevel::edges;
+      rule.rhs.pack = operand == 1 ? level : PackLevel::edges;
+      rule.out.pack = operand == 2 ? level : PackLevel::edges;
+      run(contraction_of(lhs, rhs, out), {&rule, entry.kernels, movers}, 1);
+      EXPECT_TRUE(out.holds(product(lhs, rhs)));
+      for (int other = 0; other < 3; ++other) {
+        SCOPED_TRACE(testing::Message()
+                     << "level " << static_cast<int>(level) << " on " << operand << ", seen on " << other);
+        EXPECT_EQ(traffic[other].calls, other == operand ? calls[other] : 0);
+        EXPECT_EQ(traffic[other].bytes, other == operand ? bytes[other] : 0);
+      }
+    }
+  }
+}
+
+/// Changes every key of a rule that needs no new kernel.
+MatmulRule shuffled(MatmulRule rule, Random& random) {
+  const auto coin = [&] { return random() % 2 == 0; };
+  const bool any_width = rule.form == KernelForm::rows || rule.form == KernelForm::along_k;
+  rule.tile[kM] = between(random, 1, 14);
+  rule.tile[kN] =
+      any_width ? between(random, 1, 70) : rule.columns[rule.column_sizes - 1] * between(random, 1, 5);
+  for (int64_t& block : rule.block) block = between(random, 0, 4) * between(random, 1, 20);
+  for (OperandRule* operand : {&rule.lhs, &rule.rhs, &rule.out}) {
+    operand->pack = static_cast<PackLevel>(between(random, 0, 3));
+    operand->order.column_major_tiles = coin();
+  }
+  rule.out.order.column_major_inside = coin();
+  if (rule.form == KernelForm::rows || rule.form == KernelForm::interleaved)
+    rule.lhs.order.column_major_inside = coin();
+  std::ranges::shuffle(rule.block_order, random);
+  rule.inner_tiles = coin() ? kM : kN;
+  rule.thread_grain = 1;
+  rule.thread_pieces = static_cast<int32_t>(between(random, 1, 3));
+  rule.sums_bytes = between(random, 1, 4000);
+  rule.prefetch_ahead = static_cast<int32_t>(between(random, 0, 1));
+  rule.prefetch_sums = coin();
+  return rule;
+}
+
+TEST(Walker, AnyRuleGivesTheRightAnswer) {
+  for_each_types([]<class T>(T) {
+    const MatmulTable& table = table_for<typename T::Rhs>();
+    const MatmulEntry& entry = *table.find(kElementType<typename T::Lhs>);
+    Random random(14);
+    for (int turn = 0; turn < 400; ++turn) {
+      const MatmulRule rule = shuffled(entry.rules[random() % entry.rules.size()], random);
+      const int64_t m = between(random, 1, 30), n = between(random, 1, 100), k = between(random, 0, 50);
+      const auto lhs = Matrix<typename T::Lhs>(m, k, any_order(random)).whole(random);
+      const auto rhs = Matrix<typename T::Rhs>(k, n, any_order(random)).whole(random);
+      const auto out = Matrix<typename T::Out>(m, n, any_order(random)).whole(random);
+      Contraction contraction = contraction_of(lhs, rhs, out);
+      std::vector<double> expected = product(lhs, rhs);
+      if (turn % 2 == 0) {
+        contraction.start = contraction.out;
+        std::ranges::transform(expected, out.values(), expected.begin(), std::plus());
+      }
+      const Strategy strategy = {&rule, entry.kernels, table.usable_movers()};
+      turn % 10 < 2 ? walk_on_stack(contraction, strategy) : run(contraction, strategy, 1 + turn % 3);
+      ASSERT_TRUE(out.holds(expected)) << "turn " << turn;
+    }
+  });
+}
+
+}  // namespace
+}  // namespace tilewright::test
