@@ -58,7 +58,10 @@ inline Halide::Expr widen(Halide::Type type, const Halide::Expr& x) {
 
 /// An f32 as f16 or bf16, rounded to nearest even. NaN stays NaN.
 inline Halide::Expr narrow(Halide::Type type, const Halide::Expr& x) {
-  if (!type.is_bfloat()) return Halide::cast(type, x);
+  if (!type.is_bfloat()) {
+    const Halide::Expr quiet_nan = Halide::cast<std::uint16_t>(0x7e00);
+    return Halide::reinterpret(type, Halide::select(is_number(x), bits_of(Halide::cast(type, x)), quiet_nan));
+  }
   const Halide::Expr bits = bits_of(x);
   const Halide::Expr rounded =
       Halide::select(is_number(x), bits + 0x7fff + ((bits >> 16) & 1), bits | 0x400000);
