@@ -1,4 +1,12 @@
-# The stock library. It needs nothing from the C++ library's binary, so a C compiler can link it.
+# Such code needs nothing from the C++ library's binary, so a C compiler can link it.
+function(tilewright_compile_as_runtime target)
+  target_include_directories(${target} PRIVATE src)
+  target_compile_options(${target} PRIVATE
+    $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+endfunction()
+
+# The stock library.
 add_library(tilewright STATIC
   src/cpu/isa.cpp
   src/support/region.cpp
@@ -7,12 +15,10 @@ add_library(tilewright STATIC
   src/threads/cpu_limit.cpp
   src/threads/parallel.cpp
   src/threads/pool.cpp)
-target_include_directories(tilewright PRIVATE src PUBLIC
+tilewright_compile_as_runtime(tilewright)
+target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
-target_compile_options(tilewright PRIVATE
-  $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
-set_target_properties(tilewright PROPERTIES CXX_VISIBILITY_PRESET hidden)
 target_link_libraries(tilewright PUBLIC pthread m)
 tilewright_install_library(tilewright tilewright DESCRIPTION ${PROJECT_DESCRIPTION} LIBS "-lpthread -lm")
 if(TILEWRIGHT_SANITIZE)
@@ -25,3 +31,4 @@ endif()
 include(src/layout/layout.cmake)
 include(src/matmul/matmul.cmake)
 include(src/c_api/c_api.cmake)
+include(src/blas/blas.cmake)
