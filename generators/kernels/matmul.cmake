@@ -3,6 +3,7 @@ target_sources(tilewright_schedules PRIVATE scheduling/matmul_keys.cpp schedulin
 add_library(tilewright_matmul_kernels STATIC
   kernels/matmul_kernels.cpp
   kernels/stage_kernels.cpp
+  scheduling/lhs_lanes.cpp
   scheduling/tile_schedule.cpp)
 target_link_libraries(tilewright_matmul_kernels PUBLIC tilewright_codegen)
 add_executable(tilewright_matmul_generator kernels/matmul_generator.cpp)

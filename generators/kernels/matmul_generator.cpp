@@ -101,7 +101,7 @@ class TableWriter {
     std::vector<std::string> symbols;
     for (const KernelRecipe& kernel : kernels) {
       symbols.push_back(symbol_of(kernel));
-      if (!kernel.name.empty()) source_ += fmt::format("extern \"C\" int {}(const void*);\n", symbols.back());
+      if (!kernel.name.empty()) source_ += declare_kernel(symbols.back());
     }
     return array("Kernel", symbols);
   }

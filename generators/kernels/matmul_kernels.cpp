@@ -7,6 +7,7 @@
 #include "kernels/kernel.h"
 #include "kernels/stage_kernels.h"
 #include "matmul/kernel_arguments.h"
+#include "scheduling/lhs_lanes.h"
 #include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {
@@ -72,7 +73,8 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
   return builder.lower(symbol, machine, [&](const Halide::Internal::Stmt& body) {
-    return insert_prefetch(body, shape, prefetch, prefetch_step);
+    return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
+                             lhs_row);
   });
 }
 

@@ -82,7 +82,7 @@ class MoveKernels {
   std::string describe(std::string& source) const {
     std::vector<std::string> copies, fills, transposes, walks;
     const auto declare = [&](const std::string& symbol) {
-      source += fmt::format("extern \"C\" int {}(const void*);\n", symbol);
+      source += declare_kernel(symbol);
       return symbol;
     };
     for (const int run : rules_.copies)

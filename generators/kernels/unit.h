@@ -21,6 +21,12 @@ struct Unit {
   std::function<std::string(const std::vector<Machine>&, const ScheduleFolder&)> table;
 };
 
+/// The C++ that declares a kernel. It is hidden, so that a shared library neither exports it nor takes
+/// another's.
+inline std::string declare_kernel(const std::string& symbol) {
+  return R"(extern "C" [[gnu::visibility("hidden")]] int )" + symbol + "(const void*);\n";
+}
+
 /// The main function of a generator program, which the build runs as:
 ///   PROGRAM kernels UNIT --target T --isa ISA    --schedules DIR... -o FILE.o
 ///   PROGRAM table   UNIT --target T --isa ISA... --schedules DIR... -o FILE.cpp

@@ -1,0 +1,149 @@
+"""Reads the inner loop of every matmul kernel in a library, which can be done without the hardware.
+
+Each must multiply with the instruction that its instruction set has for the job, and keep its sums in
+registers. Arm's widest loops are also run through llvm-mca, a model of the core that assumes L1 hits.
+
+    python tests/cross/inner_loops.py build-arm-64-linux/lib/libtilewright.a
+"""
+
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+KERNEL_NAME = re.compile(
+    r"tilewright_matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
+    r"_(?P<form>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
+    r"_(?P<isa>sse2|avx\w+|neon\w*|generic|rvv|simd128)$"
+)
+
+# The first row whose instruction set and sum match gives the multiplication: of vectors, and of scalars.
+MULTIPLICATIONS = [
+    ("sse2", "f", r"mulp[sd]", r"muls[sd]"),
+    ("avx512_bf16", "f", r"vdpbf16ps", r"vdpbf16ps|vfmadd|vmul"),
+    ("avx", "f", r"vfmadd\d+p[sd]", r"vfmadd"),
+    ("avx512_", "i", r"vpdp(bus|wss)d", r"vpdp|v?pmadd|v?pmul|imul"),
+    ("sse2|avx", "i", r"v?pmaddwd", r"v?pmadd|v?pmul|imul"),
+    ("neon_dotprod", "i", r"sdot", r"sdot|smull|s?madd"),
+    ("neon", "f", r"fmla v", r"fmla|fmadd"),
+    ("neon", "i", r"smlal2? v", r"smlal|mla|madd"),
+    ("rvv", "f", r"vfm(acc|add)\.v", r"v?fm(acc|add)"),
+    ("rvv", "i", r"vwmacc\.v", r"vw?m(acc|add)|mulw?"),
+    ("generic", "f", r"fmadd", r"fmadd"),
+    ("generic", "i", r"mulw?", r"mulw?"),
+    ("simd128", "f", r"f\d+x\d\.mul", r"f\w+\.mul"),
+    ("simd128", "i", r"i32x4\.dot_i16x8_s", r"i32x4\.(dot|extmul|mul)|i32\.mul"),
+]
+
+BRANCH = re.compile(r"(j|c?b|tb)\S* .*0x[0-9a-f]+ <|br|ret")
+
+# A use of the stack, a store or a call. On x86, which has few registers for addresses, only vectors count.
+SPILL = re.compile(
+    r"%[xyz]mm.*\(%rsp|\(%rsp.*%[xyz]mm|^call|^vmov\w+ %[xyz]mm\d+, [^%]"
+    r"|\bsp\b|^st[rpu\d]|^bl |^f?s[bhwd] |^vs\w+\.v v\d+, \(|^jalr? |\.store"
+)
+
+# Neoverse N1 is the Cortex-A76's server twin, and the one of the two that LLVM has a true model of.
+VECTOR_PIPES = {"neoverse-n1": 2, "neoverse-v2": 4}
+MODELLED = [("neon", "f32"), ("neon", "f64"), ("neon_dotprod", "i8")]
+JUDGED_CORE, JUDGED_TYPES, LEAST_SHARE = "neoverse-n1", ("f32", "i8"), 0.85
+
+
+@dataclass
+class Kernel:
+    name: re.Match[str]
+    code: list[tuple[int, str]] = field(default_factory=list)
+
+    def number(self, part: str) -> int:
+        return int(self.name[part])
+
+    def multiplication(self) -> str:
+        width = self.number("k" if self.name["form"] == "along_k" else "columns")
+        fills_a_vector = width >= self.number("lanes")
+        for isa, sums, vector, scalar in MULTIPLICATIONS:
+            if re.match(isa, self.name["isa"]) and self.name["sum"].startswith(sums):
+                return vector if fills_a_vector else f"{vector}|{scalar}"
+        raise LookupError(f"no multiplication is listed for {self.name[0]}")
+
+    def loops(self) -> Iterator[list[str]]:
+        for end, (address, text) in enumerate(self.code):
+            if branch := re.search(r"0x([0-9a-f]+) <", text) if BRANCH.match(text) else None:
+                if (target := int(branch[1], 16)) <= address:
+                    yield [each for at, each in self.code[: end + 1] if at >= target]
+            elif label := re.search(r"up to (label\d+)", text):
+                start = max(i for i, (_, each) in enumerate(self.code) if each.endswith(f"# {label[1]}:"))
+                yield [each for _, each in self.code[start : end + 1]]
+
+    def multiplications_in(self, loop: list[str]) -> int:
+        return sum(bool(re.match(self.multiplication(), text)) for text in loop)
+
+    def inner_loops(self) -> list[list[str]]:
+        """Those with the most multiplications and no branch inside. A kernel may have one for each lhs layout."""
+        straight = [loop for loop in self.loops() if not any(map(BRANCH.match, loop[:-1]))]
+        most = max(map(self.multiplications_in, straight), default=0)
+        return [loop for loop in straight if self.multiplications_in(loop) == most]
+
+    def faults(self) -> Iterator[str]:
+        # A kernel with one column may be vectorized across its rows.
+        least = self.number("rows") if self.number("columns") > 1 else 1
+        for loop in self.inner_loops() or [[]]:
+            if self.multiplications_in(loop) < least:
+                yield f"its inner loop has too few of {self.multiplication()}"
+            if spill := next(filter(SPILL.search, loop), None):
+                yield f"its inner loop leaves the registers: {spill}"
+
+
+def read_kernels(library: str) -> list[Kernel]:
+    command = ["llvm-objdump-22", "--disassemble", "--no-show-raw-insn", library]
+    kernels: list[Kernel] = []
+    inside = False
+    for line in subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines():
+        if symbol := re.fullmatch(r"[0-9a-f]+ <(\w+)>:", line):
+            if inside := bool(name := KERNEL_NAME.match(symbol[1])):
+                kernels.append(Kernel(name))
+        elif inside and (instruction := re.match(r" *([0-9a-f]+):\s+(.*)", line)):
+            kernels[-1].code.append((int(instruction[1], 16), " ".join(instruction[2].split())))
+    return kernels
+
+
+def modelled_cycles(loop: list[str], core: str) -> float:
+    iterations = 1000
+    source = "\n".join(["top:", *loop[:-1], re.sub(r"0x\w+ <.*", "top", loop[-1])])
+    command = ["llvm-mca-22", "-mtriple=aarch64", f"-mcpu={core}", f"-iterations={iterations}", "--json"]
+    report = subprocess.run(command, input=source, check=True, capture_output=True, text=True).stdout
+    return json.loads(report)["CodeRegions"][0]["SummaryView"]["TotalCycles"] / iterations
+
+
+def model(kernels: list[Kernel]) -> Iterator[str]:
+    """Prints the figures for the largest kernel of each type, and yields those that fall short."""
+    for isa, rhs in MODELLED:
+        family = [k for k in kernels if (k.name["isa"], k.name["rhs"]) == (isa, rhs)]
+        if not family:
+            continue
+        kernel = max(family, key=lambda k: k.number("rows") * k.number("columns"))
+        loops = kernel.inner_loops()
+        tile = "{rows}x{columns}x{k}".format_map(kernel.name.groupdict())
+        for core, pipes in VECTOR_PIPES.items():
+            peak = kernel.multiplications_in(loops[0]) / pipes
+            cycles = sorted(modelled_cycles(loop, core) for loop in loops)
+            figures = ", ".join(f"{each:.0f} ({peak / each:.2f})" for each in cycles)
+            print(f"Modelled cycles of {rhs} {tile} on {core}, whose peak takes {peak:.0f}: {figures}")
+            # The slowest of three is for a lhs with neither stride adjacent.
+            if core == JUDGED_CORE and rhs in JUDGED_TYPES and peak / max(cycles[:2]) < LEAST_SHARE:
+                yield f"{kernel.name[0]}: below {LEAST_SHARE} of the peak of {core}"
+
+
+def main(library: str) -> int:
+    kernels = read_kernels(library)
+    faults = [f"{kernel.name[0]}: {fault}" for kernel in kernels for fault in kernel.faults()]
+    faults += model(kernels) if kernels else [f"{library} has no matmul kernel"]
+    for fault in faults:
+        print(f"error: {fault}")
+    print(f"Read the inner loops of {len(kernels)} kernels, and found {len(faults)} faults")
+    return 1 if faults else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1]))
