@@ -23,7 +23,13 @@ function(tilewright_add_python_test name script)
     TILEWRIGHT_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests ${ARGN})
 endfunction()
 
+list(LENGTH TILEWRIGHT_TYPES type_count)
+string(COMPARE EQUAL ${type_count} 5 TILEWRIGHT_HAS_ALL_TYPES)
+
 add_subdirectory(layout)
 add_subdirectory(c_api)
 add_subdirectory(process)
 add_subdirectory(matmul)
+if(TILEWRIGHT_HAS_ALL_TYPES)
+  add_subdirectory(blas)
+endif()

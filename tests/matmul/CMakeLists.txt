@@ -1,5 +1,4 @@
-list(LENGTH TILEWRIGHT_TYPES type_count)
-if(type_count EQUAL 5)
+if(TILEWRIGHT_HAS_ALL_TYPES)
   tilewright_add_test(matmul_test SOURCES
     epilogue_test.cpp kernels_test.cpp matmul_test.cpp quantized_test.cpp refusals_test.cpp walker_test.cpp)
 endif()

@@ -4,3 +4,22 @@ if(TILEWRIGHT_TARGET STREQUAL "wasm-32-wasi")
 endif()
 
 tilewright_add_test(pool_test SOURCES pool_test.cpp)
+if(NOT TILEWRIGHT_HAS_ALL_TYPES)
+  return()
+endif()
+
+add_library(process_plugin MODULE plugin.cpp)
+target_include_directories(process_plugin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+target_link_libraries(process_plugin PRIVATE tilewright)
+set_target_properties(process_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+tilewright_add_test(process_test SOURCES resources_test.cpp threads_test.cpp
+  LIBRARIES tilewright::cblas_static ${CMAKE_DL_LIBS})
+target_compile_definitions(process_test PRIVATE TILEWRIGHT_TEST_PLUGIN="$<TARGET_FILE:process_plugin>")
+target_link_options(process_test PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=pthread_create)
+add_dependencies(process_test process_plugin)
+
+if(TARGET tilewright_codegen)
+  tilewright_add_python_test(linking_test linking_test.py)
+endif()

@@ -1,0 +1,74 @@
+"""What linking the runtime brings into a program, and what it needs from it."""
+
+import os
+import re
+import subprocess
+import tempfile
+import unittest
+from pathlib import Path
+
+BUILD = Path(os.environ["TILEWRIGHT_BUILD"])
+LIBRARY = BUILD / "lib/libtilewright.a"
+TYPES = {"f32", "f64", "f16", "bf16", "i8"}
+
+# All that the runtime may call. Nothing here aborts, exits, prints or throws, and of these only malloc and
+# aligned_alloc allocate, which resources_test.cpp watches. The checking variants come from hardening flags.
+ALLOWED = re.compile(
+    r"(__)?(mem(cpy|move|set|cmp|chr)|str(len|cmp|ncmp|casecmp|r?chr|sep|toll?|nlen)|v?snprintf|read)(_chk)?"
+    r"|__isoc23_strtoll?|malloc|aligned_alloc|free|open|close|getenv|clock_gettime|syscall"
+    r"|pthread_(create|join|atfork|sigmask|attr_\w+)|sig(fill|del)set|sched_(getaffinity|yield)|__sched_cpucount"
+    r"|(nearbyint|rint|floor|ceil|round|exp2|erfc)f?|__cpu_(model|features2|indicator_init)|__popcountdi2"
+    r"|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"
+)
+
+
+def symbols(path, *options):
+    listing = subprocess.run(["nm", "-j", *options, path], check=True, capture_output=True, text=True).stdout
+    return {name for name in listing.split() if not name.endswith(":")}
+
+
+class Linking(unittest.TestCase):
+    def link(self, entry_points, *options):
+        """A C program that keeps those functions."""
+        program = Path(self.enterContext(tempfile.TemporaryDirectory())) / "program"
+        command = ["cc", "-xc", "-", "-xnone", *options, LIBRARY, "-lpthread", "-lm", "-o", program]
+        command += [f"-Wl,--require-defined={name}" for name in entry_points]
+        subprocess.run(command, input="int main(void) { return 0; }", text=True, check=True)
+        return program
+
+    def test_needs_only_harmless_parts_of_libc(self):
+        needed = symbols(LIBRARY, "--undefined-only") - symbols(LIBRARY, "--defined-only")
+        self.assertIn("pthread_create", needed)
+        self.assertEqual({name for name in needed if not ALLOWED.fullmatch(name)}, set())
+
+    def test_defines_only_names_of_its_own(self):
+        defined = symbols(LIBRARY, "--defined-only", "--extern-only")
+        self.assertIn("tilewright_table_f32", defined)
+        foreign = {name for name in defined if "tilewright" not in name and not re.match(r"_ZN?K?St", name)}
+        self.assertEqual(foreign, set())
+        self.assertEqual({name for name in symbols(LIBRARY) if name.startswith("halide_")}, set())
+
+    def test_links_whole_into_a_shared_library_that_exports_none_of_it(self):
+        """Otherwise two plugins with different builds would call each other's kernels."""
+        options = ["-shared", "-Wl,-z,defs,-z,text,--fatal-warnings", "-Wl,--whole-archive", LIBRARY]
+        library = self.link([], *options, "-Wl,--no-whole-archive")
+        exported = symbols(library, "--dynamic", "--defined-only")
+        self.assertEqual({name for name in exported if "tilewright" in name}, set())
+
+    def test_an_app_gets_only_the_kernels_of_its_types(self):
+        for kind in sorted(TYPES):
+            names = " ".join(symbols(self.link([f"tilewright_matmul_{kind}"])))
+            self.assertEqual(set(re.findall(r"tilewright_matmul_[a-z0-9]+x([a-z0-9]+)_", names)), {kind})
+
+    def test_an_app_that_only_packs_gets_one_size_of_movers(self):
+        names = " ".join(symbols(self.link(["tilewright_pack_x16"])))
+        self.assertEqual(set(re.findall(r"tilewright_(move_\d|table_\w+)", names)), {"move_2"})
+
+    def test_f32_matmul_adds_at_most_400_kb(self):
+        options = ["-static", "-s", "-Wl,--gc-sections"]
+        sizes = [self.link(names, *options).stat().st_size for names in ([], ["tilewright_matmul_f32"])]
+        self.assertLessEqual(sizes[1] - sizes[0], 400_000)
+
+
+if __name__ == "__main__":
+    unittest.main()
