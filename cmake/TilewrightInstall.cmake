@@ -28,6 +28,14 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilewright)
 configure_package_config_file(cmake/tilewright-config.cmake.in tilewright-config.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_BINDIR)
 write_basic_package_version_file(tilewright-config-version.cmake COMPATIBILITY SameMinorVersion)
+# So that find_package passes over the package of another target, such as the build machine's.
+file(APPEND ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake "
+string(TOLOWER \"\${CMAKE_SYSTEM_NAME} \${CMAKE_SYSTEM_PROCESSOR}\" system)
+if(CMAKE_SYSTEM_PROCESSOR AND NOT system MATCHES \"${TILEWRIGHT_TARGET_SYSTEM}\")
+  set(PACKAGE_VERSION \"\${PACKAGE_VERSION} for ${TILEWRIGHT_TARGET}\")
+  set(PACKAGE_VERSION_UNSUITABLE TRUE)
+endif()
+")
 install(EXPORT tilewright NAMESPACE tilewright:: FILE tilewright-targets.cmake DESTINATION ${package_folder}
   COMPONENT runtime)
 install(FILES ${PROJECT_BINARY_DIR}/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake
@@ -37,6 +45,9 @@ install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright CO
 
 # Install rules that name no component are the command's.
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME tool)
+if(NOT CMAKE_CROSSCOMPILING)
+  install(DIRECTORY cmake/toolchains DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/tilewright)
+endif()
 
 function(tilewright_add_archives)
   set(CPACK_GENERATOR TGZ)
