@@ -32,6 +32,7 @@ set(TILEWRIGHT_SCHEDULE_DIR "" CACHE PATH "A folder whose schedule files replace
 if(TILEWRIGHT_SCHEDULE_DIR AND NOT IS_DIRECTORY "${TILEWRIGHT_SCHEDULE_DIR}")
   message(FATAL_ERROR "TILEWRIGHT_SCHEDULE_DIR is '${TILEWRIGHT_SCHEDULE_DIR}', which is not a folder")
 endif()
+set(TILEWRIGHT_TUNED "" CACHE FILEPATH "Schedules from `tilewright tune`, whose rules go before the stock ones")
 set(TILEWRIGHT_HOST_BUILD "" CACHE PATH "A native build folder whose generators this build uses")
 set(TILEWRIGHT_SANITIZE "" CACHE STRING "Sanitizers for the runtime and its tests, as -fsanitize= takes them")
 option(TILEWRIGHT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})

@@ -15,6 +15,22 @@ function(tilewright_schedule_path result name)
   message(FATAL_ERROR "There is no schedule ${name} in ${TILEWRIGHT_SCHEDULE_FOLDERS}")
 endfunction()
 
+# The user's tuned schedules, and then those in tuned/.
+set(TILEWRIGHT_TUNED_FILES "")
+foreach(path IN LISTS TILEWRIGHT_TUNED)
+  cmake_path(ABSOLUTE_PATH path BASE_DIRECTORY ${CMAKE_SOURCE_DIR})
+  if(NOT EXISTS "${path}" OR IS_DIRECTORY "${path}")
+    message(FATAL_ERROR "TILEWRIGHT_TUNED has '${path}', which is not a file")
+  endif()
+  list(APPEND TILEWRIGHT_TUNED_FILES ${path})
+endforeach()
+foreach(name IN LISTS TILEWRIGHT_SCHEDULE_NAMES)
+  if(name MATCHES "^tuned/")
+    tilewright_schedule_path(path ${name})
+    list(APPEND TILEWRIGHT_TUNED_FILES ${path})
+  endif()
+endforeach()
+
 # tilewright_add_unit(UNIT GENERATOR target SCHEDULES name... ISAS isa...)
 # <isa> in a schedule's name stands for each instruction set. Those that the build leaves out are dropped.
 function(tilewright_add_unit unit)
@@ -22,6 +38,13 @@ function(tilewright_add_unit unit)
   set(folder ${CMAKE_CURRENT_BINARY_DIR}/units)
   file(MAKE_DIRECTORY ${folder})
   set(common ${unit} --target ${TILEWRIGHT_TARGET} --schedules ${TILEWRIGHT_SCHEDULE_FOLDERS})
+  # A unit that reads tuned schedules lists <tuned> among its SCHEDULES.
+  set(tuned "")
+  if("<tuned>" IN_LIST arg_SCHEDULES)
+    list(REMOVE_ITEM arg_SCHEDULES "<tuned>")
+    set(tuned ${TILEWRIGHT_TUNED_FILES})
+    list(APPEND common --tuned ${tuned})
+  endif()
   set(isas "")
   set(all_schedules "")
   foreach(isa IN LISTS arg_ISAS)
@@ -41,7 +64,7 @@ function(tilewright_add_unit unit)
     endforeach()
     add_custom_command(OUTPUT ${folder}/${unit}_${isa}.o
       COMMAND ${arg_GENERATOR} kernels ${common} --isa ${isa} -o ${folder}/${unit}_${isa}.o
-      DEPENDS ${arg_GENERATOR} ${schedules}
+      DEPENDS ${arg_GENERATOR} ${schedules} ${tuned}
       COMMENT "Generating ${unit} kernels for ${isa}" VERBATIM)
     target_sources(tilewright PRIVATE ${folder}/${unit}_${isa}.o)
     list(APPEND isas ${isa})
@@ -49,7 +72,7 @@ function(tilewright_add_unit unit)
   endforeach()
   add_custom_command(OUTPUT ${folder}/${unit}_table.cpp
     COMMAND ${arg_GENERATOR} table ${common} --isa ${isas} -o ${folder}/${unit}_table.cpp
-    DEPENDS ${arg_GENERATOR} ${all_schedules}
+    DEPENDS ${arg_GENERATOR} ${all_schedules} ${tuned}
     COMMENT "Generating the ${unit} table" VERBATIM)
   target_sources(tilewright PRIVATE ${folder}/${unit}_table.cpp)
 endfunction()

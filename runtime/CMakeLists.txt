@@ -9,6 +9,7 @@ endfunction()
 # The stock library.
 add_library(tilewright STATIC
   src/cpu/isa.cpp
+  src/cpu/family.cpp
   src/support/region.cpp
   src/support/scratch.cpp
   src/support/status.cpp

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/command.h"
+#include "cpu/family.h"
 #include "scheduling/targets.h"
 #include "tilewright/context.h"
 #include "tilewright/version.h"
@@ -30,7 +31,7 @@ void print_info() {
     }
   }
   fmt::print("tilewright {}\n", TILEWRIGHT_VERSION);
-  fmt::print("CPU: {}\n", cpu_name());
+  fmt::print("CPU: {} (family {})\n", cpu_name(), name_of(detail::cpu_family()));
   fmt::print("threads: {}\n", default_threads());
   fmt::print("instruction set: {} (the CPU has {})\n", instruction_set(), fmt::join(supported, ", "));
   fmt::print("targets:\n");

@@ -17,25 +17,33 @@ namespace {
 /// A detail::MatmulEntry.
 struct Entry {
   Isa isa;
+  detail::Cpu cpu;
   ElementType lhs;
   std::vector<detail::MatmulRule> rules;
   std::vector<KernelRecipe> kernels;
   std::vector<KernelRecipe> stages;
 };
 
-/// An extension has entries only for the types that it has rules for.
+Entry entry_of(Isa isa, detail::Cpu cpu, const MatmulTypes& types, const MatmulRules& rules) {
+  Entry entry = {isa, cpu, types.lhs, {}, {}, epilogue_kernels(rules.machine(), types)};
+  for (const MatmulSchedule& schedule : rules.stock()) {
+    entry.rules.push_back(schedule.rule);
+    entry.rules.back().first_kernel = static_cast<int>(entry.kernels.size());
+    for (const KernelRecipe& kernel : rule_kernels(schedule)) entry.kernels.push_back(kernel);
+  }
+  return entry;
+}
+
+/// An extension has entries only for the types that it has rules for, and so has a family of CPUs.
 std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
   std::vector<Entry> entries;
   for (const MatmulTypes& types : stock_types(rhs)) {
-    const MatmulRules rules(schedules, machine, types);
-    if (rules.machine().isa != machine.isa) continue;
-    Entry& entry =
-        entries.emplace_back(Entry{machine.isa, types.lhs, {}, {}, epilogue_kernels(machine, types)});
-    for (const MatmulSchedule& schedule : rules.stock()) {
-      entry.rules.push_back(schedule.rule);
-      entry.rules.back().first_kernel = static_cast<int>(entry.kernels.size());
-      for (const KernelRecipe& kernel : rule_kernels(schedule)) entry.kernels.push_back(kernel);
+    const MatmulRules common(schedules, machine, types);
+    for (const detail::Cpu cpu : common.tuned_cpus()) {
+      const MatmulRules tuned(schedules, machine, types, cpu);
+      if (tuned.has_own_rules()) entries.push_back(entry_of(machine.isa, cpu, types, tuned));
     }
+    if (common.has_own_rules()) entries.push_back(entry_of(machine.isa, detail::Cpu::other, types, common));
   }
   return entries;
 }
@@ -50,7 +58,7 @@ std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine,
   std::vector<Halide::Internal::LoweredFunc> lowered;
   std::set<std::string> done;
   for (const Machine& user : machines_of(machine.target)) {
-    if (user.isa != machine.isa && base_machine(user).isa != machine.isa) continue;
+    if (base_machine(user).isa != base_machine(machine).isa) continue;
     for (const Entry& entry : entries_of(user, schedules, rhs)) {
       for (const auto* list : {&entry.kernels, &entry.stages}) {
         for (const KernelRecipe& kernel : *list) {
@@ -74,8 +82,9 @@ class TableWriter {
     }
     const std::string rule_array = array("MatmulRule", rules);
     const std::string kernels = kernel_array(entry.kernels);
-    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}}}", detail::name_of(entry.isa),
-                                   name_of(entry.lhs), rule_array, kernels, kernel_array(entry.stages)));
+    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}, Cpu::{}}}",
+                                   detail::name_of(entry.isa), name_of(entry.lhs), rule_array, kernels,
+                                   kernel_array(entry.stages), name_of(entry.cpu)));
   }
 
   std::string finish(ElementType rhs) {

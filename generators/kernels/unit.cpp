@@ -18,11 +18,12 @@ struct Request {
   std::string target;
   std::vector<std::string> isas;
   std::vector<std::string> folders;
+  std::vector<std::string> tuned;
   std::string output;
 };
 
 void generate(const Request& request, const Unit& unit) {
-  const ScheduleFolder schedules = [&](const std::string& name) {
+  ScheduleFolder schedules = [&](const std::string& name) {
     std::filesystem::path path;
     for (const std::string& folder : request.folders) {
       path = std::filesystem::path(folder) / name;
@@ -30,6 +31,7 @@ void generate(const Request& request, const Unit& unit) {
     }
     return read_schedule(path);
   };
+  for (const std::string& path : request.tuned) schedules.tuned.push_back(read_schedule(path));
   std::vector<Machine> machines;
   machines.reserve(request.isas.size());
   for (const std::string& isa : request.isas) machines.push_back(find_machine(request.target, isa));
@@ -58,6 +60,7 @@ int generator_main(int argc, char** argv, const std::function<Unit(const std::st
     app.add_option("--target", request.target)->required();
     app.add_option("--isa", request.isas)->required();
     app.add_option("--schedules", request.folders)->required();
+    app.add_option("--tuned", request.tuned);
     app.add_option("-o", request.output)->required();
     CLI11_PARSE(app, argc, argv);
     generate(request, find_unit(request.unit));

@@ -30,7 +30,7 @@ inline std::string declare_kernel(const std::string& symbol) {
 /// The main function of a generator program, which the build runs as:
 ///   PROGRAM kernels UNIT --target T --isa ISA    --schedules DIR... -o FILE.o
 ///   PROGRAM table   UNIT --target T --isa ISA... --schedules DIR... -o FILE.cpp
-/// A schedule comes from the first folder that has it.
+/// A schedule comes from the first folder that has it. --tuned FILE... names the tuned ones.
 int generator_main(int argc, char** argv, const std::function<Unit(const std::string& name)>& find_unit);
 
 }  // namespace tilewright::gen

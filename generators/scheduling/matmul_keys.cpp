@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <cctype>
 
+#include "scheduling/schedule_file.h"
+
 namespace tilewright::gen {
 namespace {
 
@@ -61,7 +63,7 @@ std::uint8_t read_forms(const Section& when, std::string_view key) {
 }
 
 MatmulKeys::When read_when(const Section& when) {
-  when.allow_only({"types", "m", "n", "k", "lhs", "rhs", "name", "isa"});
+  when.allow_only({"types", "m", "n", "k", "lhs", "rhs", "name", "isa", "cpu"});
   MatmulKeys::When keys = {{},
                            {},
                            when.text("name").value_or(""),
@@ -71,13 +73,8 @@ MatmulKeys::When read_when(const Section& when) {
   for (const std::string& word : when.texts("types").value_or(std::vector<std::string>{})) {
     keys.types.push_back(read_types(when, word));
   }
-  for (const std::string& word : when.texts("isa").value_or(std::vector<std::string>{})) {
-    const auto* found = std::ranges::find(detail::kIsaNames, to_lower(word));
-    if (found == std::end(detail::kIsaNames)) {
-      when.place("isa").fail(fmt::format(R"(isa has "{}", which is not an instruction set)", word));
-    }
-    keys.isas.push_back(static_cast<detail::Isa>(found - detail::kIsaNames));
-  }
+  keys.isas = read_isas(when);
+  keys.cpus = read_cpus(when);
   return keys;
 }
 

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "cpu/family.h"
 #include "cpu/isa.h"
 #include "matmul/rule.h"
 #include "scheduling/section.h"
@@ -31,6 +32,7 @@ struct MatmulKeys {
     detail::MatmulRule::Range sizes[3];
     std::uint8_t lhs = detail::kAnyForm;
     std::uint8_t rhs = detail::kAnyForm;
+    std::vector<detail::Cpu> cpus = {};
   };
 
   struct Operand {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 #include "matmul/gemm.h"
 #include "matmul/tile.h"
@@ -240,16 +241,44 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
 
 }  // namespace
 
-MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types)
-    : machine_(machine), asked_(machine.isa), types_(types) {
-  for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
-    if (applies(keys)) general_ = general_.source ? inherit(general_, keys) : keys;
+MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types,
+                         detail::Cpu cpu)
+    : machine_(machine), asked_(machine.isa), types_(types), cpu_(cpu) {
+  read_stock(stock);
+  read_tuned(stock);
+}
+
+bool MatmulRules::selects(const MatmulKeys& keys) {
+  if (!applies(keys)) return false;
+  const std::vector<detail::Cpu>& cpus = keys.when.cpus;
+  if (cpus.empty() || std::ranges::count(cpus, cpu_) != 0) return true;
+  tuned_cpus_.insert(cpus.begin(), cpus.end());
+  return false;
+}
+
+void MatmulRules::read_tuned(const ScheduleFolder& stock) {
+  std::vector<MatmulKeys> special;
+  std::vector<MatmulKeys> general;
+  for (const Section& file : stock.tuned) {
+    for (const MatmulKeys& keys : read_matmul_keys(file)) {
+      if (!selects(keys)) continue;
+      (is_general(keys.when) ? general : special).push_back(keys);
+      is_tuned_for_extension_ |= std::ranges::count(keys.when.isas, asked_) != 0;
+    }
   }
-  const std::vector<Machine> machines = machines_of(machine.target);
-  for (auto at = std::ranges::find(machines, machine.isa, &Machine::isa);; --at) {
+  for (const MatmulKeys& keys : std::views::reverse(general)) general_ = inherit(keys, general_);
+  special_.insert(special_.begin(), special.begin(), special.end());
+}
+
+void MatmulRules::read_stock(const ScheduleFolder& stock) {
+  for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
+    if (selects(keys)) general_ = general_.source ? inherit(general_, keys) : keys;
+  }
+  const std::vector<Machine> machines = machines_of(machine_.target);
+  for (auto at = std::ranges::find(machines, asked_, &Machine::isa);; --at) {
     machine_ = *at;
     for (const MatmulKeys& keys : read_matmul_keys(stock(at->isa_name() + ".toml"))) {
-      if (!applies(keys)) continue;
+      if (!selects(keys)) continue;
       if (is_general(keys.when)) {
         general_ = inherit(keys, general_);
         return;

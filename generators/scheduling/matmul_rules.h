@@ -1,10 +1,12 @@
 // Gives [[matmul]] rules their meaning for one machine and one set of types.
 //
 // A key that a rule leaves out comes from the machine's general rule for those types, which is the first in
-// its stock file with no other condition, and failing that from defaults.toml.
+// its stock file with no other condition, and failing that from defaults.toml. Tuned rules go before the
+// stock file's, except that a tuned rule with no other condition only changes keys of the general one.
 #pragma once
 
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "scheduling/matmul_keys.h"
@@ -39,10 +41,11 @@ using StaticExtents = std::array<std::optional<std::int64_t>, 3>;
 
 class MatmulRules {
  public:
-  MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types);
+  MatmulRules(const ScheduleFolder& stock, const Machine& machine, const MatmulTypes& types,
+              detail::Cpu cpu = detail::Cpu::other);
 
   /// Whether the rule's types and instruction set match. The runtime tests sizes and forms, and the compiler
-  /// tests the name.
+  /// tests the name. Only the stock library tells CPUs apart.
   bool applies(const MatmulKeys& keys) const;
 
   /// Throws ScheduleError if the keys do not go together. A tile of 0 becomes the loop's static extent.
@@ -54,10 +57,22 @@ class MatmulRules {
   /// The machine whose stock file has the rules.
   const Machine& machine() const { return machine_; }
 
+  /// Whether the machine that was asked for has rules that the one below it lacks.
+  bool has_own_rules() const { return machine_.isa == asked_ || is_tuned_for_extension_; }
+  /// The families that have other rules than these.
+  const std::set<detail::Cpu>& tuned_cpus() const { return tuned_cpus_; }
+
  private:
+  bool selects(const MatmulKeys& keys);
+  void read_stock(const ScheduleFolder& stock);
+  void read_tuned(const ScheduleFolder& stock);
+
   Machine machine_;
   Isa asked_;
   MatmulTypes types_;
+  detail::Cpu cpu_;
+  bool is_tuned_for_extension_ = false;
+  std::set<detail::Cpu> tuned_cpus_;
   MatmulKeys general_;
   std::vector<MatmulKeys> special_;
 };

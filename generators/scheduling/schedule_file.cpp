@@ -1,7 +1,9 @@
 #include "scheduling/schedule_file.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
@@ -31,6 +33,31 @@ Section read_schedule(const std::filesystem::path& path) {
     start.fail(fmt::format("a schedule may have at most {} bytes", kMaxScheduleBytes));
   }
   return parse_schedule(text, path.string());
+}
+
+std::vector<detail::Isa> read_isas(const Section& when) {
+  std::vector<detail::Isa> isas;
+  for (const std::string& word : when.texts("isa").value_or(std::vector<std::string>{})) {
+    const auto* found = std::ranges::find(detail::kIsaNames, to_lower(word));
+    if (found == std::end(detail::kIsaNames)) {
+      when.place("isa").fail(fmt::format(R"(isa has "{}", which is not an instruction set)", word));
+    }
+    isas.push_back(static_cast<detail::Isa>(found - detail::kIsaNames));
+  }
+  return isas;
+}
+
+std::vector<detail::Cpu> read_cpus(const Section& when) {
+  const std::span families = std::span(detail::kCpuNames).subspan(1);
+  std::vector<detail::Cpu> cpus;
+  for (const std::string& word : when.texts("cpu").value_or(std::vector<std::string>{})) {
+    const auto found = std::ranges::find(families, to_lower(word));
+    if (found == families.end()) {
+      when.place("cpu").fail(fmt::format(R"(cpu has "{}", but takes {})", word, fmt::join(families, ", ")));
+    }
+    cpus.push_back(static_cast<detail::Cpu>(&*found - detail::kCpuNames));
+  }
+  return cpus;
 }
 
 }  // namespace tilewright::gen

@@ -2,13 +2,17 @@
 //
 // A schedule folder holds ISA.toml, with the matmul and map rules of one instruction set, and layout/ISA.toml
 // with its rules for moving data. defaults.toml gives the value of every matmul key that a rule leaves out.
+// The files in tuned/ hold rules that go before those, each for the CPUs that it names.
 #pragma once
 
 #include <filesystem>
 #include <functional>
 #include <string>
 #include <string_view>
+#include <vector>
 
+#include "cpu/family.h"
+#include "cpu/isa.h"
 #include "scheduling/section.h"
 
 namespace tilewright::gen {
@@ -21,11 +25,23 @@ Section parse_schedule(std::string_view text, const std::string& file);
 
 Section read_schedule(const std::filesystem::path& path);
 
+/// `isa` and `cpu` of a rule's `when`. An empty list matches everything.
+std::vector<detail::Isa> read_isas(const Section& when);
+std::vector<detail::Cpu> read_cpus(const Section& when);
+
 /// Opens a file of the schedule folder by name, such as "avx2.toml".
-using ScheduleFolder = std::function<Section(const std::string& name)>;
+struct ScheduleFolder : std::function<Section(const std::string& name)> {
+  using function::function;
+
+  /// Schedules whose rules come before those of the instruction sets, in this order.
+  std::vector<Section> tuned;
+};
 
 /// A file of the schedule folder, such as "avx2.toml", as it was when this program was built. Link
 /// tilewright_stock_schedules for it.
 Section stock_schedule(const std::string& name);
+
+/// The same folder, with its tuned schedules.
+ScheduleFolder stock_folder();
 
 }  // namespace tilewright::gen

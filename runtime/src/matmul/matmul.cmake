@@ -5,5 +5,5 @@ foreach(name epilogue gemm matmul mmt4d operand packed_layout packed_rhs piece_w
 endforeach()
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   tilewright_add_unit(matmul_${type} GENERATOR tilewright_matmul_generator
-    SCHEDULES defaults.toml <isa>.toml ISAS ${TILEWRIGHT_ISAS})
+    SCHEDULES defaults.toml <isa>.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
 endforeach()

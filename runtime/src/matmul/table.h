@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "cpu/family.h"
 #include "cpu/isa.h"
 #include "matmul/contraction.h"
 
@@ -30,6 +31,7 @@ struct MatmulEntry {
   std::span<const MatmulRule> rules;  // the last matches every call
   const Kernel* kernels;
   const Kernel* stages;
+  Cpu cpu = Cpu::other;  // the family that the rules were tuned for
 };
 
 struct MatmulTable {
@@ -41,7 +43,7 @@ struct MatmulTable {
   const MatmulEntry* find(ElementType lhs) const {
     const IsaSet isas = usable_isas();
     for (const MatmulEntry& entry : entries) {
-      if (entry.lhs == lhs && contains(isas, entry.isa)) return &entry;
+      if (entry.lhs == lhs && contains(isas, entry.isa) && suits_this_cpu(entry.cpu)) return &entry;
     }
     return nullptr;
   }
