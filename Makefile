@@ -4,12 +4,13 @@ PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 BENCH_ARGS ?=
+CROSS_ARGS ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test bench install clean
+.PHONY: all demo test cross-test bench install clean
 .NOTPARALLEL:
 
 all:
@@ -28,6 +29,10 @@ test:
 	$(CONFIGURE)
 	$(COMPILE)
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 600
+
+cross-test:
+	scripts/setup.sh build test cross
+	PYTHONPATH=tests JOBS=$(JOBS) python -B -m cross $(CROSS_ARGS)
 
 bench:
 	scripts/setup.sh build bench

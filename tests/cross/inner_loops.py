@@ -80,10 +80,13 @@ class Kernel:
         return sum(bool(re.match(self.multiplication(), text)) for text in loop)
 
     def inner_loops(self) -> list[list[str]]:
-        """Those with the most multiplications and no branch inside. A kernel may have one for each lhs layout."""
-        straight = [loop for loop in self.loops() if not any(map(BRANCH.match, loop[:-1]))]
-        most = max(map(self.multiplications_in, straight), default=0)
-        return [loop for loop in straight if self.multiplications_in(loop) == most]
+        """Those with the most multiplications, of which a kernel may have one for each layout of the lhs. The
+        last turn of an unrolled loop has as many, but tests each step."""
+        loops = list(self.loops())
+        straight = [loop for loop in loops if not any(map(BRANCH.match, loop[:-1]))]
+        loops = straight if any(map(self.multiplications_in, straight)) else loops
+        most = max(map(self.multiplications_in, loops), default=0)
+        return [loop for loop in loops if self.multiplications_in(loop) == most]
 
     def faults(self) -> Iterator[str]:
         # A kernel with one column may be vectorized across its rows.

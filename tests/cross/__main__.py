@@ -1,0 +1,165 @@
+"""Builds, packages and tests tilewright for each target, on each of its emulated CPUs.
+
+PYTHONPATH=tests python -m cross [--quick] [TARGET...]
+"""
+
+import argparse
+import os
+import shutil
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from cross import inner_loops
+from package.outside import CHECKOUT, App, StepFailed, multiply_with_pkg_config, run
+
+NATIVE = "x86-64-linux"
+JOBS = os.environ.get("JOBS", len(os.sched_getaffinity(0)))
+
+
+@dataclass
+class Target:
+    c_compiler: str
+    emulator: str
+    # Each value of QEMU_CPU, and the instruction set that the runtime must choose on it.
+    cpus: dict[str, str]
+
+
+# The agnostic options make qemu spoil the lanes that RVV leaves undefined, as hardware may.
+RVV = "rv64,v=true,vext_spec=v1.0,rvv_ta_all_1s=true,rvv_ma_all_1s=true"
+TARGETS = {
+    NATIVE: Target("cc", "qemu-x86_64", {"Nehalem": "sse2", "Haswell": "avx2"}),
+    "arm-64-linux": Target(
+        "aarch64-linux-gnu-gcc",
+        "qemu-aarch64 -L /usr/aarch64-linux-gnu",
+        {"cortex-a53": "neon", "neoverse-n1": "neon_dotprod"},
+    ),
+    "riscv-64-linux": Target(
+        "riscv64-linux-gnu-gcc",
+        "qemu-riscv64 -L /usr/riscv64-linux-gnu",
+        {"rv64": "generic", f"{RVV},vlen=128": "rvv", f"{RVV},vlen=512": "rvv"},
+    ),
+    "wasm-32-wasi": Target(
+        "clang-22 --target=wasm32-wasi -Wno-deprecated",
+        f"node --no-warnings {CHECKOUT}/cmake/toolchains/run-wasi.mjs",
+        {"node": "simd128"},
+    ),
+}
+
+# CPUs that only the app is run on: AVX2 whose registers the OS does not save, and AVX2 without FMA.
+ODD_CPUS = {NATIVE: {"Haswell,-xsave": "sse2", "Haswell,-fma": "sse2"}}
+
+
+def report(text, started=time.monotonic()):  # noqa: B008
+    print(f"[{time.monotonic() - started:4.0f} s] {text}", flush=True)
+
+
+def build(preset, target):
+    run("cmake", "--preset", preset, cwd=CHECKOUT)
+    run("cmake", "--build", "--preset", preset, "--parallel", JOBS, "--target", target, cwd=CHECKOUT)
+    return CHECKOUT / ("build" if preset == "release" else f"build-{preset}")
+
+
+def unpacked_archive(build_folder, component, folder):
+    folder.mkdir()
+    run("cpack", "-B", folder, "-D", f"CPACK_COMPONENTS_ALL={component}", cwd=build_folder)
+    (archive,) = folder.glob("*.tar.gz")
+    shutil.rmtree(folder / "_CPack_Packages")
+    run("tar", "-xf", archive, "--strip-components=1", cwd=folder)
+    return folder
+
+
+def added_sizes(target, prefix, folder):
+    """What each entry point adds to a stripped static program."""
+
+    def size(*names):
+        if "wasm" in target.c_compiler:
+            kept = [f"-Wl,--export={name}" for name in names]
+        else:
+            kept = ["-Wl,-z,max-page-size=4096", *(f"-Wl,--require-defined={name}" for name in names)]
+        libraries = [prefix / "lib/libtilewright.a", "-lpthread", "-lm"]
+        options = ["-static", "-s", "-Wl,--gc-sections", *kept]
+        run(*target.c_compiler.split(), folder / "empty.c", *options, *libraries, "-o", folder / "sized")
+        return (folder / "sized").stat().st_size
+
+    (folder / "empty.c").write_text('#include <stdio.h>\nint main(int n, char** v) { printf("%d", n); }\n')
+    empty = size()
+    names = ["pack_x32", *(f"matmul_{kind}" for kind in ("f32", "f64", "f16", "bf16", "i8"))]
+    return ", ".join(f"{name} {(size(f'tilewright_{name}') - empty) / 1000:.0f}" for name in names)
+
+
+def check_target(name, tool, folder, quick):
+    target = TARGETS[name]
+    build_folder = build("release" if quick and name == NATIVE else name, "tilewright_products")
+    report(f"{name}: built")
+    if name != NATIVE and inner_loops.main(str(build_folder / "lib/libtilewright.a")) != 0:
+        raise StepFailed("an inner loop is not as it should be")
+
+    prefix = unpacked_archive(build_folder, "runtime", folder / "runtime")
+    report(f"{name}: KB added to an app: {added_sizes(target, prefix, folder)}")
+    multiply_with_pkg_config(prefix, folder, target.c_compiler.split(), target.emulator.split(maxsplit=2))
+    toolchain = tool / f"share/tilewright/toolchains/{name}.cmake"
+    app = App(folder, CMAKE_TOOLCHAIN_FILE=toolchain, CMAKE_PREFIX_PATH=f"{prefix};{tool}")
+    app.build()
+    for cpu, isa in (target.cpus | ODD_CPUS.get(name, {})).items():
+        app.test(QEMU_CPU=cpu, EXPECTED_ISA=isa)
+        report(f"{name}: the archive's app passed with {isa} on {cpu}")
+    if quick:
+        return
+
+    build(name, "all")
+    for cpu in target.cpus:
+        run("ctest", "--preset", name, "--parallel", JOBS, "--no-tests=error", cwd=CHECKOUT, QEMU_CPU=cpu)
+        report(f"{name}: the runtime's tests passed on {cpu}")
+
+
+def check_fetch_content(folder, quick):
+    """Builds the last commit inside an app, with a narrow set of kernels and a schedule of the app's own."""
+    schedules = folder / "schedules"
+    schedules.mkdir()
+    (schedules / "sse2.toml").write_text("format = 1\n[[matmul]]\ntile = [3, 12, 1]\n")
+    settings = {"TILEWRIGHT_HOST_BUILD": CHECKOUT / "build"} if quick else {}
+    app = App(
+        folder,
+        TILEWRIGHT_URL=CHECKOUT.as_uri(),
+        TILEWRIGHT_COMMIT=run("git", "rev-parse", "HEAD", cwd=CHECKOUT).strip(),
+        TILEWRIGHT_TYPES="f32",
+        TILEWRIGHT_ISAS="sse2",
+        TILEWRIGHT_SCHEDULE_DIR=schedules,
+        **settings,
+    )
+    app.build("multiply")
+    app.test("multiply")
+    symbols = run("nm", app.folder / "multiply")
+    if "_3x12x1_" not in symbols or "avx2" in symbols:
+        raise StepFailed("FetchContent's build did not follow its options")
+    report("FetchContent: passed")
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="cross", description=__doc__.splitlines()[0])
+    parser.add_argument("--quick", action="store_true", help="run only the app, not the runtime's tests")
+    parser.add_argument(
+        "targets", nargs="*", metavar="TARGET", help=f"any of {', '.join(TARGETS)}; all by default"
+    )
+    options = parser.parse_args()
+    for name in options.targets:
+        if name not in TARGETS:
+            parser.error(f"unknown target '{name}'; the targets are {', '.join(TARGETS)}")
+
+    with tempfile.TemporaryDirectory() as scratch:
+        tool = unpacked_archive(build("release", "tilewright_products"), "tool", Path(scratch) / "tool")
+        report("the command: built and unpacked")
+        for name in options.targets or TARGETS:
+            check_target(name, tool, Path(tempfile.mkdtemp(dir=scratch)), options.quick)
+        if NATIVE in (options.targets or TARGETS):
+            check_fetch_content(Path(tempfile.mkdtemp(dir=scratch)), options.quick)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except StepFailed as failure:
+        sys.exit(f"error: {failure}")

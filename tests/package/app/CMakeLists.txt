@@ -1,0 +1,21 @@
+# A user's project, which the tests copy out of the checkout. It takes tilewright from an installed package, or
+# from the git repository that TILEWRIGHT_URL names.
+cmake_minimum_required(VERSION 3.25)
+project(app LANGUAGES C CXX)
+enable_testing()
+
+if(TILEWRIGHT_URL)
+  include(FetchContent)
+  FetchContent_Declare(tilewright GIT_REPOSITORY ${TILEWRIGHT_URL} GIT_TAG ${TILEWRIGHT_COMMIT})
+  FetchContent_MakeAvailable(tilewright)
+else()
+  find_package(tilewright 0.1 REQUIRED)
+endif()
+
+add_executable(multiply multiply.c)
+target_link_libraries(multiply PRIVATE tilewright::tilewright)
+add_test(NAME multiply COMMAND multiply)
+
+add_executable(check_target check_target.cpp)
+target_link_libraries(check_target PRIVATE tilewright::tilewright)
+add_test(NAME check_target COMMAND check_target ${CMAKE_CURRENT_SOURCE_DIR})

@@ -1,0 +1,85 @@
+"""Installs the build, moves the result, and uses it as someone without the checkout or Halide would."""
+
+import os
+import re
+import tempfile
+import unittest
+from pathlib import Path
+
+from package.outside import CHECKOUT, App, StepFailed, multiply_with_pkg_config, run
+
+BUILD = Path(os.environ["TILEWRIGHT_BUILD"])
+
+
+class Installed(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        root = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
+        run("cmake", "--install", BUILD, "--prefix", root / "first")
+        cls.prefix = (root / "first").rename(root / "moved here")
+
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+
+    def test_has_the_promised_files(self):
+        libraries = [
+            "libtilewright.a",
+            "libtilewright_cblas.so",
+            "libtilewright_cblas.a",
+            "pkgconfig/tilewright.pc",
+        ]
+        for name in [
+            "bin/tilewright",
+            "include/tilewright/tilewright.h",
+            *(f"lib/{each}" for each in libraries),
+        ]:
+            self.assertTrue((self.prefix / name).is_file(), name)
+
+    def test_build_files_and_headers_name_no_checkout_and_no_halide(self):
+        for pattern in ("lib/cmake/*/*", "lib/pkgconfig/*", "include/*/*"):
+            for file in self.prefix.glob(pattern):
+                forbidden = f"{re.escape(str(CHECKOUT))}/|{re.escape(str(BUILD))}/|Halide(::|\\w*\\.h)"
+                self.assertNotRegex(file.read_text(), forbidden, file)
+
+    def test_the_command_brings_its_own_libraries(self):
+        command = self.prefix / "bin/tilewright"
+        brought = re.findall(r"lib(?:Halide|fmt)\S* => (.*)", run("ldd", command))
+        self.assertTrue(brought and all(path.startswith(str(self.prefix)) for path in brought), brought)
+        self.assertIn("threads: 3\n", run(command, "info", TILEWRIGHT_NUM_THREADS=3))
+
+    def test_find_package_gives_right_results_on_each_instruction_set(self):
+        app = App(self.folder, CMAKE_PREFIX_PATH=self.prefix)
+        app.build()
+        self.assertNotIn("Halide", run("ldd", app.folder / "check_target"))
+        info = run(self.prefix / "bin/tilewright", "info")
+        for isa in re.search(r"the CPU has (.*)\)", info)[1].split(", "):
+            app.test(TILEWRIGHT_ISA=isa, EXPECTED_ISA=isa)
+
+    def test_a_cross_build_passes_over_this_package(self):
+        with self.assertRaisesRegex(StepFailed, "version: [0-9.]+ for x86-64-linux"):
+            App(
+                self.folder,
+                CMAKE_PREFIX_PATH=self.prefix,
+                CMAKE_SYSTEM_NAME="Linux",
+                CMAKE_SYSTEM_PROCESSOR="aarch64",
+            )
+
+    def test_pkg_config_serves_a_c_compiler(self):
+        multiply_with_pkg_config(self.prefix, self.folder)
+
+
+class Options(unittest.TestCase):
+    def test_a_wrong_name_is_refused_with_the_right_ones(self):
+        for setting, message in [
+            ("TILEWRIGHT_ISAS=sse2,neon", "has 'neon'.* are: sse2, avx2, avx512, avx512_vnni, avx512_bf16"),
+            ("TILEWRIGHT_ISAS=avx512_vnni", "only adds to avx512"),
+            ("TILEWRIGHT_TYPES=f8", "has 'f8'.* are: f32, f64, f16, bf16, i8"),
+            ("CMAKE_SYSTEM_NAME=FreeBSD", "x86-64-linux, arm-64-linux, riscv-64-linux and wasm-32-wasi"),
+        ]:
+            with tempfile.TemporaryDirectory() as folder, self.assertRaises(StepFailed) as refusal:
+                run("cmake", "-S", CHECKOUT, "-B", folder, "-G", "Ninja", f"-D{setting}")
+            self.assertRegex(" ".join(str(refusal.exception).split()), message)
+
+
+if __name__ == "__main__":
+    unittest.main()
