@@ -98,6 +98,10 @@ std::map<std::string, std::string> environment_for(const Conditions& conditions)
     variables["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16";
     variables["LIBXSMM_TARGET"] = "cpx";
   }
+  // On a CPU that it does not know, BLIS falls back to plain C, though it has kernels that would run.
+  if (conditions.cap != "avx2" && cpu_has("avx2") && describe_blis().ends_with("generic")) {
+    variables["BLIS_ARCH_TYPE"] = cpu_has("avx512vl") ? "skx" : cpu_has("sse4a") ? "zen3" : "haswell";
+  }
   return variables;
 }
 
