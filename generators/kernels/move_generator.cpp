@@ -94,10 +94,10 @@ class MoveKernels {
                                        tile.adjacent_rows, tile.adjacent_columns, declare(symbol(tile))));
     }
     for (const detail::WalkRule& walk : rules_.walks) {
-      walks.push_back(fmt::format("{}, {}, {}, {}, Side{{{}}}, Side{{{}}}, {}", walk.most_bytes,
+      walks.push_back(fmt::format("{}, {}, {}, {}, Side{{{}}}, Side{{{}}}, {}, {}, {}", walk.most_bytes,
                                   walk.read_bytes, walk.write_bytes, walk.block_bytes,
                                   static_cast<int>(walk.tile_order), static_cast<int>(walk.block_order),
-                                  walk.thread_bytes));
+                                  walk.thread_bytes, walk.ways, walk.mirrors));
     }
     std::string mover = fmt::format("Isa::{}, {}", machine_.isa_name(), element_bytes_);
     mover += ", " + define_array(source, "RunKernel", "copies", copies);

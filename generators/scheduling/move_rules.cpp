@@ -86,7 +86,8 @@ std::optional<TransposeRule> read_transpose(const Section& rule, int element_byt
 }
 
 WalkRule read_walk(const Section& rule) {
-  rule.allow_only({"when", "read", "write", "block", "tile_order", "block_order", "thread"});
+  rule.allow_only(
+      {"when", "read", "write", "block", "tile_order", "block_order", "thread", "ways", "mirror"});
   const auto bytes = [&](std::string_view key) {
     return required(rule, key, rule.integer(key, 1, kMaxBlockBytes));
   };
@@ -98,8 +99,15 @@ WalkRule read_walk(const Section& rule) {
     when->allow_only({"max_bytes"});
     most_bytes = when->integer("max_bytes", 1, kAnySize).value_or(kAnySize);
   }
-  return {most_bytes,         bytes("read"),       bytes("write"), bytes("block"),
-          side("tile_order"), side("block_order"), bytes("thread")};
+  return {most_bytes,
+          bytes("read"),
+          bytes("write"),
+          bytes("block"),
+          side("tile_order"),
+          side("block_order"),
+          bytes("thread"),
+          rule.integer("ways", 1, kMaxTileBytes).value_or(kMaxTileBytes),
+          rule.flag("mirror").value_or(false)};
 }
 
 }  // namespace

@@ -194,7 +194,7 @@ class Network {
     Stmt body = Block::make(stores);
     for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
       body = LetStmt::make(let->first, let->second, body);
-    return body;
+    return from_origin(load_->name, load_->index, from_origin(store_->name, store_->index, body));
   }
 
  private:
@@ -209,8 +209,17 @@ class Network {
     return found;
   }
 
+  /// Relative to the tile's first element.
   Expr ramp(const Expr& index, int element, int count) const {
-    return Ramp::make(simplify(substitute(loop_, element, index)), 1, count);
+    return Ramp::make(simplify(substitute(loop_, element, index) - substitute(loop_, 0, index)), 1, count);
+  }
+
+  /// Points `buffer` at the tile's first element. Otherwise LLVM steps a pointer for each row in every loop.
+  Stmt from_origin(const std::string& buffer, const Expr& index, const Stmt& body) const {
+    const Expr bytes = cast<std::int64_t>(simplify(substitute(loop_, 0, index))) * load_->type.bytes();
+    const Expr address =
+        reinterpret<std::uint64_t>(Variable::make(Handle(), buffer)) + cast<std::uint64_t>(bytes);
+    return LetStmt::make(buffer, reinterpret(Handle(), address), body);
   }
 
   Expr bind(const Expr& value) {

@@ -166,6 +166,8 @@ TEST_P(Move, AnyWalkRuleGivesTheSameElements) {
       rule.block_bytes = draw(3000);
       rule.tile_order = static_cast<Side>(random() % 2);
       rule.block_order = static_cast<Side>(random() % 2);
+      rule.ways = draw(32);
+      rule.mirrors = random() % 2 == 0;
       Mover varied = mover;
       varied.walks = {&rule, 1};
       ASSERT_TRUE(moves_exactly(varied, dims, trial % 5 == 0, flush_for(trial)));

@@ -68,6 +68,8 @@ struct WalkRule {
   Side tile_order;       // of the tiles in a block
   Side block_order;      // of the blocks
   int64_t thread_bytes;  // the least that is worth another thread
+  int64_t ways;          // the most stretches that a tile may write to one set of the cache
+  bool mirrors;          // whether reads and writes trade rules when only the reads would compete for a set
 };
 
 /// The first kernel or rule that fits is used. The last run is one element, and the last walk takes any size.

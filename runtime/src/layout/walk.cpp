@@ -9,6 +9,9 @@ namespace {
 /// The furthest that one loop, or one side of a tile, may reach. All of them together fit a kernel's index.
 constexpr int64_t kMaxReach = kMaxKernelOffset / (kMoveLoops + 2);
 
+/// Addresses that are a multiple of this apart compete for one set of a first-level cache.
+constexpr int64_t kCacheWayBytes = 4096;
+
 bool within_reach(int64_t steps, int64_t stride) { return steps * magnitude(stride) <= kMaxReach; }
 
 int64_t whole_tiles(int64_t extent, int64_t tile) {
@@ -28,7 +31,9 @@ void sort_by_stride(T* items, int count, int64_t Dim::* stride) {
   }
 }
 
-int64_t Dim::* stride_of(Side side) { return side == Side::from ? &Dim::from : &Dim::to; }
+int64_t Dim::* stride_of(Side side, bool mirrored) {
+  return (side == Side::from) != mirrored ? &Dim::from : &Dim::to;
+}
 
 /// The low bits of the dimensions that are contiguous on one side, in the order in which they double a
 /// stretch. A dimension that is no power of two gives as many as fit, and ends the list.
@@ -72,19 +77,20 @@ class StretchBits {
 }  // namespace
 
 Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
-    : element_bytes_(mover.element_bytes) {
+    : rule_(mover.walks.data()), element_bytes_(mover.element_bytes) {
   arguments_.from = address_of(from);
   arguments_.to = address_of(to);
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
+  while (rule_->most_bytes < bytes_) ++rule_;
   if (!use_transpose(mover.transposes, dims, rank)) {
     use_runs(mover.copies, dims, rank, rank > 0 && dims[0].from == 1 && dims[0].to == 1);
   }
-  choose_blocks(mover);
+  choose_blocks();
 }
 
 Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank)
-    : element_bytes_(mover.element_bytes) {
+    : rule_(mover.walks.data()), element_bytes_(mover.element_bytes) {
   arguments_.from = 0;
   arguments_.to = address_of(to);
   arguments_.bits = bits;
@@ -92,8 +98,9 @@ Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank
   for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
+  while (rule_->most_bytes < bytes_) ++rule_;
   use_runs(mover.fills, dims, rank, rank > 0 && dims[0].to == 1);
-  choose_blocks(mover);
+  choose_blocks();
 }
 
 /// Drops unit dimensions, turns every store forwards, sorts by the stores' stride and merges neighbours that
@@ -168,6 +175,11 @@ bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* di
     for (int bit = 0; bit < tile.columns; ++bit) arguments_.column_to[bit] = take(read, cell + bit, &Dim::to);
     // A block holds up to two tiles less a step, even when it is cut as short as it can be.
     if (!within_reach(4, reach)) continue;
+    int64_t ways = 1;
+    for (int bit = 0; bit < tile.columns; ++bit) {
+      if (arguments_.column_to[bit] * element_bytes_ % kCacheWayBytes == 0) ways *= 2;
+    }
+    if (ways > rule_->ways) continue;
     kernel_ = kernel;
     return true;
   }
@@ -187,18 +199,28 @@ void Walk::extend_block(int64_t bytes, int64_t Dim::* stride) {
   }
 }
 
-void Walk::choose_blocks(const Mover& mover) {
-  rule_ = mover.walks.data();
-  while (rule_->most_bytes < bytes_) ++rule_;
+/// Whether the tiles that follow one another on one side fall in one set of the cache on the other.
+bool Walk::competes(int64_t Dim::* along, int64_t Dim::* other) const {
+  const Axis* next = nullptr;
+  for (const Axis& axis : std::span(axes_, rank_)) {
+    if (axis.extent == axis.tile) continue;
+    if (next == nullptr || magnitude(axis.*along) < magnitude(next->*along)) next = &axis;
+  }
+  return next != nullptr && next->*other * element_bytes_ % kCacheWayBytes * next->tile % kCacheWayBytes == 0;
+}
+
+void Walk::choose_blocks() {
+  bool mirrored = false;
   const std::span axes(axes_, rank_);
   if (bytes_ <= rule_->block_bytes) {
     for (Axis& axis : axes) axis.block = axis.extent;
   } else {
-    extend_block(rule_->read_bytes, &Dim::from);
-    extend_block(rule_->write_bytes, &Dim::to);
+    mirrored = rule_->mirrors && competes(&Dim::to, &Dim::from) && !competes(&Dim::from, &Dim::to);
+    extend_block(rule_->read_bytes, stride_of(Side::from, mirrored));
+    extend_block(rule_->write_bytes, stride_of(Side::to, mirrored));
     int64_t held = element_bytes_;
     for (const Axis& axis : axes) held *= std::min(axis.block, axis.extent);
-    sort_by_stride(axes_, rank_, stride_of(rule_->block_order));
+    sort_by_stride(axes_, rank_, stride_of(rule_->block_order, mirrored));
     for (Axis& axis : axes) {
       if (held >= rule_->block_bytes) break;
       if (axis.block >= axis.extent) continue;
@@ -207,9 +229,9 @@ void Walk::choose_blocks(const Mover& mover) {
       held *= std::min(axis.block, axis.extent);
     }
   }
-  sort_by_stride(axes_, rank_, stride_of(rule_->tile_order));
+  sort_by_stride(axes_, rank_, stride_of(rule_->tile_order, mirrored));
   assign_loops();
-  if (blocks_ > 1) sort_by_stride(axes_, rank_, stride_of(rule_->block_order));
+  if (blocks_ > 1) sort_by_stride(axes_, rank_, stride_of(rule_->block_order, mirrored));
 }
 
 /// Gives the kernel's loops to the innermost axes that need one, and cuts blocks to what a kernel can index.

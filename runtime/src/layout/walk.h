@@ -37,14 +37,15 @@ class Walk {
   void add_axis(const Dim& dim, int64_t tile);
   void use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous);
   bool use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank);
-  void choose_blocks(const Mover& mover);
+  bool competes(int64_t Dim::* along, int64_t Dim::* other) const;
+  void choose_blocks();
   void extend_block(int64_t bytes, int64_t Dim::* stride);
   void assign_loops();
   void run_block(const int64_t* index, MoveArguments& whole) const;
 
   Kernel kernel_ = nullptr;
   MoveArguments arguments_;
-  const WalkRule* rule_ = nullptr;
+  const WalkRule* rule_;
   int64_t element_bytes_;
   int64_t bytes_ = 0;
   int64_t blocks_ = 0;
