@@ -101,10 +101,10 @@ class Call {
   const Operand out;
 
  private:
-  void run(const Walk& walk) const {
+  void run(Walk&& walk) const {
     const int64_t useful = walk.useful_threads();
     const int64_t workers = useful > 1 ? std::min<int64_t>(useful, thread_limit(context_)) : 1;
-    if (workers == 1) return walk.run(0, walk.blocks());
+    if (workers == 1) return walk.run_all();
     const int64_t each = ceil_div(walk.blocks(), useful);
     run_pieces(context_, static_cast<int>(workers), ceil_div(walk.blocks(), each), [&](int, int64_t piece) {
       walk.run(piece * each, std::min((piece + 1) * each, walk.blocks()));
@@ -180,6 +180,13 @@ void copy_tiles(const Call& call, const Operand& plain, const Operand& packed, c
 void fill_past_source(const Call& call, const Cut* cuts) {
   Dim box[kMaxRank];
   call.span_out(box);
+  int64_t tiles = 1, whole_tiles = 1;
+  for (int outer = 0; outer < call.source.rank(); ++outer) {
+    tiles *= box[outer].extent;
+    whole_tiles *= cuts[outer].whole;
+  }
+  if (whole_tiles == tiles) return;
+  if (2 * whole_tiles < tiles) return call.fill(0, box);  // one fill, where most tiles need it
   for (int outer = 0; outer < call.source.rank(); ++outer) {
     const Cut& cut = cuts[outer];
     const int64_t used = cut.whole + (cut.rest != 0 ? 1 : 0);

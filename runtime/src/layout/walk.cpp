@@ -77,9 +77,10 @@ class StretchBits {
 }  // namespace
 
 Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
-    : rule_(mover.walks.data()), element_bytes_(mover.element_bytes) {
-  arguments_.from = address_of(from);
-  arguments_.to = address_of(to);
+    : rule_(mover.walks.data()),
+      from_(address_of(from)),
+      to_(address_of(to)),
+      element_bytes_(mover.element_bytes) {
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
   while (rule_->most_bytes < bytes_) ++rule_;
@@ -90,9 +91,7 @@ Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
 }
 
 Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank)
-    : rule_(mover.walks.data()), element_bytes_(mover.element_bytes) {
-  arguments_.from = 0;
-  arguments_.to = address_of(to);
+    : rule_(mover.walks.data()), from_(0), to_(address_of(to)), element_bytes_(mover.element_bytes) {
   arguments_.bits = bits;
   // Mirroring the strides lets a fill be merged and blocked as the copy of a like tensor would be.
   for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
@@ -113,8 +112,8 @@ int Walk::simplify(Dim* dims, int rank) {
     Dim dim = copy_of(dims[d]);
     if (dim.extent == 1) continue;
     if (dim.to < 0) {
-      arguments_.from += (dim.extent - 1) * dim.from * element_bytes_;
-      arguments_.to += (dim.extent - 1) * dim.to * element_bytes_;
+      from_ += (dim.extent - 1) * dim.from * element_bytes_;
+      to_ += (dim.extent - 1) * dim.to * element_bytes_;
       dim = {dim.extent, -dim.from, -dim.to};
     }
     bytes_ *= dim.extent;
@@ -145,7 +144,7 @@ void Walk::use_runs(std::span<const RunKernel> kernels, const Dim* dims, int ran
 }
 
 bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank) {
-  if (rank < 2) return false;
+  if (rank < 2 || dims[0].to != 1) return false;
   const StretchBits read(dims, rank, &Dim::from), written(dims, rank, &Dim::to);
   const int cell = read.shared_with(written);
   if (cell == read.count() || cell == written.count()) return false;
@@ -267,8 +266,8 @@ void Walk::run_block(const int64_t* index, MoveArguments& whole) const {
   };
   Tail tails[2];
   int tail_count = 0;
-  whole.from = arguments_.from;
-  whole.to = arguments_.to;
+  whole.from = from_;
+  whole.to = to_;
   for (int a = 0; a < rank_; ++a) {
     const Axis& axis = axes_[a];
     const int64_t start = index[a] * axis.block;
@@ -303,8 +302,12 @@ void Walk::run_block(const int64_t* index, MoveArguments& whole) const {
 }
 
 void Walk::run(int64_t first, int64_t last) const {
-  int64_t index[kMaxMoveRank];
   MoveArguments arguments = arguments_;
+  run(first, last, arguments);
+}
+
+void Walk::run(int64_t first, int64_t last, MoveArguments& arguments) const {
+  int64_t index[kMaxMoveRank];
   int64_t rest = first;
   for (int a = 0; a < rank_; ++a) {
     index[a] = rest == 0 ? 0 : rest % axes_[a].blocks;
@@ -319,13 +322,11 @@ void Walk::run(int64_t first, int64_t last) const {
 const Mover* select_mover(const MoveTable& table, IsaSet isas) { return best_for(isas, table.movers); }
 
 void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank) {
-  const Walk walk(mover, from, to, dims, rank);
-  walk.run(0, walk.blocks());
+  Walk(mover, from, to, dims, rank).run_all();
 }
 
 void fill(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank) {
-  const Walk walk(mover, bits, to, dims, rank);
-  walk.run(0, walk.blocks());
+  Walk(mover, bits, to, dims, rank).run_all();
 }
 
 }  // namespace tilewright::detail

@@ -23,6 +23,7 @@ class Walk {
 
   /// Moves the blocks from `first` up to `last`. Other ranges may run at the same time.
   void run(int64_t first, int64_t last) const;
+  void run_all() { run(0, blocks_, arguments_); }
 
  private:
   /// A dimension. Sizes count its steps.
@@ -41,11 +42,14 @@ class Walk {
   void choose_blocks();
   void extend_block(int64_t bytes, int64_t Dim::* stride);
   void assign_loops();
+  void run(int64_t first, int64_t last, MoveArguments& arguments) const;
   void run_block(const int64_t* index, MoveArguments& whole) const;
 
   Kernel kernel_ = nullptr;
   MoveArguments arguments_;
   const WalkRule* rule_;
+  Address from_;
+  Address to_;
   int64_t element_bytes_;
   int64_t bytes_ = 0;
   int64_t blocks_ = 0;
