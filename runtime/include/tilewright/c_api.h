@@ -1,4 +1,4 @@
-/* The C interface. docs/c-api.md has examples; each function does what its C++ namesake does.
+/* The C interface. docs/c.md has examples; each function does what its C++ namesake does.
  *
  * Entry points are typed, so that an app links only the kernels that it calls. In every struct here, zero
  * means the default. A null context or options pointer does too.
