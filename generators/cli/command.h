@@ -28,5 +28,6 @@ struct Command {
 };
 
 Command info_command();
+Command pack_command();
 
 }  // namespace tilewright::cli

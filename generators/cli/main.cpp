@@ -35,6 +35,7 @@ int run_tool(int argc, char** argv) {
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
   for (const Command& command : {
+           pack_command(),
            info_command(),
        }) {
     add_command(app, command);

@@ -50,6 +50,12 @@ OutputFiles::~OutputFiles() {
 }
 
 void OutputFiles::write(const fs::path& path, std::initializer_list<std::string_view> pieces) {
+  write(path, [&](std::ostream& stream) {
+    for (const std::string_view piece : pieces) stream.write(piece.data(), std::ssize(piece));
+  });
+}
+
+void OutputFiles::write(const fs::path& path, const std::function<void(std::ostream&)>& produce) {
   std::error_code error;
   fs::path written = path;
   // A device or a pipe cannot be replaced, so it is written in place.
@@ -64,7 +70,7 @@ void OutputFiles::write(const fs::path& path, std::initializer_list<std::string_
     pending_.push_back({written, destination});
   }
   std::ofstream stream(written, std::ios::binary);
-  for (const std::string_view piece : pieces) stream.write(piece.data(), std::ssize(piece));
+  if (stream) produce(stream);
   if (stream) stream.close();
   if (!stream) refuse_file(path, "write", std::strerror(errno));
 }

@@ -2,7 +2,9 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
+#include <iosfwd>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,8 +23,9 @@ class OutputFiles {
   /// Removes whatever was not committed.
   ~OutputFiles();
 
-  /// Both throw InputError.
+  /// All throw InputError.
   void write(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+  void write(const std::filesystem::path& path, const std::function<void(std::ostream&)>& produce);
   void commit();
 
  private:

@@ -1,0 +1,8 @@
+tilewright_add_test(weights_test SOURCES weights_test.cpp LIBRARIES tilewright_weights)
+
+set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
+tilewright_add_c_program(c_weights_app app.c tilewright_weights)
+add_dependencies(c_weights_app tilewright::cli)
+list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
+tilewright_add_python_test(weights_pack_test pack_test.py TILEWRIGHT_TARGET=${TILEWRIGHT_TARGET}
+  TILEWRIGHT_COMMAND=$<TARGET_FILE:tilewright::cli> WEIGHTS_APP=$<TARGET_FILE:c_weights_app> "EMULATOR=${emulator}")

@@ -1,0 +1,174 @@
+"""`tilewright pack`, against the safetensors package and NumPy; and its output, loaded on this build's target."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+import numpy as np
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+COMMAND = os.environ["TILEWRIGHT_COMMAND"]
+TARGET = os.environ["TILEWRIGHT_TARGET"]
+APP = [*shlex.split(os.environ["EMULATOR"]), os.environ["WEIGHTS_APP"]]
+TYPES = {"f32": np.float32, "f64": np.float64, "f16": np.float16, "bf16": np.uint16, "i8": np.int8}
+RANDOM = np.random.default_rng(1)
+
+
+def matrix(dtype, *shape):
+    return RANDOM.integers(-128, 128, shape).astype(dtype)
+
+
+def pack_as_documented(weights, description):
+    """The bytes of a K x N matrix, from docs/weights.md alone."""
+    name, *fields = description.split()
+    layout = dict(field.split("=") for field in fields)
+    k, n, tile_k, tile_n = (int(layout[key]) for key in ("k", "n", "tile_k", "tile_n"))
+    assert (weights.shape, weights.dtype) == ((k, n), TYPES[name])
+    padded = np.pad(weights, [(0, -k % tile_k), (0, -n % tile_n)])
+    tiles = padded.reshape(len(padded) // tile_k, tile_k, padded.shape[1] // tile_n, tile_n)
+    parts = [tiles.transpose(["KkNn".index(letter) for letter in layout["order"]]).tobytes()]
+    if name == "i8":
+        parts.append(weights.sum(axis=0, dtype=np.int32).tobytes())
+    return b"".join(part + bytes(-len(part) % 64) for part in parts)
+
+
+class InFolder(unittest.TestCase):
+    def setUp(self):
+        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.source, self.packed = self.folder / "in.safetensors", self.folder / "out.safetensors"
+
+    def run_pack(self, *options, source=None):
+        command = [COMMAND, "pack", source or self.source, "-o", self.packed, *options]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+    def pack(self, *options, source=None):
+        done = self.run_pack(*options, source=source)
+        self.assertEqual(done.returncode, 0, done.stderr)
+        with safe_open(self.packed, "numpy") as file:
+            return file.metadata()
+
+
+class Load(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.matrices = {name: matrix(TYPES[name], 70, 37) for name in ("f16", "f32", "i8")}
+        self.x = RANDOM.integers(-9, 10, 37).astype(np.float32)
+        save_file({"x": self.x, **self.matrices}, self.source)
+
+    def load(self):
+        """Checks the products, and returns the bytes that were repacked."""
+        _, *products, repacked = subprocess.check_output([*APP, self.packed], text=True).splitlines()
+        found = {name: list(map(int, values)) for name, *values in map(str.split, products)}
+        self.assertEqual(found, {name: list(w.astype(float) @ self.x) for name, w in self.matrices.items()})
+        return int(repacked)
+
+    def test_no_copy_where_it_was_packed_for(self):
+        self.pack("--target", TARGET, "--isa", subprocess.check_output(APP, text=True).strip())
+        self.assertEqual(self.load(), 0)
+
+    def test_right_result_whatever_it_was_packed_for(self):
+        repacked = 0
+        for target in ("x86-64-linux", "arm-64-linux", "riscv-64-linux", "wasm-32-wasi"):
+            self.pack("--target", target)
+            repacked += self.load()
+        self.assertGreater(repacked, 0)
+
+    @unittest.skipUnless(TARGET == "x86-64-linux", "the command runs on another CPU")
+    def test_packs_for_this_cpu_by_default(self):
+        self.pack()
+        self.assertEqual(self.load(), 0)
+
+
+@unittest.skipUnless(TARGET == "x86-64-linux", "the command is tested in the build machine's own build")
+class Command(InFolder):
+    def assert_packed(self, name, k_by_n):
+        with safe_open(self.packed, "numpy") as file:
+            description = file.metadata()[f"tilewright.packed.{name}"]
+            self.assertEqual(file.get_tensor(name).tobytes(), pack_as_documented(k_by_n, description))
+
+    def assert_refused(self, cause, *options):
+        self.packed.write_text("old")
+        done = self.run_pack(*options)
+        self.assertEqual(done.returncode, 1)
+        self.assertIn(cause, done.stderr)
+        self.assertEqual(self.packed.read_text(), "old")
+        self.assertLessEqual(set(self.folder.iterdir()), {self.source, self.packed})
+
+    def test_every_type_has_the_documented_bytes(self):
+        matrices = {name: matrix(dtype, 70, 37) for name, dtype in TYPES.items()}
+        matrices |= {"no rows": matrix(np.int8, 0, 3), "no columns": matrix(np.int8, 3, 0)}
+        save_file(matrices, self.source)
+        # NumPy has no bf16. The header keeps its length.
+        self.source.write_bytes(self.source.read_bytes().replace(b'"dtype":"U16"', b'"dtype":"BF16"', 1))
+        data = self.source.read_bytes()
+        self.source.write_bytes((int.from_bytes(data[:8], "little") + 1).to_bytes(8, "little") + data[8:])
+        for options in ([], ["--isa", "sse2"], ["--target", "arm-64-linux"]):
+            self.assertEqual(self.pack(*options)["tilewright.format"], "1")
+            for name, weights in matrices.items():
+                self.assert_packed(name, weights.T)
+
+    def test_the_rest_passes_through_aligned(self):
+        rest = {
+            "a": matrix(np.uint8, 3, 3),
+            'b "\\\n\u00e9\U0001f600': matrix(np.float16, 5),
+            "c": matrix(np.float64, 1, 2, 3),
+            "d": np.array([True]),
+            "e": np.array(1.5, np.float32),
+            "f": matrix(np.int64, 300, 500),
+        }
+        save_file({"w": matrix(np.int8, 3, 3), **rest}, self.source, {"note": 'a "b"\t'})
+        self.assertEqual(self.pack()["note"], 'a "b"\t')
+        loaded, data = load_file(self.packed), self.packed.read_bytes()
+        start = 8 + int.from_bytes(data[:8], "little")
+        header = json.loads(data[8:start])
+        self.assertEqual((start + header["w"]["data_offsets"][0]) % 64, 0)
+        for name, tensor in rest.items():
+            np.testing.assert_array_equal(loaded[name], tensor, strict=True)
+            self.assertEqual((start + header[name]["data_offsets"][0]) % tensor.itemsize, 0)
+
+    def test_patterns_choose_the_matrices(self):
+        matrices = {name: matrix(np.float32, 5, 7) for name in ("embed", "l.0.a", "l.0.b", "l.1.a")}
+        save_file(matrices, self.source)
+        metadata = self.pack("--include", "l.*", "--exclude", "*.1.*", "--k-by-n", "*.b")
+        self.assertEqual(set(metadata), {"tilewright.format", "tilewright.packed.l.0.a", "tilewright.packed.l.0.b"})
+        self.assert_packed("l.0.a", matrices["l.0.a"].T)
+        self.assert_packed("l.0.b", matrices["l.0.b"])
+        self.assert_refused("--exclude 'mbed' matches the whole name of no matrix", "--exclude", "mbed")
+
+    def test_packing_again_in_place_gives_what_packing_once_does(self):
+        save_file({"a": matrix(np.int8, 70, 37), "b": matrix(np.float32, 9, 9), "c": matrix(np.float32, 2, 2)}, self.source)
+        self.pack("--exclude", "c", "--target", "arm-64-linux")
+        once = self.packed.read_bytes()
+        self.pack("--exclude", "c")
+        self.pack("--target", "arm-64-linux", source=self.packed)
+        self.assertEqual(self.packed.read_bytes(), once)
+
+    def test_bad_input_is_refused_and_nothing_is_written(self):
+        self.assert_refused("in.safetensors: error: cannot read it: No such file")
+        save_file({"w": matrix(np.float32, 4, 4)}, self.source)
+        self.assert_refused("the targets are x86-64-linux, ", "--target", "mips")
+        self.assert_refused("'neon' is not an instruction set of x86-64-linux", "--isa", "neon")
+        self.source.write_bytes(self.source.read_bytes()[:-1])
+        self.assert_refused("in.safetensors: error: it is truncated: its tensors have 64 bytes, but 63 follow")
+
+    def test_memory_is_for_one_matrix(self):
+        def peak_bytes(count):
+            save_file({str(i): np.zeros((512, 512), np.float32) for i in range(count)}, self.source)
+            # A child starts with its parent's peak, so a small process runs the command.
+            script = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+            command = [sys.executable, "-c", script, COMMAND, "pack", self.source, "-o", self.packed]
+            peak = int(subprocess.check_output(command, stderr=subprocess.DEVNULL)) * 1024
+            self.assertGreater(self.packed.stat().st_size, count << 20)
+            return peak
+
+        self.assertLess(peak_bytes(64) - peak_bytes(2), 16 << 20)
+
+
+if __name__ == "__main__":
+    unittest.main()

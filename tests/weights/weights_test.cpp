@@ -1,0 +1,178 @@
+// The reader of weights files, on files that are spelt out here.
+#include "tilewright/weights.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <cstring>
+#include <random>
+#include <string>
+
+#include "support/guarded.h"
+#include "tilewright/matmul.h"
+
+namespace tilewright {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+std::string file_of(std::string header, const std::string& data) {
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+std::string replaced(std::string text, std::string_view old, std::string_view replacement) {
+  return text.replace(text.find(old), old.size(), replacement);
+}
+
+/// A 2x4 matrix of 1 to 8 in tiles of 1x3, which no schedule wants, and then a bias.
+const std::string kHeader =
+    R"({"__metadata__":{"tilewright.format":"1","tilewright.packed.w":"f32 k=2 n=4 tile_k=1 tile_n=3 order=NKkn"},)"
+    R"("w":{"dtype":"U8","shape":[64],"data_offsets":[0,64]},)"
+    R"("b":{"dtype":"F32","shape":[1,2],"data_offsets":[64,72]}})";
+constexpr float kValues[18] = {1, 2, 3, 5, 6, 7, 4, 0, 0, 8, 0, 0, 0, 0, 0, 0, 10, 20};
+const std::string kData(reinterpret_cast<const char*>(kValues), sizeof kValues);
+
+/// A file in memory that ends within 8 bytes of a guard page.
+struct Loaded {
+  explicit Loaded(const std::string& bytes)
+      : memory((bytes.size() + 7) / 8, test::Flush::end),
+        weights(Weights::from_bytes(std::memcpy(memory.data(), bytes.data(), bytes.size()), bytes.size())) {}
+
+  test::Guarded<std::uint64_t> memory;
+  Result<Weights> weights;
+};
+
+std::string refusal_of(const std::string& bytes) {
+  const Loaded loaded(bytes);
+  EXPECT_EQ(loaded.weights.status().code(), StatusCode::bad_file);
+  return loaded.weights.status().message();
+}
+
+TEST(Weights, ListsAndViewsTensorsInPlace) {
+  const Loaded loaded(file_of(kHeader, kData));
+  ASSERT_TRUE(loaded.weights.ok()) << loaded.weights.status().message();
+  const Weights& weights = *loaded.weights;
+  ASSERT_EQ(weights.tensor_count(), 2U);
+  EXPECT_EQ(weights.tensor_name(0), "b");
+  EXPECT_TRUE(weights.is_packed("w") && !weights.is_packed("b") && !weights.is_packed("c"));
+  EXPECT_EQ(weights.metadata("tilewright.format"), "1");
+  const auto bias = *weights.tensor<float, 2>("b");
+  EXPECT_THAT(bias.shape, ElementsAre(1, 2));
+  EXPECT_THAT(bias.strides, ElementsAre(2, 1));
+  EXPECT_EQ(static_cast<const void*>(bias.data), &loaded.memory[loaded.memory.size() - 1]);
+}
+
+TEST(Weights, RepacksOnceForThisCpu) {
+  const Loaded loaded(file_of(kHeader, kData));
+  const auto rhs = loaded.weights->rhs<float>("w");
+  ASSERT_TRUE(rhs.ok()) << rhs.status().message();
+  EXPECT_EQ(rhs->layout(), *preferred_layout<float>(2, 4));
+  EXPECT_EQ(loaded.weights->rhs<float>("w")->data(), rhs->data());
+  EXPECT_EQ(loaded.weights->repacked_bytes(), *packed_bytes(rhs->layout()));
+  const float lhs[] = {1, 10};
+  float out[4];
+  ASSERT_TRUE(matmul(view(lhs, {1, 2}), *rhs, view(out, {1, 4})).ok());
+  EXPECT_THAT(out, ElementsAre(51, 62, 73, 84));
+}
+
+TEST(Weights, NamesWhatIsWrongWithARequest) {
+  const Loaded loaded(file_of(kHeader, kData));
+  const Weights& weights = *loaded.weights;
+  EXPECT_STREQ(weights.rhs<float>("c").status().message(), "weights: c: there is no such tensor");
+  EXPECT_STREQ(Weights().rhs<float>("c").status().message(), "weights: c: there is no such tensor");
+  EXPECT_STREQ(weights.rhs<double>("w").status().message(), "weights: w: it is f32, not f64");
+  EXPECT_THAT(weights.rhs<float>("b").status().message(), HasSubstr("b: it is not packed"));
+  EXPECT_THAT((weights.tensor<std::uint8_t, 1>("w").status().message()), HasSubstr("w: it is packed"));
+  EXPECT_STREQ((weights.tensor<float, 1>("b").status().message()),
+               "weights: b: it is f32 of rank 2, not f32 of rank 1");
+  EXPECT_THAT(Weights::open("/no/such").status().message(),
+              HasSubstr("weights: /no/such: cannot read it: No such"));
+  EXPECT_THAT(Weights::open("/usr").status().message(), HasSubstr("it is not a regular file"));
+  EXPECT_THAT(Weights::from_bytes(kHeader.data() + 1, 9).status().message(), HasSubstr("not aligned to 8"));
+
+  const Loaded askew(file_of(R"({"a":{"dtype":"BOOL","shape":[],"data_offsets":[0,1]},)"
+                             R"("b":{"dtype":"F32","shape":[1],"data_offsets":[1,5]}})",
+                             "12345"));
+  EXPECT_THAT((askew.weights->tensor<float, 1>("a").status().message()),
+              HasSubstr("it is BOOL, which has no view"));
+  EXPECT_THAT((askew.weights->tensor<float, 1>("b").status().message()), HasSubstr("not aligned to 4 bytes"));
+}
+
+TEST(Weights, ReadsAnySpellingOfTheJson) {
+  const Loaded loaded(
+      file_of("{\r\n\t\"a\\u00e9\\u20AC\\ud83d\\ude00\\n\\/\\\"\" : { \"data_offsets\" : [ 0 , 0 ] ,"
+              "\"shape\":[ 7, 0 ],\"dtype\":\"F4\"}, \"__metadata__\": null }",
+              ""));
+  ASSERT_TRUE(loaded.weights.ok()) << loaded.weights.status().message();
+  EXPECT_EQ(loaded.weights->tensor_name(0), "a\u00e9\u20ac\U0001f600\n/\"");
+  EXPECT_TRUE(Loaded(file_of("{}", "")).weights.ok());
+}
+
+TEST(Weights, RefusesEveryTruncation) {
+  const std::string whole = file_of(kHeader, kData);
+  for (std::size_t size = 1; size < whole.size(); ++size) {
+    ASSERT_THAT(refusal_of(whole.substr(0, size)), HasSubstr("it is truncated")) << size;
+  }
+}
+
+TEST(Weights, RefusesInconsistentFilesWithTheCause) {
+  const struct {
+    const char *old, *replacement, *cause;
+  } faults[] = {
+      {R"(:"1")", R"(:"2")", "it is packed in format '2', but this version of tilewright reads format 1"},
+      {R"(:"1")", ":1", "expected a string at byte 45, in or after __metadata__"},
+      {"tilewright.format", "other", "but it has no tilewright.format"},
+      {"packed.w", "packed.v", "but it has no such tensor"},
+      {"packed.w", "format", "it has the metadata key 'tilewright.format' twice"},
+      {"k=2", "k=3", "but the tensor is not U8 of the size that this needs"},
+      {R"("U8")", R"("I8")", "but the tensor is not U8"},
+      {"k=2", "k=9999999999999999999", "but that is not a layout"},
+      {"f32 ", "f33 ", "but that is not a layout"},
+      {"tile_n=3", "tile_n=0", "a tile's sides are 1 to 65536"},
+      {"NKkn", "NNkn", "the order must be"},
+      {R"("b":)", R"("w":)", "it has the tensor 'w' twice"},
+      {R"("b":)", R"("\ud83d":)", "expected a surrogate pair"},
+      {"[1,2]", "[1,3]", "tensor 'b' is F32 of shape [1, 3], which does not match its 8 bytes"},
+      {"[1,2]", "[2,4611686018427387905]", "which does not match its 8 bytes"},
+      {"[1,2]", "[-1,-2]", "expected a whole number"},
+      {"[64,72]", "[60,68]", "tensor 'b' starts at 60, but those before it end at 64"},
+      {"[64,72]", "[72,64]", "which does not match its -8 bytes"},
+      {R"("F32")", R"("F33")", "expected a known dtype"},
+      {R"("shape":[1,2],)", "", "expected a dtype, a shape and data_offsets"},
+      {"72]}}", "72]}}}", "expected the end"},
+  };
+  for (const auto& [old, replacement, cause] : faults) {
+    EXPECT_THAT(refusal_of(file_of(replaced(kHeader, old, replacement), kData)), HasSubstr(cause));
+  }
+  EXPECT_THAT(refusal_of(file_of(kHeader, kData + "\n")), HasSubstr("it has bytes to spare"));
+  EXPECT_THAT(refusal_of("version 1\noid sha256"), HasSubstr("Git LFS pointer"));
+  EXPECT_THAT(refusal_of("PK\3\4 and more"), HasSubstr("ZIP archive"));
+}
+
+TEST(Weights, DamageNeverLeadsOutsideTheFile) {
+  std::mt19937 random(1);
+  int opened = 0;
+  for (int trial = 0; trial < 3000; ++trial) {
+    std::string header = kHeader;
+    for (unsigned edit = 0; edit <= random() % 2; ++edit) {
+      constexpr std::string_view kAlphabet = "0123456789\"\\u,:[]{} -";
+      header.replace(random() % header.size(), random() % 2, random() % 3,
+                     kAlphabet[random() % kAlphabet.size()]);
+    }
+    const Loaded loaded(file_of(header, kData));
+    if (!loaded.weights.ok()) continue;
+    ++opened;
+    const auto rhs = loaded.weights->rhs<float>("w");
+    ASSERT_EQ(rhs.ok(), loaded.weights->is_packed("w")) << header;
+    if (const auto bias = loaded.weights->tensor<float, 2>("b"); bias.ok()) {
+      ASSERT_EQ(bias->data[bias->shape[0] * bias->shape[1] - 1], 20) << header;
+    }
+  }
+  EXPECT_GT(opened, 100);
+}
+
+}  // namespace
+}  // namespace tilewright
