@@ -1,0 +1,101 @@
+#include "program/graph/element.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace tilewright::gen {
+namespace {
+
+struct Description {
+  std::string_view name;
+  int bits;
+  int fraction_bits;
+};
+
+constexpr std::array<Description, 10> kDescriptions = {{{"i1", 1, 0},
+                                                        {"i8", 8, 0},
+                                                        {"i16", 16, 0},
+                                                        {"i32", 32, 0},
+                                                        {"i64", 64, 0},
+                                                        {"index", 64, 0},
+                                                        {"f16", 16, 10},
+                                                        {"bf16", 16, 7},
+                                                        {"f32", 32, 23},
+                                                        {"f64", 64, 52}}};
+
+const Description& describe(Element type) { return kDescriptions[static_cast<std::size_t>(type)]; }
+
+// The fields of an IEEE 754 format narrower than a double.
+struct Format {
+  explicit Format(Element type)
+      : fraction_bits(describe(type).fraction_bits),
+        sign(std::uint64_t{1} << (describe(type).bits - 1)),
+        infinity((sign - 1) >> fraction_bits << fraction_bits),
+        bias(static_cast<int>(infinity >> fraction_bits) / 2) {}
+
+  int fraction_bits;
+  std::uint64_t sign;
+  std::uint64_t infinity;
+  int bias;
+};
+
+}  // namespace
+
+std::string_view name_of(Element type) { return describe(type).name; }
+
+std::optional<Element> element_named(std::string_view name) {
+  const auto* found = std::ranges::find(kDescriptions, name, &Description::name);
+  if (found == kDescriptions.end()) return std::nullopt;
+  return static_cast<Element>(found - kDescriptions.begin());
+}
+
+int bits_of(Element type) { return describe(type).bits; }
+
+std::uint64_t encode_float(double value, Element type) {
+  if (type == Element::f64) return std::bit_cast<std::uint64_t>(value);
+  const Format format(type);
+  const std::uint64_t sign = std::signbit(value) ? format.sign : 0;
+  if (std::isnan(value)) return sign | format.infinity | (std::uint64_t{1} << (format.fraction_bits - 1));
+  if (std::isinf(value)) return sign | format.infinity;
+  if (value == 0) return sign;
+  // The significand keeps its leading one, which carries into the exponent field. That makes subnormals
+  // and rounding up to the next power of two come out right with no special case.
+  const int exponent = std::max(std::ilogb(value), 1 - format.bias);
+  const auto significand = static_cast<std::uint64_t>(
+      std::nearbyint(std::ldexp(std::abs(value), format.fraction_bits - exponent)));
+  const auto field = static_cast<std::uint64_t>(exponent + format.bias - 1);
+  return sign | std::min((field << format.fraction_bits) + significand, format.infinity);
+}
+
+double decode_float(std::uint64_t bits, Element type) {
+  if (type == Element::f64) return std::bit_cast<double>(bits);
+  const Format format(type);
+  const std::uint64_t magnitude = bits & (format.sign - 1);
+  const double sign = (bits & format.sign) != 0 ? -1 : 1;
+  if (magnitude > format.infinity) return std::numeric_limits<double>::quiet_NaN();
+  if (magnitude == format.infinity) return sign * std::numeric_limits<double>::infinity();
+  const std::uint64_t field = std::max<std::uint64_t>(magnitude >> format.fraction_bits, 1);
+  const std::uint64_t significand = magnitude - ((field - 1) << format.fraction_bits);
+  return sign * std::ldexp(static_cast<double>(significand),
+                           static_cast<int>(field) - format.bias - format.fraction_bits);
+}
+
+std::string WrittenType::text() const {
+  const std::string name(name_of(element));
+  if (!is_tensor) return name;
+  return "tensor<" + (extents.empty() ? "" : extents_text(extents) + "x") + name + ">";
+}
+
+std::string extents_text(const std::vector<std::int64_t>& extents) {
+  std::string text;
+  for (const std::int64_t extent : extents) {
+    if (!text.empty()) text += 'x';
+    text += extent == WrittenType::kDynamic ? "?" : std::to_string(extent);
+  }
+  return extents.empty() ? "scalar" : text;
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,266 @@
+#include "program/graph/scalar.h"
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+#include <utility>
+
+#include "program/graph/graph.h"
+#include "program/limits.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::IntegerOp;
+using enum Signature;
+
+// clang-format off
+constexpr auto kOps = std::to_array<ScalarOpInfo>({
+    {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0},
+    {"arith.addi", integers, 2}, {"arith.subi", integers, 2}, {"arith.muli", integers, 2},
+    {"arith.divsi", integers, 2}, {"arith.divui", integers, 2}, {"arith.ceildivsi", integers, 2},
+    {"arith.ceildivui", integers, 2}, {"arith.floordivsi", integers, 2}, {"arith.remsi", integers, 2},
+    {"arith.remui", integers, 2}, {"arith.andi", integers, 2}, {"arith.ori", integers, 2},
+    {"arith.xori", integers, 2}, {"arith.shli", integers, 2}, {"arith.shrsi", integers, 2},
+    {"arith.shrui", integers, 2}, {"arith.minsi", integers, 2}, {"arith.maxsi", integers, 2},
+    {"arith.minui", integers, 2}, {"arith.maxui", integers, 2},
+    {"arith.addf", floats, 2}, {"arith.subf", floats, 2}, {"arith.mulf", floats, 2}, {"arith.divf", floats, 2},
+    {"arith.remf", floats, 2}, {"arith.minimumf", floats, 2}, {"arith.maximumf", floats, 2},
+    {"arith.minnumf", floats, 2}, {"arith.maxnumf", floats, 2}, {"math.powf", floats, 2},
+    {"math.copysign", floats, 2},
+    {"arith.negf", floats, 1}, {"math.absf", floats, 1}, {"math.exp", floats, 1}, {"math.log", floats, 1},
+    {"math.tanh", floats, 1}, {"math.erf", floats, 1}, {"math.sqrt", floats, 1}, {"math.rsqrt", floats, 1},
+    {"math.floor", floats, 1}, {"math.ceil", floats, 1}, {"math.round", floats, 1},
+    {"math.roundeven", floats, 1}, {"math.sin", floats, 1}, {"math.cos", floats, 1},
+    {"math.absi", integers, 1}, {"math.fma", floats, 3},
+    {"arith.cmpi", comparison, 2}, {"arith.cmpf", comparison, 2}, {"arith.select", Signature::select, 3},
+    {"arith.extsi", cast, 1}, {"arith.extui", cast, 1}, {"arith.trunci", cast, 1},
+    {"arith.index_cast", cast, 1}, {"arith.index_castui", cast, 1}, {"arith.sitofp", cast, 1},
+    {"arith.uitofp", cast, 1}, {"arith.fptosi", cast, 1}, {"arith.fptoui", cast, 1}, {"arith.extf", cast, 1},
+    {"arith.truncf", cast, 1}, {"arith.bitcast", cast, 1}});
+static_assert(kOps.size() == static_cast<std::size_t>(ScalarOp::bitcast) + 1);
+
+constexpr std::array<std::string_view, 10> kIntPredicates = {
+    "eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"};
+constexpr std::array<std::string_view, 16> kFloatPredicates = {
+    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
+    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"};
+// clang-format on
+
+// The binary integer operations come in the same order in both enumerations.
+static_assert(static_cast<int>(ScalarOp::maxui) - static_cast<int>(ScalarOp::addi) ==
+              static_cast<int>(IntegerOp::max_unsigned));
+
+IntegerForm comparison_form(IntPredicate predicate, int bits) {
+  using enum IntPredicate;
+  if (predicate == eq || predicate == ne) return {IntegerOp::equal, bits, false, predicate == ne};
+  const auto is_any = [predicate](auto... these) { return ((predicate == these) || ...); };
+  return {predicate >= ult ? IntegerOp::less_unsigned : IntegerOp::less, bits, is_any(sgt, sle, ugt, ule),
+          is_any(sle, sge, ule, uge)};
+}
+
+// x + 0, x * 1 and their kind. Null if none applies.
+Scalar fold_identity(const ScalarNode& node) {
+  using enum ScalarOp;
+  if (node.operands.size() != 2) return nullptr;
+  const Scalar a = node.operands[0];
+  const Scalar b = node.operands[1];
+  const auto neutral = [&](std::int64_t unit) { return a->is(unit) ? b : b->is(unit) ? a : nullptr; };
+  const auto absorbing = [&](std::int64_t zero) { return a->is(zero) ? a : b->is(zero) ? b : nullptr; };
+  switch (node.op) {
+    case addi: return neutral(0);
+    case subi: return b->is(0) ? a : nullptr;
+    case muli: return absorbing(0) ? absorbing(0) : neutral(1);
+    case andi: return absorbing(0) ? absorbing(0) : neutral(-1);
+    case ori: return absorbing(-1) ? absorbing(-1) : neutral(0);
+    case divsi:
+    case divui:
+    case ceildivsi:
+    case ceildivui:
+    case floordivsi: return b->is(1) ? a : nullptr;
+    default: return nullptr;
+  }
+}
+
+}  // namespace
+
+std::span<const std::string_view> predicate_names(ScalarOp comparison) {
+  if (comparison == ScalarOp::cmpi) return kIntPredicates;
+  return kFloatPredicates;
+}
+
+const ScalarOpInfo& info_of(ScalarOp op) { return kOps[static_cast<std::size_t>(op)]; }
+
+std::optional<ScalarOp> scalar_op_named(std::string_view name) {
+  // MLIR 17 and older spell these two without "imum".
+  if (name == "arith.maxf") return ScalarOp::maximumf;
+  if (name == "arith.minf") return ScalarOp::minimumf;
+  const auto* found = std::ranges::find(kOps, name, &ScalarOpInfo::name);
+  if (name.empty() || found == kOps.end()) return std::nullopt;
+  return static_cast<ScalarOp>(found - kOps.begin());
+}
+
+std::optional<IntegerForm> integer_form(const ScalarNode& node) {
+  using enum ScalarOp;
+  if (node.operands.empty()) return std::nullopt;
+  const int bits = bits_of(node.operands[0]->type);
+  if (node.op >= addi && node.op <= maxui) {
+    return IntegerForm{static_cast<IntegerOp>(static_cast<int>(node.op) - static_cast<int>(addi)), bits};
+  }
+  if (node.op == cmpi) return comparison_form(static_cast<IntPredicate>(node.value), bits);
+  if ((node.op == extui || node.op == index_castui) && bits < bits_of(node.type)) {
+    return IntegerForm{IntegerOp::zero_extend, bits};
+  }
+  if (node.op >= extsi && node.op <= index_castui) return IntegerForm{IntegerOp::wrap, bits_of(node.type)};
+  return std::nullopt;
+}
+
+std::vector<Scalar> post_order(std::span<const Scalar> roots, const std::function<bool(Scalar)>& skip) {
+  std::vector<Scalar> order;
+  std::unordered_set<Scalar> seen;
+  std::vector<std::pair<Scalar, std::size_t>> stack;  // an expression and its next operand
+  const auto enter = [&](Scalar node) {
+    if (!(skip && skip(node)) && seen.insert(node).second) stack.emplace_back(node, 0);
+  };
+  for (const Scalar root : roots) {
+    enter(root);
+    while (!stack.empty()) {
+      auto& [node, next] = stack.back();
+      if (next < node->operands.size()) {
+        enter(node->operands[next++]);
+      } else {
+        order.push_back(node);
+        stack.pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+std::size_t ScalarPool::Hash::operator()(Scalar node) const {
+  std::uint64_t hash = static_cast<std::uint64_t>(node->op) * 16 + static_cast<std::uint64_t>(node->type);
+  const auto mix = [&hash](std::uint64_t word) { hash = (hash ^ word ^ (hash >> 29)) * 0x9E3779B97F4A7C15; };
+  mix(0);
+  mix(static_cast<std::uint64_t>(node->value));
+  mix(reinterpret_cast<std::uintptr_t>(node->tensor));
+  for (const Scalar operand : node->operands) mix(reinterpret_cast<std::uintptr_t>(operand));
+  return hash;
+}
+
+bool ScalarPool::Same::operator()(Scalar a, Scalar b) const {
+  return a->op == b->op && a->type == b->type && a->value == b->value && a->tensor == b->tensor &&
+         a->operands == b->operands;
+}
+
+Scalar ScalarPool::fold(const ScalarNode& node) {
+  if (node.op == ScalarOp::select && node.operands[0]->is_constant()) {
+    return node.operands[node.operands[0]->is(0) ? 2 : 1];
+  }
+  const std::optional<IntegerForm> form = integer_form(node);
+  if (!form) return nullptr;
+  const Scalar a = node.operands.front();
+  const Scalar b = node.operands.back();
+  // A division by zero stays, for the check that reports it.
+  if (is_division(node.op) && b->is(0)) return nullptr;
+  // Comparing a value with itself gives what comparing any constant with itself does.
+  if ((a->is_constant() && b->is_constant()) || (node.op == ScalarOp::cmpi && a == b)) {
+    const std::int64_t result =
+        detail::evaluate(form->op, form->bits, (form->swaps ? b : a)->value, (form->swaps ? a : b)->value);
+    return constant(node.type, form->inverts ? ~result : result);
+  }
+  return fold_identity(node);
+}
+
+Scalar ScalarPool::make(ScalarNode node) {
+  if (const Scalar folded = fold(node)) return folded;
+  if (const auto found = interned_.find(&node); found != interned_.end()) return *found;
+  node.uses_input = node.op == ScalarOp::input;
+  node.uses_index = node.op == ScalarOp::index;
+  node.reads_tensor = node.op == ScalarOp::extract;
+  node.is_size = node.op <= ScalarOp::extent || node.op == ScalarOp::select || integer_form(node) ||
+                 (node.op == ScalarOp::extract && node.tensor->as<node::Argument>());
+  for (const Scalar operand : node.operands) {
+    node.is_size &= operand->is_size;
+    node.uses_input |= operand->uses_input;
+    node.uses_index |= operand->uses_index;
+    node.reads_tensor |= operand->reads_tensor;
+  }
+  return *interned_.insert(&nodes_.emplace_back(std::move(node))).first;
+}
+
+Scalar ScalarPool::constant(Element type, std::int64_t bits) {
+  return make(
+      {ScalarOp::constant, type, detail::sign_extend(static_cast<std::uint64_t>(bits), bits_of(type))});
+}
+
+Scalar ScalarPool::extent(std::size_t argument, std::size_t dimension) {
+  return make(
+      {ScalarOp::extent, Element::index, static_cast<std::int64_t>(argument * kMaxTensorRank + dimension)});
+}
+
+Scalar ScalarPool::input(std::size_t number, Element type) {
+  return make({ScalarOp::input, type, static_cast<std::int64_t>(number)});
+}
+
+Scalar ScalarPool::index(std::size_t dimension) {
+  return make({ScalarOp::index, Element::index, static_cast<std::int64_t>(dimension)});
+}
+
+Scalar ScalarPool::compare(IntPredicate predicate, Scalar a, Scalar b) {
+  return make({ScalarOp::cmpi, Element::i1, static_cast<std::int64_t>(predicate), nullptr, {a, b}});
+}
+
+Scalar ScalarPool::select(Scalar condition, Scalar a, Scalar b) {
+  return make({ScalarOp::select, a->type, 0, nullptr, {condition, a, b}});
+}
+
+Scalar ScalarPool::product(std::span<const Scalar> sizes) {
+  Scalar result = size(1);
+  for (const Scalar factor : sizes) result = mul(result, factor);
+  return result;
+}
+
+Scalar ScalarPool::convert(Scalar value, Element type, bool is_unsigned) {
+  using enum ScalarOp;
+  const Element from = value->type;
+  if (from == type) return value;
+  if (from == Element::index || type == Element::index) {
+    if (is_float(from) || is_float(type))
+      return convert(convert(value, Element::i64, is_unsigned), type, is_unsigned);
+    return unary(is_unsigned ? index_castui : index_cast, value, type);
+  }
+  if (is_float(from) && is_float(type)) {
+    // Neither 16-bit format holds the other.
+    if (bits_of(from) == bits_of(type)) return convert(convert(value, Element::f32), type);
+    return unary(bits_of(from) < bits_of(type) ? extf : truncf, value, type);
+  }
+  if (is_float(type)) return unary(is_unsigned ? uitofp : sitofp, value, type);
+  if (is_float(from)) return unary(is_unsigned ? fptoui : fptosi, value, type);
+  return unary(bits_of(from) > bits_of(type) ? trunci : is_unsigned ? extui : extsi, value, type);
+}
+
+Scalar ScalarPool::transform(Scalar root, const std::function<bool(Scalar)>& affected,
+                             const std::function<Scalar(Scalar)>& change) {
+  if (!affected(root)) return root;
+  std::unordered_map<Scalar, Scalar> rebuilt;
+  for (const Scalar node : post_order({&root, 1}, std::not_fn(affected))) {
+    ScalarNode copy = *node;
+    for (Scalar& operand : copy.operands) {
+      if (const auto found = rebuilt.find(operand); found != rebuilt.end()) operand = found->second;
+    }
+    const Scalar made = make(std::move(copy));
+    // A fold may give back an operand, which has been changed already.
+    rebuilt[node] = made->op == node->op ? change(made) : made;
+  }
+  return rebuilt.at(root);
+}
+
+Scalar ScalarPool::substitute(Scalar body, std::span<const Scalar> inputs, std::span<const Scalar> indices) {
+  return transform(body, &ScalarNode::varies, [&](Scalar node) {
+    if (node->op == ScalarOp::input && !inputs.empty()) return inputs[node->value];
+    if (node->op == ScalarOp::index && !indices.empty()) return indices[node->value];
+    return node;
+  });
+}
+
+}  // namespace tilewright::gen

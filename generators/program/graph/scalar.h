@@ -1,0 +1,145 @@
+// Scalar expressions: sizes, the scalars of a function, and the bodies of elementwise operations.
+//
+// Expressions are interned, so two are the same expression exactly when they are the same pointer. Two
+// constants are the same only if their bits are: 0.0 is not -0.0. Integer arithmetic on constants folds as
+// it is built; floating-point arithmetic is left to the kernels.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <unordered_set>
+#include <vector>
+
+#include "plan/integer_ops.h"
+#include "program/graph/element.h"
+
+namespace tilewright::gen {
+
+struct Node;
+struct ScalarNode;
+using Scalar = const ScalarNode*;
+using Tensor = const Node*;
+
+enum class ScalarOp : std::uint8_t {
+  // Leaves, told apart by `value`.
+  constant,  // an integer sign-extended, or a float's bits
+  argument,  // the function's scalar argument number `value`
+  extent,    // of a tensor argument: `value` is its number * kMaxTensorRank + the dimension
+  input,     // the current element of the enclosing map's input number `value`
+  index,     // the enclosing map's position along dimension `value`
+  extract,   // the element of `tensor` at the operands
+  // The rest are MLIR's, in the order of the table in scalar.cpp. A comparison's `value` is its predicate.
+  // clang-format off
+  addi, subi, muli, divsi, divui, ceildivsi, ceildivui, floordivsi, remsi, remui,
+  andi, ori, xori, shli, shrsi, shrui, minsi, maxsi, minui, maxui,
+  addf, subf, mulf, divf, remf, minimumf, maximumf, minnumf, maxnumf, powf, copysign,
+  negf, absf, exp, log, tanh, erf, sqrt, rsqrt, floor, ceil, round, roundeven, sin, cos, absi, fma,
+  cmpi, cmpf, select,
+  extsi, extui, trunci, index_cast, index_castui, sitofp, uitofp, fptosi, fptoui, extf, truncf, bitcast,
+  // clang-format on
+};
+
+// Predicates, numbered as MLIR numbers them.
+enum class IntPredicate : std::uint8_t { eq, ne, slt, sle, sgt, sge, ult, ule, ugt, uge };
+// clang-format off
+enum class FloatPredicate : std::uint8_t {
+  never, oeq, ogt, oge, olt, ole, one, ord, ueq, ugt, uge, ult, ule, une, uno, always };
+// clang-format on
+std::span<const std::string_view> predicate_names(ScalarOp comparison);
+
+enum class Signature : std::uint8_t { leaf, integers, floats, comparison, select, cast };
+
+struct ScalarOpInfo {
+  std::string_view name;
+  Signature signature;
+  std::size_t arity;
+};
+const ScalarOpInfo& info_of(ScalarOp op);
+std::optional<ScalarOp> scalar_op_named(std::string_view name);
+inline bool is_division(ScalarOp op) { return op >= ScalarOp::divsi && op <= ScalarOp::remui; }
+
+struct ScalarNode {
+  ScalarOp op;
+  Element type;
+  std::int64_t value = 0;
+  Tensor tensor = nullptr;
+  std::vector<Scalar> operands = {};
+  // What the expression depends on, itself or through its operands.
+  bool uses_input = false;
+  bool uses_index = false;
+  bool reads_tensor = false;
+  // Whether the executor can compute it before any kernel runs: integer arithmetic on the arguments. A
+  // float is one only if it is merely passed on.
+  bool is_size = false;
+
+  bool is_constant() const { return op == ScalarOp::constant; }
+  bool is(std::int64_t constant) const { return is_constant() && value == constant; }
+  // Whether it differs between the elements of a map.
+  bool varies() const { return uses_input || uses_index; }
+};
+
+// An integer operation in the executor's terms: `op` on the operands, swapped first and inverted after.
+struct IntegerForm {
+  detail::IntegerOp op;
+  int bits;
+  bool swaps = false;
+  bool inverts = false;
+};
+std::optional<IntegerForm> integer_form(const ScalarNode& node);
+
+// Every expression that `roots` reach, operands first. It neither lists nor enters one that `skip` accepts.
+std::vector<Scalar> post_order(std::span<const Scalar> roots, const std::function<bool(Scalar)>& skip = {});
+
+class ScalarPool {
+ public:
+  // Folds, then interns.
+  Scalar make(ScalarNode node);
+
+  Scalar constant(Element type, std::int64_t bits);
+  Scalar size(std::int64_t value) { return constant(Element::index, value); }
+  Scalar truth(bool value) { return constant(Element::i1, value ? -1 : 0); }
+  Scalar extent(std::size_t argument, std::size_t dimension);
+  Scalar input(std::size_t number, Element type);
+  Scalar index(std::size_t dimension);
+
+  Scalar binary(ScalarOp op, Scalar a, Scalar b) { return make({op, a->type, 0, nullptr, {a, b}}); }
+  Scalar unary(ScalarOp op, Scalar a, Element type) { return make({op, type, 0, nullptr, {a}}); }
+  Scalar add(Scalar a, Scalar b) { return binary(is_float(a->type) ? ScalarOp::addf : ScalarOp::addi, a, b); }
+  Scalar sub(Scalar a, Scalar b) { return binary(is_float(a->type) ? ScalarOp::subf : ScalarOp::subi, a, b); }
+  Scalar mul(Scalar a, Scalar b) { return binary(is_float(a->type) ? ScalarOp::mulf : ScalarOp::muli, a, b); }
+  Scalar ceil_div(Scalar a, Scalar b) { return binary(ScalarOp::ceildivsi, a, b); }
+  Scalar both(Scalar a, Scalar b) { return binary(ScalarOp::andi, a, b); }
+  Scalar either(Scalar a, Scalar b) { return binary(ScalarOp::ori, a, b); }
+  Scalar compare(IntPredicate predicate, Scalar a, Scalar b);
+  Scalar equal(Scalar a, Scalar b) { return compare(IntPredicate::eq, a, b); }
+  Scalar select(Scalar condition, Scalar a, Scalar b);
+  Scalar product(std::span<const Scalar> sizes);
+  // The cast that linalg's named operations apply to their operands.
+  Scalar convert(Scalar value, Element type, bool is_unsigned = false);
+
+  // Rebuilds `root` bottom up, passing each rebuilt expression through `change`. Only expressions that
+  // `affected` accepts are visited.
+  Scalar transform(Scalar root, const std::function<bool(Scalar)>& affected,
+                   const std::function<Scalar(Scalar)>& change);
+  // Replaces input i by `inputs[i]` and index d by `indices[d]`. An empty list changes nothing.
+  Scalar substitute(Scalar body, std::span<const Scalar> inputs, std::span<const Scalar> indices = {});
+
+ private:
+  struct Hash {
+    std::size_t operator()(Scalar node) const;
+  };
+  struct Same {
+    bool operator()(Scalar a, Scalar b) const;
+  };
+
+  Scalar fold(const ScalarNode& node);
+
+  std::deque<ScalarNode> nodes_;
+  std::unordered_set<Scalar, Hash, Same> interned_;
+};
+
+}  // namespace tilewright::gen
