@@ -1,0 +1,35 @@
+// The eleven rewrites. docs/programs.md says when each applies.
+#pragma once
+
+#include "program/rewrite/rewriter.h"
+
+namespace tilewright::gen {
+
+// pads.cpp
+Tensor fold_needless_pad(Rewriter& rewriter, const Node& node);
+Tensor fold_cast(Rewriter& rewriter, const Node& node);
+Tensor fold_padded_fill(Rewriter& rewriter, const Node& node);
+Tensor fold_pad_of_empty(Rewriter& rewriter, const Node& node);
+Tensor merge_pads(Rewriter& rewriter, const Node& node);
+
+// packs.cpp
+Tensor drop_padding_value(Rewriter& rewriter, const Node& node);
+Tensor cancel_pack_and_unpack(Rewriter& rewriter, const Node& node);
+Tensor fold_pad_into_pack(Rewriter& rewriter, const Node& node);
+Tensor fold_slice_or_transpose(Rewriter& rewriter, const Node& node);
+
+// propagation.cpp
+Tensor move_layout_through_map(Rewriter& rewriter, const Node& node);
+
+// constants.cpp
+Tensor fold_constant_layout(Rewriter& rewriter, const Node& node);
+// The constant that `node` comes to, if that rewrite applies.
+std::optional<Node> folded_constant(const Node& node);
+
+// In the order of their numbers.
+std::span<const Rewrite> all_rewrites();
+
+// Applies all of them.
+std::vector<FiredRewrite> simplify(Graph& graph);
+
+}  // namespace tilewright::gen
