@@ -1,0 +1,83 @@
+// One call of a compiled program. Each entry point takes as many of these stages as it needs, in this order.
+// All but execute() write nothing outside this object.
+#pragma once
+
+#include "plan/frame.h"
+#include "support/region.h"
+
+namespace tilewright::detail {
+
+/// A compiled library, or a function that stands for one together with what it reads from Link::closure.
+struct Program {
+  tilewright_program link;
+  const void* closure = nullptr;
+};
+
+class Executor {
+ public:
+  Executor() {}  // NOLINT: `= default` would zero the frame's arrays
+
+  /// Finds the plan for this CPU, and takes one of its phases.
+  Status open(Program program, Phase Plan::* phase, const Context& context);
+  /// For the run phase.
+  Status use_prepared(const void* prepared);
+  /// Computes every size and makes every size check. With `dense` in place of views, the shapes are static
+  /// and it holds the address of each argument and result.
+  Status measure(const tilewright_view* arguments, const Address* dense = nullptr);
+  Status take_results(const tilewright_view* results);
+  /// From a cache line boundary. Refuses a size that no memory could hold.
+  Status workspace_bytes(int64_t& bytes) const;
+  /// Refuses data that is null, misaligned, or shared with something that is written.
+  Status check_memory() const;
+  Status execute();
+
+  /// These two are for the prepare phase, and the second takes the place of check_memory and execute.
+  Status prepared_bytes(int64_t& bytes) const;
+  Status prepare(void* memory, std::size_t bytes);
+
+  /// The one kernel that is the whole of the run phase, or null.
+  Kernel only_kernel();
+
+  const Frame& frame() const { return frame_; }
+  const Phase& phase() const { return *phase_; }
+  const char* name() const { return frame_.text(frame_.plan().function); }
+
+ private:
+  class TensorRegion;
+
+  int tensor_count() const { return phase_->arguments.count + phase_->results.count; }
+  bool is_result(int tensor) const { return tensor >= phase_->arguments.count; }
+  const PlanTensor& planned(int tensor) const;
+  /// Null if the caller gave none, which means that it is dense.
+  const tilewright_view* view(int tensor) const;
+  int64_t dense_bytes(int tensor) const;
+  bool is_staged(int tensor) const;
+  int64_t prepared_header_bytes() const;
+
+  Status check_view(int tensor) const;
+  Status evaluate(const Instruction& instruction, int64_t& value) const;
+  Status load(int tensor, int64_t position, int64_t& value) const;
+  bool is_plainly_disjoint() const;
+  Status check_apart(const Region& written, int tensor) const;
+  Status stage(int tensor) const;
+
+  Frame frame_;
+  const Phase* phase_ = nullptr;
+  const tilewright_view* arguments_ = nullptr;
+  const tilewright_view* results_ = nullptr;
+  int64_t prepared_bytes_ = 0;
+  bool has_staged_ = false;
+};
+
+Status prepared_bytes(Program program, const tilewright_view* weights, std::size_t* bytes,
+                      std::size_t* workspace_bytes);
+Status prepare(Program program, const tilewright_view* weights, void* prepared, std::size_t bytes,
+               const Context& context);
+Status result_shapes(Program program, const void* prepared, const tilewright_view* arguments,
+                     int64_t* const* shapes);
+Status workspace_bytes(Program program, const void* prepared, const tilewright_view* arguments,
+                       const tilewright_view* results, const Context& context, std::size_t* bytes);
+Status run(Program program, const void* prepared, const tilewright_view* arguments,
+           const tilewright_view* results, const Context& context);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,79 @@
+// The state of one call that its steps read: the plan, the sizes and the addresses.
+#pragma once
+
+#include <span>
+
+#include "layout/move.h"
+#include "plan/link.h"
+#include "tilewright/context.h"
+#include "tilewright/program.h"
+
+namespace tilewright::detail {
+
+template <class T = void>
+T* at_address(Address address) {
+  return reinterpret_cast<T*>(static_cast<std::uintptr_t>(address));
+}
+
+/// Its arrays are left uninitialized, since a call uses only their start.
+struct Frame {  // NOLINT(*-member-init)
+  template <class T>
+  const T& at(int32_t offset) const {
+    return *at_address<const T>(link.plan + offset);
+  }
+  template <class T>
+  std::span<const T> operator[](Array<T> array) const {
+    return {&at<T>(array.offset), static_cast<std::size_t>(array.count)};
+  }
+  const char* text(Text characters) const { return &at<char>(characters.offset); }
+  const Plan& plan() const { return at<Plan>(0); }
+
+  int64_t operator[](Size size) const { return size < 0 ? constants[~size] : registers[size]; }
+  Address operator[](Place place) const { return bases[place.base] + (*this)[place.offset]; }
+
+  /// Writes the values of `sizes` to `values`, and returns that much of it.
+  List evaluate(Array<Size> sizes, int64_t* values) const {
+    for (int i = 0; i < sizes.count; ++i) values[i] = (*this)[(*this)[sizes][i]];
+    return {values, static_cast<std::size_t>(sizes.count)};
+  }
+
+  void get_kernels(int32_t group, Kernel* kernels) {
+    link.group = group;
+    link.kernels = address_of(kernels);
+    program(&link);
+  }
+
+  /// Null if the library does not name it.
+  const MoveTable* move_table(int element_bytes) const {
+    return at_address<const MoveTable>(link.parts[kMove1 + __builtin_ctz(element_bytes)]);
+  }
+
+  tilewright_program program;
+  Link link;
+  Context context;
+  const int64_t* constants;
+  std::byte* scratch;  // for the current step alone
+  int64_t registers[kMaxRegisters];
+  Address bases[kFirstTensor + kMaxPlanTensors];
+};
+
+/// The group of the kernel that takes the bases and does the whole of a step in this call, or -1.
+int32_t direct_group(const Frame& frame, const Step& step);
+/// The most that any one of the steps needs for itself.
+int64_t scratch_bytes(const Frame& frame, Array<Step> steps);
+Status run_step(Frame& frame, const Step& step);
+
+int64_t scratch_bytes(const Frame& frame, const MapStep& step);
+void run_map(Frame& frame, const MapStep& step);
+
+/// What tilewright_part_matmul gives the address of.
+struct MatmulPart {
+  int64_t (*scratch_bytes)(const Frame& frame, const MatmulStep& step);
+  void (*run)(Frame& frame, const MatmulStep& step);
+};
+
+/// Evaluates a check whose sizes are in the registers.
+Status run_check(const Frame& frame, const PlanCheck& check);
+Status run_require(const Frame& frame, const RequireStep& step);
+
+}  // namespace tilewright::detail

@@ -1,0 +1,85 @@
+// Runs a step of any kind. The stock library's pack, unpack, pad, fill and transpose carry out the moves.
+#include <algorithm>
+
+#include "plan/frame.h"
+#include "threads/parallel.h"
+
+namespace tilewright::detail {
+namespace {
+
+struct EvaluatedView {  // NOLINT(*-member-init)
+  EvaluatedView(const Frame& frame, const PlanView& planned)
+      : view{at_address(frame[planned.place]), frame.evaluate(planned.shape, shape),
+             frame.evaluate(planned.strides, strides)} {}
+
+  int64_t shape[kMaxRank];
+  int64_t strides[kMaxRank];
+  Strided view;
+};
+
+const MatmulPart& matmul_part(const Frame& frame) {
+  return *at_address<const MatmulPart>(frame.link.parts[kMatmul]);
+}
+
+Status run_move(const Frame& frame, Step::Kind kind, const MoveStep& step) {
+  const MoveTable& table = *frame.move_table(step.to.element_bytes);
+  const EvaluatedView from(frame, step.from);
+  const EvaluatedView to(frame, step.to);
+  const int64_t bits = frame[step.value.offset];
+  const void* value = step.value.base == kSelected ? &bits : at_address(frame[step.value]);
+  const auto tiling = [&](List packed) {
+    return TilingLists{frame[step.positions], packed.last(step.positions.count), frame[step.permutation]};
+  };
+  int64_t low[kMaxRank];
+  int64_t high[kMaxRank];
+  switch (kind) {
+    case Step::Kind::fill: return fill(table, to.view, value, frame.context);
+    case Step::Kind::pack:
+      return pack(table, from.view, to.view, tiling(to.view.shape), step.has_value != 0 ? value : nullptr,
+                  frame.context);
+    case Step::Kind::unpack: return unpack(table, from.view, to.view, tiling(from.view.shape), frame.context);
+    case Step::Kind::pad:
+      return pad(table, from.view, to.view, frame.evaluate(step.low, low), frame.evaluate(step.high, high),
+                 value, frame.context);
+    default: return transpose(table, from.view, to.view, frame[step.permutation], frame.context);
+  }
+}
+
+}  // namespace
+
+int32_t direct_group(const Frame& frame, const Step& step) {
+  if (step.kind == Step::Kind::kernel) return frame.at<KernelStep>(step.offset).group;
+  const int32_t serial =
+      step.kind == Step::Kind::matmul ? frame.at<MatmulStep>(step.offset).serial_group : -1;
+  return serial >= 0 && thread_limit(frame.context) == 1 ? serial : -1;
+}
+
+int64_t scratch_bytes(const Frame& frame, Array<Step> steps) {
+  int64_t most = 0;
+  for (const Step& step : frame[steps]) {
+    if (step.kind == Step::Kind::map)
+      most = std::max(most, scratch_bytes(frame, frame.at<MapStep>(step.offset)));
+    if (step.kind != Step::Kind::matmul || direct_group(frame, step) >= 0) continue;
+    most = std::max(most, matmul_part(frame).scratch_bytes(frame, frame.at<MatmulStep>(step.offset)));
+  }
+  return std::min(most, kTooManyBytes);
+}
+
+Status run_step(Frame& frame, const Step& step) {
+  if (const int32_t group = direct_group(frame, step); group >= 0) {
+    Kernel kernel = nullptr;
+    frame.get_kernels(group, &kernel);
+    kernel(frame.bases);
+  } else if (step.kind == Step::Kind::matmul) {
+    matmul_part(frame).run(frame, frame.at<MatmulStep>(step.offset));
+  } else if (step.kind == Step::Kind::map) {
+    run_map(frame, frame.at<MapStep>(step.offset));
+  } else if (step.kind == Step::Kind::require) {
+    return run_require(frame, frame.at<RequireStep>(step.offset));
+  } else {
+    return run_move(frame, step.kind, frame.at<MoveStep>(step.offset));
+  }
+  return {};
+}
+
+}  // namespace tilewright::detail
