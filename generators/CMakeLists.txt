@@ -50,4 +50,5 @@ set_source_files_properties(kernels/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS
 
 include(kernels/move.cmake)
 include(kernels/matmul.cmake)
+include(program/program.cmake)
 include(cli/cli.cmake)

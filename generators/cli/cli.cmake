@@ -1,14 +1,16 @@
 # The tilewright command.
-add_library(tilewright_files STATIC files/files.cpp)
+add_library(tilewright_files STATIC files/files.cpp files/npy.cpp)
 target_include_directories(tilewright_files PUBLIC .)
 target_link_libraries(tilewright_files PUBLIC fmt::fmt)
 target_compile_options(tilewright_files PRIVATE -O1)
 
 add_executable(tilewright_cli
+  cli/compile.cpp
   cli/info.cpp
-  cli/main.cpp)
+  cli/main.cpp
+  cli/run.cpp)
 target_link_libraries(tilewright_cli PRIVATE
-  tilewright tilewright_codegen tilewright_files tilewright_stock_schedules CLI11::CLI11)
+  tilewright tilewright_compiler tilewright_files tilewright_stock_schedules CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
 target_sources(tilewright_cli PRIVATE cli/pack.cpp)

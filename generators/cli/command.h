@@ -27,6 +27,10 @@ struct Command {
   std::function<void()> run;
 };
 
+Command run_command();
+Command opt_command();
+Command explain_command();
+Command compile_command();
 Command info_command();
 Command pack_command();
 

@@ -35,6 +35,10 @@ int run_tool(int argc, char** argv) {
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
   for (const Command& command : {
+           run_command(),
+           opt_command(),
+           explain_command(),
+           compile_command(),
            pack_command(),
            info_command(),
        }) {

@@ -1,0 +1,124 @@
+// opt, explain and compile: the subcommands that turn a program into text or into a library.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <ranges>
+#include <set>
+
+#include "cli/program_options.h"
+#include "files/files.h"
+#include "program/codegen/library.h"
+#include "tilewright/context.h"
+
+namespace tilewright::cli {
+namespace {
+
+struct TargetOptions : ProgramOptions {
+  Option target_option() {
+    std::set<std::string> targets;
+    for (const gen::Machine& machine : gen::all_machines()) targets.insert(machine.target);
+    return {"--target",
+            &target,
+            "The machine to compile for; the default is this one",
+            false,
+            {targets.begin(), targets.end()}};
+  }
+
+  /// For this target, the best that the CPU has. For another, its best.
+  gen::Machine machine() const {
+    if (!isa.empty()) return gen::find_machine(target, isa);
+    return target == gen::host_target() ? gen::host_machine() : gen::machines_of(target).back();
+  }
+
+  std::string target = gen::host_target();
+  std::string isa;
+};
+
+void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), stdout); }
+
+struct CompileOptions : TargetOptions {
+  std::vector<gen::Machine> machines() const {
+    std::vector<gen::Machine> all = gen::machines_of(target);
+    std::set<gen::Isa> wanted;
+    for (const std::string& list : isas) {
+      for (const auto word : std::views::split(list, ','))
+        wanted.insert(gen::find_machine(target, std::string_view(word.begin(), word.end())).isa);
+    }
+    if (!wanted.empty())
+      std::erase_if(all, [&](const gen::Machine& machine) { return !wanted.contains(machine.isa); });
+    return all;
+  }
+
+  std::string folder;
+  std::string name;
+  std::vector<std::string> isas;
+};
+
+void compile(const CompileOptions& options) {
+  namespace fs = std::filesystem;
+  const std::string name = options.name.empty() ? fs::path(options.path).stem().string() : options.name;
+  if (name.find('/') != std::string::npos)
+    throw std::runtime_error(fmt::format("the name '{}' may not have a slash", name));
+  const gen::Schedule schedule = options.schedule();
+  gen::Program program = options.program();
+  const gen::Library library = gen::compile_library(program, schedule, options.machines(), name);
+  std::error_code error;
+  fs::create_directories(options.folder, error);
+  if (error)
+    throw gen::InputError(
+        fmt::format("{}: error: cannot make this folder: {}", options.folder, error.message()));
+  gen::OutputFiles files;
+  files.write(fs::path(options.folder) / ("lib" + name + ".a"), {library.archive});
+  files.write(fs::path(options.folder) / (name + ".h"), {library.header});
+  files.commit();
+}
+
+}  // namespace
+
+Command opt_command() {
+  const auto options = std::make_shared<TargetOptions>();
+  return {"opt", "Print a program after its rewrites, as MLIR",
+          options->options({options->target_option(),
+                            {"--isa", &options->isa, "The instruction set whose defaults a rule takes"}}),
+          [options] {
+            const gen::Schedule schedule = options->schedule();
+            print(gen::optimized_text(gen::read_source(options->path), options->function_name(), schedule,
+                                      options->machine()));
+          }};
+}
+
+Command explain_command() {
+  struct Options : TargetOptions {
+    std::string emit = "plan";
+  };
+  const auto options = std::make_shared<Options>();
+  const std::vector<std::string> listings = {"plan", "stmt", "llvm", "asm"};
+  return {"explain", "Show a program's loops, buffers, rewrites and workspace",
+          options->options(
+              {options->target_option(),
+               {"--isa", &options->isa, "The instruction set; the default is the best"},
+               {"--emit", &options->emit,
+                "In place of the plan: Halide's statement, the LLVM IR or the assembly", false, listings}}),
+          [options, listings] {
+            const gen::Schedule schedule = options->schedule();
+            gen::Program program = options->program();
+            const auto listing =
+                static_cast<gen::Listing>(std::ranges::find(listings, options->emit) - listings.begin());
+            print(gen::explain_program(program, schedule, options->machine(), listing, default_threads()));
+          }};
+}
+
+Command compile_command() {
+  const auto options = std::make_shared<CompileOptions>();
+  return {
+      "compile", "Compile a program to a static library and a header",
+      options->options({{"-o,--output", &options->folder, "The folder for libNAME.a and NAME.h", true},
+                        {"--name", &options->name, "The library's name; the default is the program file's"},
+                        options->target_option(),
+                        {"--isa", &options->isas,
+                         "The instruction sets to hold, with commas; the default is all of the target's"}}),
+      [options] { compile(*options); }};
+}
+
+}  // namespace tilewright::cli

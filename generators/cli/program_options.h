@@ -1,0 +1,33 @@
+// The options that the subcommands on programs share.
+#pragma once
+
+#include "cli/command.h"
+#include "program/program.h"
+
+namespace tilewright::cli {
+
+struct ProgramOptions {
+  /// The program, --schedule and --function, and then `more`.
+  std::vector<Option> options(const std::vector<Option>& more) {
+    std::vector<Option> all = {
+        {"program", &path, "An MLIR file", true},
+        {"--schedule", &schedule_path, "A schedule file, whose rules come before the stock ones"},
+        {"--function", &function, "The function, if it is not the only public one"}};
+    all.insert(all.end(), more.begin(), more.end());
+    return all;
+  }
+
+  std::string_view function_name() const {
+    return std::string_view(function).substr(function.starts_with('@') ? 1 : 0);
+  }
+  gen::Program program() const { return gen::Program(gen::read_source(path), function_name()); }
+  gen::Schedule schedule() const {
+    return schedule_path.empty() ? gen::Schedule() : gen::Schedule(gen::read_schedule(schedule_path));
+  }
+
+  std::string path;
+  std::string schedule_path;
+  std::string function;
+};
+
+}  // namespace tilewright::cli

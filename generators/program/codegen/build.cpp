@@ -1,0 +1,182 @@
+#include "program/codegen/build.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kernels/kernel.h"
+#include "matmul/walk_plan.h"
+#include "program/codegen/step_kernels.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::kM;
+using detail::kN;
+using Halide::Expr;
+using Halide::Internal::Stmt;
+
+// Blanks the recipes of a rule's list that a walk never calls. An extent that is not known may be any.
+void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& step,
+                         const detail::MatmulRule& rule, const KnownSize& known) {
+  const detail::WalkPlan plan(typical_contraction(step, known), rule, 1);
+  const auto used_sizes = [&](detail::Loop loop,
+                              std::vector<Part> (*parts)(const detail::MatmulRule&, std::int64_t)) {
+    std::set<int> used;
+    const std::optional<std::int64_t> extent = known(step.extents[loop]);
+    const std::int64_t most =
+        std::min(plan.tile[loop], extent.value_or(step.rules.size() > 1 && &rule != &step.rules.back().rule
+                                                      ? rule.when[loop].most
+                                                      : INT64_MAX));
+    // Past twice the largest kernel, the parts repeat.
+    const std::int64_t repeats_from = 2 * (loop == kM ? rule.rows[0] : rule.columns[0]);
+    for (std::int64_t size = 1; size <= most; ++size) {
+      // The sums of the rhs's columns are a product with one row.
+      const bool occurs = (!extent && size <= repeats_from) || size == plan.tile[loop] ||
+                          size == extent.value_or(0) % plan.tile[loop] ||
+                          (size == 1 && loop == kM && plan.finds_column_sums);
+      for (const Part& part : occurs ? parts(rule, size) : std::vector<Part>()) used.insert(part.kernel);
+    }
+    return used;
+  };
+  const std::set<int> rows = used_sizes(kM, row_parts);
+  const std::set<int> columns = used_sizes(kN, column_parts);
+  for (int i = 0; i < std::ssize(recipes); ++i) {
+    const bool is_tile = i < rule.row_sizes * rule.column_sizes;
+    const bool is_used = is_tile
+                             ? rows.contains(i / rule.column_sizes) && columns.contains(i % rule.column_sizes)
+                             : i != rule.helper(detail::kAddProducts) || plan.subtracts_lhs_zero;
+    if (!is_used) recipes[i].name.clear();
+  }
+}
+
+// Finds the case by halving, so that neither the code nor Halide's recursion is deep.
+Stmt switch_on(const Expr& value, std::span<const std::pair<int, Stmt>> cases) {
+  using Halide::Internal::IfThenElse;
+  if (cases.size() == 1) return IfThenElse::make(value == cases[0].first, cases[0].second);
+  const std::size_t half = cases.size() / 2;
+  return IfThenElse::make(value < cases[half].first, switch_on(value, cases.first(half)),
+                          switch_on(value, cases.subspan(half)));
+}
+
+}  // namespace
+
+Expr link_field(Halide::Type type, std::size_t offset) {
+  return Halide::Internal::Load::make(type, "link", static_cast<int>(offset / type.bytes()), {}, {},
+                                      Halide::Internal::const_true(), {});
+}
+
+Stmt set_link_field(std::size_t offset, const Expr& value) {
+  return Halide::Internal::Store::make("link", value, static_cast<int>(offset / value.type().bytes()), {},
+                                       Halide::Internal::const_true(), {});
+}
+
+Halide::Internal::LoweredFunc link_function(const std::string& symbol, const Stmt& body) {
+  const Halide::Internal::LoweredArgument link("link", Halide::Argument::InputScalar, Halide::Handle(), 0,
+                                               {});
+  return {symbol, std::vector{link}, body, Halide::LinkageType::External, Halide::NameMangling::C};
+}
+
+Build::Build(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
+             std::optional<detail::Cpu> cpu, const KnownSize& known) {
+  check_names(schedule, program.graph);
+  Rules widest(schedule, machines.back());
+  for (const Machine& machine : machines) {
+    Rules general(schedule, machine, cpu.value_or(detail::Cpu::other));
+    add_variant(program, general, widest, known);
+    for (const detail::Cpu tuned : cpu ? std::set<detail::Cpu>() : general.tuned_cpus()) {
+      Rules rules(schedule, machine, tuned);
+      add_variant(program, rules, widest, known);
+    }
+  }
+}
+
+void Build::add_variant(Program& program, Rules& rules, Rules& widest, const KnownSize& known) {
+  Variant& variant = variants_.emplace_back(lower(program.graph, rules, widest, constants_), rules.cpu);
+  LoweredProgram& steps = variant.steps;
+  steps.fired.insert(steps.fired.begin(), program.fired.begin(), program.fired.end());
+  // A direct kernel has its buffers' places built in.
+  variant.plan = write_plan(steps);
+  for (Phase* phase : {&steps.prepare, &steps.run}) {
+    for (Step& step : phase->steps) {
+      if (auto* map = std::get_if<MapStep>(&step.action))
+        map->group = add_group({map_kernel(*map, rules.machine)}, variant);
+      if (auto* matmul = std::get_if<MatmulStep>(&step.action)) add_kernels(*matmul, known, variant);
+    }
+  }
+  variant.plan = write_plan(steps);
+  const auto otherwise = std::find_if(variants_.rbegin() + 1, variants_.rend(), [&](const Variant& earlier) {
+    return earlier.cpu == variant.cpu || earlier.cpu == detail::Cpu::other;
+  });
+  if (otherwise != variants_.rend() && otherwise->plan.bytes == variant.plan.bytes) variants_.pop_back();
+}
+
+int Build::add_group(const std::vector<KernelRecipe>& recipes, Variant& variant) {
+  Group group;
+  for (const int place : identity_dims(recipes.size())) {
+    if (recipes[place].name.empty()) continue;
+    const auto [entry, is_new] = kernel_numbers_.try_emplace(recipes[place].name, kernels_.size());
+    if (is_new) kernels_.push_back(recipes[place]);
+    group.emplace_back(place, entry->second);
+    variant.kernel_isas.insert(recipes[place].machine.isa);
+  }
+  return groups_.try_emplace(group, groups_.size()).first->second;
+}
+
+void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant) {
+  const std::optional<KernelRecipe> direct =
+      step.direct ? direct_kernel(step, variant.plan.places) : std::nullopt;
+  if (direct) step.direct_group = add_group({*direct}, variant);
+  if (!direct) step.direct.reset();
+  if (direct && step.direct->is_always) return;
+  if (!step.finish_operands.empty())
+    step.finish_group = add_group({epilogue_kernel(step, variant.steps.machine)}, variant);
+  const bool is_decided = is_known(step, known);
+  const std::size_t chosen = chosen_rule(step, typical_contraction(step, known));
+  for (std::size_t i = 0; i < step.rules.size(); ++i) {
+    std::vector<KernelRecipe> recipes;
+    if (!is_decided || i == chosen) {
+      recipes = rule_kernels(step.rules[i]);
+      drop_unused_kernels(recipes, step, step.rules[i].rule, known);
+    }
+    step.groups.push_back(add_group(recipes, variant));
+  }
+}
+
+Halide::Module Build::module(Isa isa, const std::string& symbol) const {
+  using namespace Halide::Internal;
+  const Machine machine = find_machine(variants_.front().steps.machine.target, detail::name_of(isa));
+  std::vector<LoweredFunc> functions;
+  std::map<int, std::string> symbols;
+  for (const int number : identity_dims(kernels_.size())) {
+    const std::string& name = kernels_[number].name;
+    if (kernels_[number].machine.isa != isa) continue;
+    // The rest of these two kinds of name only tells kernels apart, and differs from one process to the next.
+    const bool is_own = name.starts_with("map_") || name.starts_with("direct_");
+    symbols[number] = is_own ? fmt::format("{}_{}_{}", symbol, name.substr(0, name.find('_')), number) : name;
+    functions.push_back(kernels_[number].lower(symbols[number]));
+    functions.back().linkage = Halide::LinkageType::Internal;
+  }
+  const Halide::Type pointer = Halide::UInt(halide_target(machine).bits);
+  std::vector<std::pair<int, Stmt>> cases;
+  for (const auto& [group, number] : groups_) {
+    std::vector<Stmt> stores;
+    for (const auto& [place, kernel] : group) {
+      if (!symbols.contains(kernel)) continue;
+      const Expr address =
+          Halide::reinterpret<std::uint64_t>(Variable::make(Halide::Handle(), "::" + symbols[kernel]));
+      stores.push_back(Store::make("kernels", Halide::cast(pointer, address), place, {}, const_true(), {}));
+    }
+    if (!stores.empty()) cases.emplace_back(number, Block::make(stores));
+  }
+  std::ranges::sort(cases, {}, &std::pair<int, Stmt>::first);
+  const Expr table =
+      Halide::reinterpret(Halide::Handle(), link_field(Halide::UInt(64), offsetof(detail::Link, kernels)));
+  functions.push_back(link_function(
+      symbol, LetStmt::make("kernels", table,
+                            switch_on(link_field(Halide::Int(32), offsetof(detail::Link, group)), cases))));
+  return make_module(symbol, machine, functions);
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,60 @@
+// A program under a schedule: a plan for each of some machines, and the constants and kernels that they
+// share. `run` compiles it just in time, `compile` writes it to a library, and `explain` prints it.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <set>
+
+#include "kernels/matmul_kernels.h"
+#include "program/lower/lower.h"
+#include "program/lower/plan_writer.h"
+#include "program/program.h"
+
+namespace tilewright::gen {
+
+class Build {
+ public:
+  struct Variant {
+    LoweredProgram steps;
+    detail::Cpu cpu;  // that it is for, or `other` for any
+    WrittenPlan plan = {};
+    std::set<Isa> kernel_isas = {};
+  };
+
+  // `machines` come from the baseline up. With no `cpu`, each also has a variant for every family with tuned
+  // rules. A call takes the last variant that suits it, and one that would change nothing is left out. Only
+  // the kernels are listed that a call may need when its sizes are as `known` says. The program must outlive
+  // this. Throws InputError and ScheduleError.
+  Build(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
+        std::optional<detail::Cpu> cpu, const KnownSize& known = constant_size);
+
+  const std::deque<Variant>& variants() const { return variants_; }
+  const std::string& constants() const { return constants_.bytes(); }
+  std::size_t kernel_count() const { return kernels_.size(); }
+
+  // Lowers the kernels that are compiled for `isa`. The module's last function is `symbol`, which takes a
+  // Link and stores those of them that are in its group.
+  Halide::Module module(Isa isa, const std::string& symbol) const;
+
+ private:
+  // Pairs of a place in the group and a kernel's number.
+  using Group = std::vector<std::pair<int, int>>;
+
+  void add_variant(Program& program, Rules& rules, Rules& widest, const KnownSize& known);
+  int add_group(const std::vector<KernelRecipe>& recipes, Variant& variant);
+  void add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant);
+
+  ConstantPool constants_;
+  std::deque<Variant> variants_;
+  std::vector<KernelRecipe> kernels_;
+  std::map<std::string, int> kernel_numbers_;
+  std::map<Group, int> groups_;
+};
+
+// For the functions that take a Link, which they call "link".
+Halide::Expr link_field(Halide::Type type, std::size_t offset);
+Halide::Internal::Stmt set_link_field(std::size_t offset, const Halide::Expr& value);
+Halide::Internal::LoweredFunc link_function(const std::string& symbol, const Halide::Internal::Stmt& body);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,266 @@
+#include "program/codegen/element_exprs.h"
+
+#include <unordered_map>
+
+#include "algorithms/functions.h"
+
+namespace tilewright::gen {
+namespace {
+
+using Halide::Expr;
+using Halide::Internal::Call;
+using Halide::Internal::make_const;
+
+bool is_narrow(Element type) { return type == Element::f16 || type == Element::bf16; }
+Halide::Type narrow_type(Element type) {
+  return type == Element::f16 ? Halide::Float(16) : Halide::BFloat(16);
+}
+
+Expr as_truth(const Expr& condition) { return Halide::cast<std::uint8_t>(condition); }
+
+Expr as_signed(const Expr& x, Element type) {
+  const Halide::Type with_sign = Halide::Int(x.type().bits());
+  return Halide::reinterpret(with_sign, type == Element::i1 ? 0 - x : x);
+}
+
+// Any integer, wrapped.
+Expr as_integer(const Expr& x, Element type) {
+  const Expr resized = Halide::cast(x.type().with_bits(value_type(type).bits()), x);
+  const Expr bits = Halide::reinterpret(value_type(type), resized);
+  return type == Element::i1 ? bits & 1 : bits;
+}
+
+// An f32 or an f64 that holds the value exactly.
+Expr as_number(const Expr& x, Element type) {
+  return is_narrow(type) ? widen(Halide::Float(32), Halide::reinterpret(narrow_type(type), x)) : x;
+}
+
+// An f64 as the f32 next to it whose last bit is set, unless one is equal. A second rounding then does no
+// harm.
+Expr round_to_odd(const Expr& x) {
+  const Expr nearest = Halide::cast<float>(x);
+  const Expr back =
+      magnitude_of(Halide::cast<double>(Halide::reinterpret<float>(bits_of(nearest) << 1 >> 1)));
+  const Expr went_up = below(magnitude_of(x), back);
+  const Expr towards_zero = bits_of(nearest) - Halide::cast<std::uint32_t>(went_up);
+  return Halide::reinterpret<float>(towards_zero |
+                                    Halide::cast<std::uint32_t>(went_up || below(back, magnitude_of(x))));
+}
+
+// An f32 or an f64, rounded to nearest even.
+Expr rounded(const Expr& x, Element type) {
+  if (!is_narrow(type)) return Halide::cast(value_type(type), x);
+  return bits_of(narrow(narrow_type(type), x.type().bits() == 64 ? round_to_odd(x) : x));
+}
+
+// From the quotient of the magnitudes, since Halide's own division rounds down and the hardware's may trap.
+Expr signed_division(ScalarOp op, const Expr& a, const Expr& b) {
+  const auto negated_if = [](const Expr& condition, const Expr& x) {
+    return Halide::select(condition, 0 - x, x);
+  };
+  const Expr dividend = negated_if(a < 0, bits_of(a));
+  const Expr divisor = negated_if(b < 0, bits_of(b));
+  if (op == ScalarOp::remsi) return negated_if(a < 0, dividend % divisor);
+  const Expr is_negative = (a < 0) != (b < 0);
+  const Expr rounds_outwards = op == ScalarOp::divsi        ? Halide::Internal::const_false()
+                               : op == ScalarOp::floordivsi ? is_negative
+                                                            : !is_negative;
+  return negated_if(
+      is_negative,
+      dividend / divisor + Halide::cast(divisor.type(), rounds_outwards && dividend % divisor != 0));
+}
+
+Expr integer_operation(ScalarOp op, const Expr& a, const Expr& b, Element type) {
+  using enum ScalarOp;
+  const Expr sa = as_signed(a, type);
+  const Expr sb = as_signed(b, type);
+  const Expr last_bit = make_const(a.type(), bits_of(type) - 1);
+  const Expr zero = make_const(a.type(), 0);
+  switch (op) {
+    case addi: return a + b;
+    case subi: return a - b;
+    case muli: return a * b;
+    case divui: return a / b;
+    case ceildivui: return a / b + Halide::cast(a.type(), a % b != 0);
+    case remui: return a % b;
+    case andi: return a & b;
+    case ori: return a | b;
+    case xori: return a ^ b;
+    case shli: return Halide::select(b > last_bit, zero, a << (b & last_bit));
+    case shrui: return Halide::select(b > last_bit, zero, a >> (b & last_bit));
+    case shrsi: return sa >> Halide::min(b, last_bit);
+    case minsi: return Halide::min(sa, sb);
+    case maxsi: return Halide::max(sa, sb);
+    case minui: return Halide::min(a, b);
+    case maxui: return Halide::max(a, b);
+    case absi: return Halide::select(sa < 0, 0 - a, a);
+    default: return signed_division(op, sa, sb);
+  }
+}
+
+Expr integer_comparison(IntPredicate predicate, const Expr& a, const Expr& b) {
+  using enum IntPredicate;
+  if (predicate == eq || predicate == ne) return predicate == eq ? a == b : a != b;
+  if (predicate == slt || predicate == ult) return a < b;
+  if (predicate == sle || predicate == ule) return a <= b;
+  return predicate == sgt || predicate == ugt ? a > b : a >= b;
+}
+
+Expr float_comparison(FloatPredicate predicate, const Expr& a, const Expr& b) {
+  using enum FloatPredicate;
+  switch (predicate) {
+    case never: return Halide::Internal::const_false();
+    case oeq: return exact(Call::strict_eq, a, b);
+    case ogt: return below(b, a);
+    case oge: return below(b, a) || exact(Call::strict_eq, a, b);
+    case olt: return below(a, b);
+    case ole: return below(a, b) || exact(Call::strict_eq, a, b);
+    case one: return below(a, b) || below(b, a);
+    case ord: return is_number(a) && is_number(b);
+    default: break;
+  }
+  // Each of the others is the opposite of one of those.
+  constexpr FloatPredicate kOpposites[] = {one, ole, olt, oge, ogt, oeq, ord, never};
+  return !float_comparison(kOpposites[static_cast<int>(predicate) - static_cast<int>(ueq)], a, b);
+}
+
+// IEEE 754's maximum and minimum order the zeros and keep NaN. The "num" forms prefer a number.
+Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
+  const bool is_max = node.op == ScalarOp::maximumf || node.op == ScalarOp::maxnumf;
+  const bool keeps_nan = node.op == ScalarOp::maximumf || node.op == ScalarOp::minimumf;
+  // ReLU. Only a zero or a number below it is not itself the answer.
+  for (const int zero : {0, 1}) {
+    if (!is_max || !node.operands[zero]->is(0)) continue;
+    const Expr& x = zero == 0 ? b : a;
+    const Expr nothing = make_const(x.type(), 0);
+    if (!keeps_nan) return choose(below(nothing, x), x, nothing);
+    return choose(Call::make(Halide::Bool(), Call::strict_le, {x, nothing}, Call::PureIntrinsic), nothing, x);
+  }
+  const Expr takes_a = (is_max ? below(b, a) : below(a, b)) || !is_number(keeps_nan ? a : b);
+  const Expr of_equals =
+      Halide::reinterpret(a.type(), is_max ? bits_of(a) & bits_of(b) : bits_of(a) | bits_of(b));
+  return choose(exact(Call::strict_eq, a, b), of_equals, choose(takes_a, a, b));
+}
+
+Expr libm(const std::string& name, const std::vector<Expr>& operands) {
+  const Halide::Type type = operands[0].type();
+  return Call::make(type, type.bits() == 32 ? name + "f" : name, operands, Call::PureExtern);
+}
+
+// Halide compiles these as if there were no NaN, infinity or -0, so those never reach them.
+Expr on_finite(const Expr& x, const Expr& is_in_domain, Expr (*function)(Expr), const Expr& otherwise) {
+  return choose(is_in_domain, function(choose(is_in_domain, x, make_const(x.type(), 1))), otherwise);
+}
+
+Expr square_root(const Expr& x) {
+  const Expr is_positive = below(make_const(x.type(), 0), x) && below(x, x.type().max());
+  const Expr not_a_number = Halide::reinterpret(x.type(), Halide::UInt(x.type().bits()).max() >> 1);
+  return on_finite(
+      x, is_positive, [](Expr of) { return Halide::sqrt(of); }, choose(below(x, 0), not_a_number, x));
+}
+
+Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
+  const Expr whole = on_finite(x, below(magnitude_of(x), x.type().max()), function, x);
+  const int sign = x.type().bits() - 1;
+  return Halide::reinterpret(x.type(), bits_of(magnitude_of(whole)) | (bits_of(x) >> sign << sign));
+}
+
+Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
+  using enum ScalarOp;
+  const bool is_single = x[0].type().bits() == 32;
+  switch (node.op) {
+    case addf: return plus(x[0], x[1]);
+    case subf: return minus(x[0], x[1]);
+    case mulf: return times(x[0], x[1]);
+    case divf: return over(x[0], x[1]);
+    case remf: return libm("fmod", x);
+    case powf: return libm("pow", x);
+    case exp: return is_single ? exp_f32(x[0]) : libm("exp", x);
+    case tanh: return is_single ? tanh_f32(x[0]) : libm("tanh", x);
+    case erf: return is_single ? erf_f32(x[0]) : libm("erf", x);
+    case sqrt: return square_root(x[0]);
+    case rsqrt: return over(make_const(x[0].type(), 1), square_root(x[0]));
+    case floor: return to_whole(x[0], [](Expr of) { return Halide::floor(of); });
+    case ceil: return to_whole(x[0], [](Expr of) { return Halide::ceil(of); });
+    case roundeven: return to_whole(x[0], [](Expr of) { return Halide::round(of); });
+    case log:
+    case round:
+    case sin:
+    case cos:
+    case fma: return libm(std::string(info_of(node.op).name.substr(std::string_view("math.").size())), x);
+    default: return extreme(node, x[0], x[1]);
+  }
+}
+
+Expr conversion(ScalarOp op, const Expr& x, Element from, Element to) {
+  using enum ScalarOp;
+  // Through f64, an integer of up to 53 bits is rounded to 16 only once.
+  const Halide::Type real = is_narrow(to) ? Halide::Float(bits_of(from) <= 16 ? 32 : 64) : value_type(to);
+  switch (op) {
+    case extsi:
+    case index_cast: return as_integer(as_signed(x, from), to);
+    case sitofp: return rounded(Halide::cast(real, as_signed(x, from)), to);
+    case uitofp: return rounded(Halide::cast(real, x), to);
+    case fptosi:
+      return as_integer(Halide::cast(Halide::Int(std::max(bits_of(to), 32)), as_number(x, from)), to);
+    case fptoui:
+      return as_integer(Halide::cast(bits_of(to) < 32 ? Halide::Int(32) : value_type(to), as_number(x, from)),
+                        to);
+    case extf:
+    case truncf: return rounded(as_number(x, from), to);
+    case bitcast: return Halide::reinterpret(value_type(to), x);
+    default: return as_integer(x, to);
+  }
+}
+
+Expr operation(const ScalarNode& node, std::vector<Expr> x) {
+  using enum ScalarOp;
+  const Element type = node.operands.back()->type;
+  const int sign = bits_of(type) - 1;
+  const auto with_bits = [&](const Expr& bits) { return Halide::reinterpret(value_type(type), bits); };
+  if (node.op == select) return choose(x[0] != 0, x[1], x[2]);
+  if (node.op == negf) return with_bits(bits_of(x[0]) ^ (make_const(bits_of(x[0]).type(), 1) << sign));
+  if (node.op == absf) return magnitude_of(x[0]);
+  if (node.op == copysign) return with_bits(bits_of(magnitude_of(x[0])) | (bits_of(x[1]) >> sign << sign));
+  if (info_of(node.op).signature == Signature::cast) return conversion(node.op, x[0], type, node.type);
+  if (node.op == cmpi) {
+    const auto predicate = static_cast<IntPredicate>(node.value);
+    const bool is_signed = predicate >= IntPredicate::slt && predicate <= IntPredicate::sge;
+    return as_truth(integer_comparison(predicate, is_signed ? as_signed(x[0], type) : x[0],
+                                       is_signed ? as_signed(x[1], type) : x[1]));
+  }
+  if (!is_float(type)) return as_integer(integer_operation(node.op, x.front(), x.back(), type), type);
+  for (Expr& operand : x) operand = as_number(operand, type);
+  if (node.op == cmpf) return as_truth(float_comparison(static_cast<FloatPredicate>(node.value), x[0], x[1]));
+  return rounded(float_operation(node, x), type);
+}
+
+}  // namespace
+
+Halide::Type value_type(Element type) {
+  return is_float(type) && !is_narrow(type) ? Halide::Float(bits_of(type)) : Halide::UInt(8 * bytes_of(type));
+}
+
+Expr element_expr(Scalar body, const Leaves& leaves) {
+  std::unordered_map<Scalar, Expr> values;
+  for (const Scalar node : post_order({&body, 1})) {
+    std::vector<Expr> operands;
+    for (const Scalar operand : node->operands) operands.push_back(values.at(operand));
+    Expr& value = values[node];
+    if (node->is_constant()) {
+      const Halide::Type bits = Halide::UInt(8 * bytes_of(node->type));
+      value = Halide::reinterpret(value_type(node->type),
+                                  make_const(bits, detail::zero_extend(node->value, bits_of(node->type))));
+    } else if (info_of(node->op).signature == Signature::leaf) {
+      value = leaves(node, operands.empty()
+                               ? Expr()
+                               : Halide::clamp(Halide::cast<std::int32_t>(operands[0]), 0, INT32_MAX - 1));
+      if (node->type == Element::i1) value = as_truth(value != 0);
+    } else {
+      value = operation(*node, std::move(operands));
+    }
+  }
+  return values.at(body);
+}
+
+}  // namespace tilewright::gen

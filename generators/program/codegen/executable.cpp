@@ -1,0 +1,143 @@
+#include "program/codegen/executable.h"
+
+#include <fmt/format.h>
+
+#include <cstring>
+
+#include "program/codegen/build.h"
+#include "program/limits.h"
+
+namespace tilewright::gen {
+namespace {
+
+using Views = std::span<const tilewright_view>;
+
+// The sizes that follow from the shapes and the scalars of `arguments`.
+KnownSize sizes_given(const Graph& graph, Views arguments) {
+  if (arguments.empty()) return constant_size;
+  return [&graph, arguments](Scalar size) {
+    return constant_size(
+        graph.scalars.transform(size, std::not_fn(&ScalarNode::is_constant), [&](Scalar leaf) {
+          if (leaf->op != ScalarOp::extent && leaf->op != ScalarOp::argument) return leaf;
+          if (leaf->op == ScalarOp::extent)
+            return graph.scalars.size(
+                arguments[leaf->value / kMaxTensorRank].shape[leaf->value % kMaxTensorRank]);
+          std::int64_t bits = 0;
+          std::memcpy(&bits, arguments[leaf->value].data, bytes_of(leaf->type));
+          return leaf->type == Element::i1 ? graph.scalars.truth(bits != 0)
+                                           : graph.scalars.constant(leaf->type, bits);
+        }));
+  };
+}
+
+}  // namespace
+
+struct Executable::State {
+  State(Program& program, const Schedule& schedule, Views expected, const Machine& machine)
+      : graph(program.graph),
+        build(program, schedule, {machine}, detail::cpu_family(), sizes_given(graph, expected)),
+        constants(build.constants().size() + detail::kCacheLine) {
+    std::memcpy(detail::align_to_cache_line(constants.data()), build.constants().data(),
+                build.constants().size());
+    for (const Isa isa : build.variants()[0].kernel_isas) {
+      Halide::Module module = build.module(isa, "program");
+      module.functions().back().linkage = Halide::LinkageType::ExternalPlusArgv;
+      modules.emplace_back(module, module.functions().back());
+    }
+  }
+
+  // What a compiled library's own function does.
+  static int link(void* address) {
+    detail::Link& link = *static_cast<detail::Link*>(address);
+    State& state = *detail::at_address<State>(link.closure);
+    link.library_version = link.runtime_version;
+    if (link.group != detail::kAskForPlan) {
+      for (const Halide::Internal::JITModule& module : state.modules)
+        reinterpret_cast<tilewright_program>(module.main_function())(address);
+    } else if (const Build::Variant& variant = state.build.variants()[0];
+               detail::contains(link.isas, variant.steps.machine.isa)) {
+      using namespace detail;
+      link.plan = address_of(variant.plan.bytes.data());
+      link.constants = address_of(align_to_cache_line(state.constants.data()));
+      const Address parts[] = {tilewright_part_move_1(), tilewright_part_move_2(), tilewright_part_move_4(),
+                               tilewright_part_move_8(), tilewright_part_matmul()};
+      for (int part = 0; part < kPartCount; ++part)
+        link.parts[part] = variant.plan.parts[part] ? parts[part] : 0;
+    }
+    return 0;
+  }
+
+  std::vector<tilewright_view> of_phase(Views arguments, Phase LoweredProgram::* phase) const {
+    if (arguments.size() != graph.parameters.size()) {
+      graph.source->fail(graph.at, fmt::format("@{} takes {} arguments, not {}", graph.name,
+                                               graph.parameters.size(), arguments.size()));
+    }
+    std::vector<tilewright_view> picked;
+    for (const int number : (build.variants()[0].steps.*phase).parameters)
+      picked.push_back(arguments[number]);
+    return picked;
+  }
+
+  void require(const Status& status) const {
+    if (status.ok()) return;
+    const std::string_view message = status.message();
+    for (const auto& [place, at] : build.variants()[0].plan.check_places) {
+      if (message.starts_with(place + ": ")) graph.source->fail(at, message.substr(place.size() + 2));
+    }
+    graph.source->fail(graph.at, message);
+  }
+
+  const Graph& graph;
+  Build build;
+  std::vector<std::byte> constants;
+  std::vector<std::byte> prepared = {};
+  std::vector<Halide::Internal::JITModule> modules = {};
+};
+
+Executable::Executable(Program& program, const Schedule& schedule, Views expected, const Machine& machine)
+    : state_(std::make_unique<State>(program, schedule, expected, machine)) {}
+
+Executable::~Executable() = default;
+
+detail::Program Executable::program() const { return {State::link, state_.get()}; }
+
+void Executable::prepare(Views arguments, const Context& context) {
+  const std::vector<tilewright_view> weights = state_->of_phase(arguments, &LoweredProgram::prepare);
+  if (weights.empty()) return;
+  std::size_t bytes = 0;
+  state_->require(detail::prepared_bytes(program(), weights.data(), &bytes, nullptr));
+  state_->prepared.resize(bytes);
+  state_->require(detail::prepare(program(), weights.data(), state_->prepared.data(), bytes, context));
+}
+
+std::vector<std::vector<std::int64_t>> Executable::result_shapes(Views arguments) const {
+  std::vector<std::vector<std::int64_t>> shapes;
+  std::vector<std::int64_t*> pointers;
+  for (const Result& result : state_->graph.results)
+    pointers.push_back(shapes.emplace_back(result.type.extents.size()).data());
+  state_->require(detail::result_shapes(program(), state_->prepared.data(),
+                                        state_->of_phase(arguments, &LoweredProgram::run).data(),
+                                        pointers.data()));
+  return shapes;
+}
+
+std::size_t Executable::workspace_bytes(Views arguments, const Context& context) const {
+  std::size_t bytes = 0;
+  state_->require(detail::workspace_bytes(program(), state_->prepared.data(),
+                                          state_->of_phase(arguments, &LoweredProgram::run).data(), nullptr,
+                                          context, &bytes));
+  return bytes;
+}
+
+void Executable::run(Views arguments, Views results, const Context& context) const {
+  const Graph& graph = state_->graph;
+  if (results.size() != graph.results.size()) {
+    graph.source->fail(graph.at, fmt::format("@{} has {} results, not {}", graph.name, graph.results.size(),
+                                             results.size()));
+  }
+  state_->require(detail::run(program(), state_->prepared.data(),
+                              state_->of_phase(arguments, &LoweredProgram::run).data(), results.data(),
+                              context));
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,249 @@
+#include "program/codegen/header.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cctype>
+#include <set>
+
+#include "program/schedule/schedule.h"
+#include "tilewright/version.h"
+
+namespace tilewright::gen {
+namespace {
+
+// Nothing of the user's text reaches the header but through this.
+std::string identifier(std::string_view text) {
+  std::string result;
+  for (const char c : text) result += std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
+  return result;
+}
+
+std::string upper(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
+  return text;
+}
+
+// An argument or a result, as the C functions take it.
+struct CTensor {
+  std::string name;
+  WrittenType type;
+  bool is_result;
+
+  bool is_dynamic() const { return std::ranges::count(type.extents, WrittenType::kDynamic) != 0; }
+  bool is_by_value() const { return !type.is_tensor && !is_result; }
+  std::string address() const { return is_by_value() ? "&" + name : name; }
+  std::string shape() const { return name + "_shape"; }
+
+  std::string parameters() const {
+    constexpr const char* kTypes[] = {"uint8_t", "int8_t",   "int16_t",  "int32_t", "int64_t",
+                                      "int64_t", "uint16_t", "uint16_t", "float",   "double"};
+    const char* element = kTypes[static_cast<int>(type.element)];
+    if (is_by_value()) return fmt::format("{} {}", element, name);
+    const std::string data = fmt::format("{}{}* {}", is_result ? "" : "const ", element, name);
+    return is_dynamic() ? fmt::format("{}, const int64_t {}[{}]", data, shape(), type.extents.size()) : data;
+  }
+};
+using CTensors = std::vector<CTensor>;
+
+// Declares the array `list` of their views.
+std::string views(std::string_view list, const CTensors& tensors) {
+  if (tensors.empty()) return fmt::format("  const tilewright_view* {} = NULL;\n", list);
+  std::string shapes;
+  std::string entries;
+  for (const CTensor& tensor : tensors) {
+    const std::vector<std::int64_t>& extents = tensor.type.extents;
+    if (!extents.empty() && !tensor.is_dynamic())
+      shapes +=
+          fmt::format("  static const int64_t {}[] = {{{}}};\n", tensor.shape(), fmt::join(extents, ", "));
+    entries += fmt::format("      {{{}, TILEWRIGHT_{}, {}, {}, NULL}},\n", tensor.address(),
+                           upper(name_of(storage_type(tensor.type.element))), extents.size(),
+                           extents.empty() ? "NULL" : tensor.shape());
+  }
+  return fmt::format("{}  const tilewright_view {}[] = {{\n{}  }};\n", shapes, list, entries);
+}
+
+class HeaderWriter {
+ public:
+  HeaderWriter(std::string_view name, const Graph& graph, const LoweredProgram& steps)
+      : graph_(graph), prefix_(symbol_prefix(name, graph)) {
+    std::set<std::string> taken;
+    for (const Parameter& parameter : graph.parameters) {
+      std::string unique = "in_" + identifier(parameter.name);
+      while (taken.contains(unique) || taken.contains(unique + "_shape"))
+        unique += std::to_string(taken.size());
+      taken.insert({unique, unique + "_shape"});
+      (parameter.is_weight ? weights_ : arguments_).push_back({unique, parameter.type, false});
+    }
+    for (const Result& result : graph.results) {
+      results_.push_back(
+          {graph.results.size() == 1 ? "out" : fmt::format("out_{}", results_.size()), result.type, true});
+    }
+    for (std::size_t i = 0; i < arguments_.size(); ++i) {
+      const int result = steps.run.arguments[i]->may_be_result;
+      if (result >= 0)
+        in_place_ += fmt::format(" *   {} may be the very same memory as {}.\n", results_[result].name,
+                                 arguments_[i].name);
+    }
+  }
+
+  std::string write(const std::vector<Machine>& machines) {
+    introduce(machines);
+    if (!weights_.empty()) write_prepare();
+    const std::string prepared = weights_.empty() ? "NULL" : "prepared";
+    const std::string inputs = join({weights_.empty() ? "" : "const void* prepared", parameters(arguments_)});
+    std::vector<std::string> shapes;
+    std::vector<std::string> pointers;
+    for (const CTensor& result : results_) {
+      if (!result.type.extents.empty())
+        shapes.push_back(fmt::format("int64_t {}[{}]", result.shape(), result.type.extents.size()));
+      pointers.push_back(result.type.extents.empty() ? "NULL" : result.shape());
+    }
+    if (!shapes.empty()) {
+      function(
+          "Writes the shape of each result. It reads no tensor's data, unless the program uses an element as "
+          "a size.",
+          "_result_shapes", join({inputs, join(shapes)}),
+          fmt::format("{}  int64_t* const shapes[] = {{{}}};\n", views("arguments", arguments_),
+                      join(pointers)),
+          fmt::format("result_shapes({}_program, {}, arguments, shapes)", prefix_, prepared));
+    }
+    function(
+        "The workspace that a call with these shapes and this context's threads needs.", "_workspace_bytes",
+        join({inputs, "const tilewright_context* context", "size_t* bytes"}), views("arguments", arguments_),
+        fmt::format("workspace_bytes({}_program, {}, arguments, NULL, context, bytes)", prefix_, prepared));
+    function("Runs the function. Every check comes before the first write to a result.", "",
+             join({inputs, parameters(results_), "const tilewright_context* context"}),
+             views("arguments", arguments_) + views("results", results_),
+             fmt::format("run({}_program, {}, arguments, results, context)", prefix_, prepared));
+    if (has_static_interface(graph_)) write_unchecked(prepared);
+    return text_ + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
+  }
+
+ private:
+  static std::string join(std::vector<std::string> parts) {
+    std::erase(parts, "");
+    return fmt::format("{}", fmt::join(parts, ", "));
+  }
+
+  static std::string parameters(const CTensors& tensors) {
+    std::vector<std::string> parts;
+    for (const CTensor& tensor : tensors) parts.push_back(tensor.parameters());
+    return join(parts);
+  }
+
+  void function(std::string_view comment, std::string_view suffix, const std::string& parameter_list,
+                const std::string& declarations, const std::string& call) {
+    text_ += fmt::format(
+        "/* {} */\nstatic inline tilewright_status {}{}(\n    {}) {{\n{}  return "
+        "tilewright_program_{};\n}}\n\n",
+        comment, prefix_, suffix, parameter_list, declarations, call);
+  }
+
+  void introduce(const std::vector<Machine>& machines) {
+    std::string table;
+    for (const CTensors* tensors : {&arguments_, &weights_, &results_}) {
+      for (const CTensor& tensor : *tensors)
+        table += fmt::format(" *   {:<16} {}{}\n", tensor.name, tensor.type.text(),
+                             tensors == &weights_ ? ", a weight" : "");
+    }
+    std::vector<std::string> isas;
+    for (const Machine& machine : machines) isas.push_back(machine.isa_name());
+    text_ =
+        fmt::format(R"(/* The function @{function}, compiled by tilewright {version} for {target} ({isas}).
+ * Link its library, and then libtilewright.a of the same version.
+ *
+{table} *
+ * Tensors are dense and row-major, and one with a `?` comes with its shape. An f16 or a bf16 is its bits, and an
+ * i1 is a byte. For strided tensors, pass {prefix}_program to the calls of tilewright/program.h.
+ *
+ * A result must not overlap anything else{but}
+{in_place} *
+ * A call that is refused returns the cause and leaves the results as they were. Calls may run at the same time.
+ * A null context means the library's own threads and memory. With a workspace, and either a parallel_for or one
+ * thread, a call allocates nothing and starts no thread.
+ */
+#ifndef TILEWRIGHT_PROGRAM_{prefix}_H
+#define TILEWRIGHT_PROGRAM_{prefix}_H
+
+#include <tilewright/program.h>
+
+#ifdef __cplusplus
+extern "C" {{
+#endif
+
+int {prefix}_program(void* link);
+
+)",
+                    fmt::arg("function", identifier(graph_.name)), fmt::arg("version", TILEWRIGHT_VERSION),
+                    fmt::arg("target", machines[0].target), fmt::arg("isas", join(isas)),
+                    fmt::arg("table", table), fmt::arg("prefix", prefix_),
+                    fmt::arg("but", in_place_.empty() ? "." : ", but:"), fmt::arg("in_place", in_place_));
+  }
+
+  void write_prepare() {
+    function(
+        "The memory that the prepared weights take, and the workspace that preparing them needs. Either may "
+        "be null.",
+        "_prepared_bytes", join({parameters(weights_), "size_t* bytes", "size_t* workspace_bytes"}),
+        views("weights", weights_),
+        fmt::format("prepared_bytes({}_program, weights, bytes, workspace_bytes)", prefix_));
+    function(
+        "Packs the weights into `prepared`, which may have any alignment but must then stay where it is. The "
+        "weights\n"
+        "   are not needed again, and any number of threads may share the result.",
+        "_prepare",
+        join({parameters(weights_), "void* prepared", "size_t bytes", "const tilewright_context* context"}),
+        views("weights", weights_),
+        fmt::format("prepare({}_program, weights, prepared, bytes, context)", prefix_));
+  }
+
+  void write_unchecked(const std::string& prepared) {
+    function("Checks the version, the CPU and the context once, for any number of unchecked calls.",
+             "_select",
+             join({weights_.empty() ? "" : "const void* prepared", "const tilewright_context* context",
+                   "tilewright_selected* selected"}),
+             "", fmt::format("select({}_program, {}, context, selected)", prefix_, prepared));
+    std::string addresses;
+    for (const CTensors* tensors : {&arguments_, &results_}) {
+      for (const CTensor& tensor : *tensors)
+        addresses += fmt::format("      (uintptr_t){},\n", tensor.address());
+    }
+    text_ += fmt::format(
+        R"(/* Runs the function, and trusts the pointers: they must be valid, aligned to their elements, and apart. */
+static inline tilewright_code {}_unchecked(
+    {}) {{
+  const uint64_t addresses[] = {{
+      (uintptr_t)selected, selected->memory[0], selected->memory[1], selected->memory[2],
+{}  }};
+  return (tilewright_code)selected->run(addresses);
+}}
+
+)",
+        prefix_, join({"const tilewright_selected* selected", parameters(arguments_), parameters(results_)}),
+        addresses);
+  }
+
+  const Graph& graph_;
+  std::string prefix_;
+  CTensors arguments_;
+  CTensors weights_;
+  CTensors results_;
+  std::string in_place_;
+  std::string text_;
+};
+
+}  // namespace
+
+std::string symbol_prefix(std::string_view name, const Graph& graph) {
+  const std::string joined = identifier(name) + "_" + identifier(graph.name);
+  return std::isalpha(static_cast<unsigned char>(joined[0])) != 0 ? joined : "program_" + joined;
+}
+
+std::string library_header(std::string_view name, const Graph& graph, const LoweredProgram& steps,
+                           const std::vector<Machine>& machines) {
+  return HeaderWriter(name, graph, steps).write(machines);
+}
+
+}  // namespace tilewright::gen

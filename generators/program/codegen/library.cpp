@@ -1,0 +1,180 @@
+#include "program/codegen/library.h"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <cstring>
+#include <sstream>
+
+#include "files/files.h"
+#include "kernels/kernel.h"
+#include "kernels/object_file.h"
+#include "program/codegen/build.h"
+#include "program/codegen/header.h"
+#include "program/lower/explain.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::Link;
+using Halide::Expr;
+using Halide::Internal::Block;
+using Halide::Internal::Call;
+using Halide::Internal::Evaluate;
+using Halide::Internal::IfThenElse;
+using Halide::Internal::Stmt;
+
+// Halide writes only to named files, and LLVM ends the process if such a write fails. These are in memory, so
+// a full disk can only fail the writes that we make ourselves.
+class MemoryFile {
+ public:
+  MemoryFile() : descriptor_(memfd_create("tilewright", MFD_CLOEXEC)) {
+    if (descriptor_ < 0)
+      throw std::runtime_error(fmt::format("cannot make a temporary file: {}", std::strerror(errno)));
+  }
+  MemoryFile(const MemoryFile&) = delete;
+  ~MemoryFile() { close(descriptor_); }
+
+  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
+  std::string contents() const { return read_file(path(), SIZE_MAX); }
+
+ private:
+  int descriptor_;
+};
+
+std::string compiled(const Halide::Module& module, Halide::OutputFileType type) {
+  const MemoryFile file;
+  module.compile({{type, file.path()}});
+  return file.contents();
+}
+
+Expr address_of_bytes(const std::string& bytes) {
+  return Halide::reinterpret<std::uint64_t>(Halide::Internal::StringImm::make(bytes));
+}
+
+Stmt call_with_link(const std::string& symbol) {
+  return Evaluate::make(Call::make(
+      Halide::Int(32), symbol, {Halide::Internal::Variable::make(Halide::Handle(), "link")}, Call::Extern));
+}
+
+std::string kernels_symbol(const std::string& prefix, Isa isa) {
+  return fmt::format("{}_{}", prefix, detail::name_of(isa));
+}
+
+Stmt answer_for(const Build::Variant& variant, const std::string& prefix, bool has_constants) {
+  std::vector<Stmt> describe = {set_link_field(offsetof(Link, plan), address_of_bytes(variant.plan.bytes))};
+  if (has_constants) describe.push_back(call_with_link(prefix + "_constants"));
+  for (int part = 0; part < detail::kPartCount; ++part) {
+    const Expr address = Call::make(Halide::UInt(64), detail::kPartSymbols[part], {}, Call::Extern);
+    if (variant.plan.parts[part])
+      describe.push_back(set_link_field(offsetof(Link, parts) + part * sizeof(detail::Address), address));
+  }
+  std::vector<Stmt> store_kernels;
+  for (const Isa isa : variant.kernel_isas)
+    store_kernels.push_back(call_with_link(kernels_symbol(prefix, isa)));
+  return IfThenElse::make(link_field(Halide::Int(32), offsetof(Link, group)) == detail::kAskForPlan,
+                          Block::make(describe), Block::make(store_kernels));
+}
+
+// The library's one public function, as plan/link.h describes it.
+Halide::Internal::LoweredFunc entry_point(const Build& build, const std::string& prefix) {
+  Stmt answer;
+  for (const Build::Variant& variant : build.variants()) {
+    Expr is_usable = (link_field(Halide::UInt(32), offsetof(Link, isas)) &
+                      Expr(detail::bit_of(variant.steps.machine.isa))) != 0;
+    if (variant.cpu != detail::Cpu::other)
+      is_usable =
+          is_usable && link_field(Halide::Int(32), offsetof(Link, cpu)) == static_cast<int>(variant.cpu);
+    answer = IfThenElse::make(is_usable, answer_for(variant, prefix, !build.constants().empty()), answer);
+  }
+  const Expr version(detail::link_version());
+  return link_function(
+      prefix + "_program",
+      Block::make(set_link_field(offsetof(Link, library_version), version),
+                  IfThenElse::make(link_field(Halide::UInt(32), offsetof(Link, runtime_version)) == version,
+                                   answer)));
+}
+
+// An object file, and the one symbol that it defines.
+struct Member {
+  std::string symbol;
+  std::string bytes;
+};
+
+// An archive in the System V format, whose first member lists the symbols.
+std::string archive_of(const std::vector<Member>& members) {
+  const auto entry = [](std::string_view name, const std::string& bytes) {
+    return fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n{}{}", name, 0, 0, 0, 644, bytes.size(), bytes,
+                       bytes.size() % 2 == 0 ? "" : "\n");
+  };
+  const auto big_endian = [](std::size_t value) {
+    if (value > UINT32_MAX) throw std::runtime_error("a library may have at most 4 GiB");
+    return std::string{static_cast<char>(value >> 24), static_cast<char>(value >> 16),
+                       static_cast<char>(value >> 8), static_cast<char>(value)};
+  };
+  const std::string magic = "!<arch>\n";
+  std::string names;
+  for (const Member& member : members) names += member.symbol + '\0';
+  const std::size_t start =
+      magic.size() + entry("/", std::string(4 + 4 * members.size(), '\0') + names).size();
+  std::string index = big_endian(members.size());
+  std::string objects;
+  for (const Member& member : members) {
+    index += big_endian(start + objects.size());
+    objects += entry(fmt::format("{}.o/", &member - members.data()), member.bytes);
+  }
+  return magic + entry("/", index + names) + objects;
+}
+
+}  // namespace
+
+Library compile_library(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
+                        const std::string& name) {
+  const Build build(program, schedule, machines, std::nullopt);
+  const std::string prefix = symbol_prefix(name, program.graph);
+  std::vector<Member> members;
+  const auto add = [&](const Halide::Module& module, const Machine& machine) {
+    const MemoryFile object;
+    const MemoryFile assembly;
+    compile_object(module, machine, object.path(), assembly.path());
+    members.push_back({module.functions().back().name, object.contents()});
+  };
+  const Machine baseline = machines_of(machines[0].target).front();
+  add(make_module(name, baseline, {entry_point(build, prefix)}), baseline);
+  std::set<Isa> isas;
+  for (const Build::Variant& variant : build.variants())
+    isas.insert(variant.kernel_isas.begin(), variant.kernel_isas.end());
+  for (const Isa isa : isas)
+    add(build.module(isa, kernels_symbol(prefix, isa)), find_machine(baseline.target, detail::name_of(isa)));
+  if (!build.constants().empty()) {
+    // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
+    const Machine widest = base_machine(machines.back());
+    const Stmt store = set_link_field(offsetof(Link, constants), address_of_bytes(build.constants()));
+    add(make_module(name, widest, {link_function(prefix + "_constants", store)}), widest);
+  }
+  return {archive_of(members), library_header(name, program.graph, build.variants().back().steps, machines)};
+}
+
+std::string explain_program(Program& program, const Schedule& schedule, const Machine& machine,
+                            Listing listing, int threads) {
+  const Build build(program, schedule, {machine},
+                    machine.target == host_target() ? detail::cpu_family() : detail::Cpu::other);
+  const Build::Variant& variant = build.variants()[0];
+  if (listing == Listing::plan) return explain(variant.steps, variant.plan, threads);
+  if (variant.kernel_isas.empty())
+    return "The program has no kernel of its own: the stock library runs all of its steps.\n";
+  std::ostringstream text;
+  for (const Isa isa : variant.kernel_isas) {
+    const Halide::Module module =
+        build.module(isa, kernels_symbol(symbol_prefix("program", program.graph), isa));
+    if (listing == Listing::stmt) text << module;
+    if (listing != Listing::stmt)
+      text << compiled(module, listing == Listing::llvm ? Halide::OutputFileType::llvm_assembly
+                                                        : Halide::OutputFileType::assembly);
+  }
+  return text.str();
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,26 @@
+// What `compile` and `explain` make of a program. This header does not include Halide's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "program/program.h"
+
+namespace tilewright::gen {
+
+struct Library {
+  std::string archive;
+  std::string header;
+};
+
+// The symbols start with `name` and the function's name. `machines` come from the baseline up. Throws
+// InputError and ScheduleError.
+Library compile_library(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
+                        const std::string& name);
+
+enum class Listing : std::uint8_t { plan, stmt, llvm, assembly };
+
+std::string explain_program(Program& program, const Schedule& schedule, const Machine& machine,
+                            Listing listing, int threads);
+
+}  // namespace tilewright::gen

@@ -1,0 +1,17 @@
+// The kernels that a program has besides the stock library's kinds.
+#pragma once
+
+#include "kernels/matmul_kernels.h"
+#include "program/lower/plan_writer.h"
+
+namespace tilewright::gen {
+
+// These take the arguments of plan/map_kernel.h.
+KernelRecipe map_kernel(const MapStep& step, const Machine& machine);
+KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine);
+
+// The whole of a step that has a DirectWalk. It takes the plan's bases. Nothing if a buffer that it uses has
+// no fixed place.
+std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places);
+
+}  // namespace tilewright::gen

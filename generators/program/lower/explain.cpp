@@ -1,0 +1,328 @@
+#include "program/lower/explain.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "matmul/walk_plan.h"
+#include "plan/frame.h"
+#include "program/text/scanner.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::kK;
+using detail::kM;
+using detail::kN;
+using detail::PackLevel;
+using detail::WalkPlan;
+using std::int64_t;
+
+std::string shape_text(const Shape& shape) { return extents_text(static_extents(shape)); }
+
+// Text whose lines nest by their indentation.
+class Lines {
+ public:
+  template <class... Values>
+  void line(fmt::format_string<Values...> format, Values&&... values) {
+    text.append(2 * depth, ' ').append(fmt::format(format, std::forward<Values>(values)...)).append("\n");
+  }
+  // The lines after it are inside it, until `depth` is set back.
+  template <class... Values>
+  void open(fmt::format_string<Values...> format, Values&&... values) {
+    line(format, std::forward<Values>(values)...);
+    ++depth;
+  }
+
+  std::string text;
+  int depth = 0;
+};
+
+// The loops of one rule's walk, from the decisions that the walker itself makes.
+class WalkOutline {
+ public:
+  WalkOutline(Lines& out, const MatmulStep& step, const MatmulSchedule& schedule, int threads)
+      : out_(out),
+        step_(step),
+        rule_(schedule.rule),
+        contraction_(within_rule(typical_contraction(step))),
+        plan_(contraction_, rule_, threads) {}
+
+  void write() {
+    const int outside = out_.depth;
+    if (plan_.lhs == PackLevel::whole) copy("lhs", kM, kK, contraction_.extent, rule_.lhs.order);
+    if (plan_.rhs == PackLevel::whole) copy("rhs", kK, kN, contraction_.extent, rule_.rhs.order);
+    if (plan_.home == WalkPlan::Home::whole)
+      buffer("keep the sums in", kM, kN, contraction_.extent, rule_.out.order);
+    out_.open("for each piece of {}x{}{}, on {}:", size(kM, plan_.piece[kM]), size(kN, plan_.piece[kN]),
+              step_.batch->is(1) ? "" : " of each batch",
+              plan_.workers == 1 ? "one thread" : fmt::format("up to {} threads", plan_.workers));
+    if (plan_.home == WalkPlan::Home::piece) buffer("keep the sums in", kM, kN, plan_.piece, rule_.out.order);
+    blocks();
+    tiles();
+    out_.depth = outside + 1;
+    if (plan_.home == WalkPlan::Home::piece && step_.finish_operands.empty())
+      out_.line("unpack the sums into out");
+    out_.depth = outside;
+    if (plan_.home == WalkPlan::Home::whole && step_.finish_operands.empty())
+      out_.line("unpack the sums into out");
+  }
+
+ private:
+  detail::Contraction within_rule(detail::Contraction contraction) const {
+    for (const int loop : {kM, kN, kK}) {
+      if (step_.extents[loop]->is_constant()) continue;
+      contraction.extent[loop] = std::clamp(contraction.extent[loop], rule_.when[loop].least,
+                                            std::max<int64_t>(rule_.when[loop].most, 1));
+    }
+    return contraction;
+  }
+
+  // A part of a dynamic loop has a known size only where the rule bounds it.
+  std::string size(detail::Loop loop, int64_t part) const {
+    if (step_.extents[loop]->is_constant())
+      return std::to_string(std::min(part, detail::round_up(contraction_.extent[loop], plan_.tile[loop])));
+    return rule_.block[loop] != 0 && part <= std::max(rule_.block[loop], plan_.tile[loop])
+               ? std::to_string(bound(loop))
+               : "?";
+  }
+  int64_t bound(detail::Loop loop) const {
+    return std::max<int64_t>(rule_.block[loop] / plan_.tile[loop], 1) * plan_.tile[loop];
+  }
+
+  void buffer(std::string_view action, detail::Loop rows, detail::Loop columns, const int64_t* extents,
+              detail::TileOrder order) {
+    const auto tiles = [&](detail::Loop loop) {
+      const std::string extent = size(loop, extents[loop]);
+      return extent == "?" ? extent : std::to_string(detail::ceil_div(std::stoll(extent), plan_.tile[loop]));
+    };
+    const auto [down, across] =
+        order.column_major_tiles ? std::pair(columns, rows) : std::pair(rows, columns);
+    const auto [outer, inner] =
+        order.column_major_inside ? std::pair(columns, rows) : std::pair(rows, columns);
+    out_.line("{} a buffer of {}x{}x{}x{} ({})", action, tiles(down), tiles(across), plan_.tile[outer],
+              plan_.tile[inner], layout_name(order, std::string{"mnk"[rows], "mnk"[columns]}));
+  }
+  void copy(std::string_view operand, detail::Loop rows, detail::Loop columns, const int64_t* extents,
+            detail::TileOrder order) {
+    buffer(fmt::format("pack the {} into", operand), rows, columns, extents, order);
+  }
+
+  // A block is copied once both loops that index it are entered.
+  void blocks() {
+    bool entered[3] = {};
+    for (const detail::Loop loop : rule_.block_order) {
+      out_.open("for each block of {} along {}:", size(loop, plan_.block[loop]), "mnk"[loop]);
+      entered[loop] = true;
+      if (plan_.rhs == PackLevel::block && loop != kM && entered[kK] && entered[kN])
+        copy("rhs", kK, kN, plan_.block, rule_.rhs.order);
+      if (plan_.lhs != PackLevel::block || loop == kN || !entered[kK] || !entered[kM]) continue;
+      if (!plan_.converts_lhs) copy("lhs", kM, kK, plan_.block, rule_.lhs.order);
+      if (plan_.converts_lhs)
+        out_.line("convert the lhs into a buffer of {}x{} {}", size(kM, plan_.block[kM]),
+                  size(kK, plan_.block[kK]), name_of(rule_.kernel_lhs));
+    }
+    if (plan_.regular_k != contraction_.extent[kK])
+      out_.line("in the last, pad a partial tile of k to {}", plan_.tile[kK]);
+  }
+
+  void tiles() {
+    const auto& [m, n, k] = plan_.tile;
+    for (const detail::Loop loop : {rule_.inner_tiles == kN ? kM : kN, rule_.inner_tiles}) {
+      out_.open("for each tile of {} along {}:", plan_.tile[loop], "mnk"[loop]);
+    }
+    const int in_tile = out_.depth;
+    if (plan_.stages_sums) out_.line("copy out into a buffer of {}x{}", m, n);
+    out_.open("for each tile of {} along k:", k);
+    if (plan_.lhs == PackLevel::tile) out_.line("copy and pad the lhs into a buffer of {}x{}", m, k);
+    if (plan_.rhs == PackLevel::tile) out_.line("copy and pad the rhs into a buffer of {}x{}", k, n);
+    out_.line("multiply {}x{} by {}x{}, in kernels of up to {}x{} sums", m, k, k, n, rule_.rows[0],
+              rule_.columns[0]);
+    out_.depth = in_tile;
+    if (plan_.stages_sums) out_.line("copy the sums back");
+    if (!step_.finish_operands.empty())
+      out_.line("after the last block of k, run the epilogue on a buffer of {}x{}", m, n);
+  }
+
+  Lines& out_;
+  const MatmulStep& step_;
+  const detail::MatmulRule& rule_;
+  detail::Contraction contraction_;
+  WalkPlan plan_;
+};
+
+class Explainer {
+ public:
+  Explainer(const LoweredProgram& program, const WrittenPlan& plan, int threads)
+      : program_(program), graph_(*program.graph), plan_(plan), threads_(threads) {}
+
+  std::string write() {
+    out_.line("@{} for {} on {}", graph_.name, program_.machine.isa_name(), program_.machine.target);
+    section("rewrites", program_.fired, [this](const FiredRewrite& fired) {
+      out_.line("{} {} at {}", fired.number, fired.name, graph_.source->position(fired.at));
+    });
+    std::vector<const Buffer*> buffers;
+    for (const Buffer& buffer : program_.buffers) {
+      if (plan_.places.contains(&buffer)) buffers.push_back(&buffer);
+    }
+    section("buffers", buffers, [this](const Buffer* buffer) { describe(*buffer); });
+    if (!program_.prepare.arguments.empty()) phase(program_.prepare, " as the weights are prepared");
+    phase(program_.run, "");
+    out_.line("\nworkspace: {}", workspace());
+    return std::move(out_.text);
+  }
+
+ private:
+  template <class Items, class Write>
+  void section(std::string_view title, const Items& items, const Write& write) {
+    out_.line("\n{}:{}", title, items.empty() ? " none" : "");
+    for (const auto& item : items) {
+      out_.depth = 1;
+      write(item);
+    }
+    out_.depth = 0;
+  }
+
+  void describe(const Buffer& buffer) {
+    constexpr const char* kHomes[] = {"argument", "result", "in the constants", "in the prepared weights",
+                                      "in the workspace"};
+    const std::optional<int64_t> offset = plan_.places.at(&buffer).offset;
+    const bool is_placed = buffer.kind >= Buffer::Kind::constant && offset;
+    out_.line(
+        "{}: {} {}, {}{}{}", buffer.name, shape_text(buffer.shape), name_of(buffer.type),
+        kHomes[static_cast<int>(buffer.kind)], is_placed ? fmt::format(" at byte {}", *offset) : "",
+        buffer.may_be_result >= 0 ? fmt::format(", which may also be result {}", buffer.may_be_result) : "");
+  }
+
+  void phase(const Phase& of, std::string_view when) {
+    section(fmt::format("checks{}", when), of.checks, [this](const Check& check) {
+      constexpr const char* kLayouts[] = {"", "", "the pad's amounts and shapes",
+                                          "the pack's tiles and shapes", "the unpack's tiles and shapes"};
+      out_.line(
+          "{}: {}", graph_.source->position(check.at),
+          check.condition ? "refuses with " + quote(check.message) : kLayouts[static_cast<int>(check.kind)]);
+    });
+    section(fmt::format("steps{}", when), of.steps, [this](const Step& step) {
+      place_ = graph_.source->position(step.origin.at);
+      std::visit([this](const auto& action) { describe(action); }, step.action);
+    });
+  }
+
+  void describe(const MoveStep& move) {
+    constexpr const char* kVerbs[] = {"copy", "fill", "pack", "unpack", "pad"};
+    const std::string from =
+        move.from.buffer ? fmt::format("{} of {} into ", shape_text(move.from.shape), move.from.buffer->name)
+                         : "";
+    out_.line("{}: {} {}{} of {}", place_, kVerbs[static_cast<int>(move.kind)], from,
+              shape_text(move.to.shape), move.to.buffer->name);
+  }
+
+  void describe(const RequireStep& require) {
+    out_.line("{}: unless all of {} is true, refuse with {}", place_, require.truths.buffer->name,
+              quote(require.message));
+  }
+
+  void describe(const MapStep& map) {
+    std::vector<std::string> inputs;
+    for (const View& view : std::span(map.operands).subspan(1)) inputs.push_back(view.buffer->name);
+    out_.open("{}: map {} into {}{}{}", place_, shape_text(map.extents), map.operands[0].buffer->name,
+              inputs.empty() ? "" : ", from ", fmt::join(inputs, ", "));
+    std::vector<int64_t> unit = static_extents(map.extents);
+    for (std::size_t d = 0; d < unit.size(); ++d) {
+      if (unit[d] > 0 && map.schedule.tile[d] != 0) unit[d] = detail::round_up(unit[d], map.schedule.tile[d]);
+    }
+    for (const PackLevel level : {PackLevel::whole, PackLevel::block, PackLevel::tile}) {
+      const std::vector<int64_t>& cuts = level == PackLevel::block ? map.schedule.block : map.schedule.tile;
+      if (level != PackLevel::whole && std::ranges::count(cuts, 0) != std::ssize(cuts)) {
+        for (std::size_t d = 0; d < unit.size(); ++d) unit[d] = cuts[d] == 0 ? unit[d] : cuts[d];
+        out_.open("for each {} of {}:", level == PackLevel::block ? "block" : "tile", extents_text(unit));
+      }
+      for (std::size_t i = 0; i < map.operands.size(); ++i) {
+        if (map.schedule.levels[i] != level) continue;
+        std::vector<int64_t> own;
+        for (std::size_t d = 0; d < unit.size(); ++d)
+          own.push_back(map.operands[i].strides[d]->is(0) ? 1 : unit[d]);
+        if (i == 0)
+          out_.line("compute into a buffer of {}, and then copy the valid part out", extents_text(own));
+        if (i != 0)
+          out_.line("copy and pad {} into a buffer of {}", map.operands[i].buffer->name, extents_text(own));
+      }
+    }
+    out_.line("run the kernel on {}", extents_text(unit));
+  }
+
+  void describe(const MatmulStep& matmul) {
+    const Buffer* result = (matmul.finish_operands.empty() ? matmul.out : matmul.finish_operands[0]).buffer;
+    out_.open("{}: matmul of {} and {} into {}, with {}m x n x k = {}", place_, matmul.lhs.buffer->name,
+              matmul.rhs.buffer->name, result->name,
+              matmul.batch->is(1) ? "" : fmt::format("a batch of {} and ", shape_text({matmul.batch})),
+              shape_text(matmul.extents));
+    for (const std::string& note : matmul.notes) out_.line("{}", note);
+    const int depth = out_.depth;
+    for (const MatmulSchedule& schedule : matmul.rules) {
+      out_.depth = depth;
+      const std::optional<SourcePlace> place =
+          schedule.keys.source ? std::optional(schedule.keys.source->place()) : std::nullopt;
+      out_.open("{}{}:",
+                place ? fmt::format("by the rule at {}:{}", place->file, place->line)
+                      : "by the operands' own tiles",
+                matmul.rules.size() == 1            ? ""
+                : &schedule == &matmul.rules.back() ? ", otherwise"
+                                                    : ", if it matches");
+      if (matmul.direct && (matmul.direct->is_always || threads_ == 1))
+        return describe(*matmul.direct, matmul, schedule.rule.tile[kK]);
+      WalkOutline(out_, matmul, schedule, threads_).write();
+    }
+  }
+
+  void describe(const DirectWalk& walk, const MatmulStep& matmul, int64_t tile_k) {
+    out_.open("in one kernel, which copies nothing:");
+    for (const Band& rows : walk.rows) {
+      for (const Band& columns : walk.columns) {
+        out_.line("for {} tiles along m and {} along n, multiply {}x{} by {}x{} for each tile along k{}",
+                  rows.count, columns.count, rows.size, tile_k, tile_k, columns.size,
+                  matmul.finish_operands.empty() ? "" : ", then run the epilogue in registers");
+      }
+    }
+  }
+
+  // The executor's own answer, if no size that it depends on is dynamic.
+  std::string workspace() const {
+    const auto frame = std::make_unique<detail::Frame>();
+    frame->link.plan = detail::address_of(plan_.bytes.data());
+    frame->link.parts[detail::kMatmul] = detail::tilewright_part_matmul();
+    frame->constants = (*frame)[frame->plan().constants].data();
+    frame->context.threads = threads_;
+    const detail::Phase& run = frame->plan().run;
+    const bool has_static_steps = std::ranges::all_of(program_.run.steps, [](const Step& step) {
+      const auto* map = std::get_if<MapStep>(&step.action);
+      const auto* matmul = std::get_if<MatmulStep>(&step.action);
+      if (map)
+        return is_static(map->extents) ||
+               std::ranges::count(map->schedule.levels, PackLevel::edges) == std::ssize(map->operands);
+      return !matmul || is_known(*matmul);
+    });
+    if (run.buffer_bytes >= 0 || !has_static_steps)
+      return "depends on the dynamic sizes; the compiled header has a query for it";
+    const int64_t buffers = (*frame)[run.buffer_bytes];
+    const int64_t scratch = detail::scratch_bytes(*frame, run.steps);
+    return fmt::format("{} bytes on {} thread{}: {} for buffers and {} for one step at a time",
+                       buffers + scratch, threads_, threads_ == 1 ? "" : "s", buffers, scratch);
+  }
+
+  const LoweredProgram& program_;
+  const Graph& graph_;
+  const WrittenPlan& plan_;
+  int threads_;
+  Lines out_;
+  std::string place_;  // of the current step
+};
+
+}  // namespace
+
+std::string explain(const LoweredProgram& program, const WrittenPlan& plan, int threads) {
+  return Explainer(program, plan, threads).write();
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,356 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "program/graph/patterns.h"
+#include "program/graph/verifier.h"
+#include "program/lower/legalize.h"
+#include "program/lower/phase_builder.h"
+#include "program/schedule/packing.h"
+
+namespace tilewright::gen {
+namespace {
+
+using StepKind = detail::Step::Kind;
+
+bool same_elements(const View& a, const View& b) { return a.offset == b.offset && a.strides == b.strides; }
+
+bool same_elements(const MatmulOperand& a, const MatmulOperand& b) {
+  const auto fields = [](const MatmulOperand& of) {
+    return std::tie(of.offset, of.batch_stride, of.rows.inner, of.rows.tile, of.rows.outer, of.columns.inner,
+                    of.columns.tile, of.columns.outer);
+  };
+  return fields(a) == fields(b);
+}
+
+// The result that a step writes while it reads `argument` only at the element that it is about to write.
+Buffer* written_in_place(const Step& step, const Buffer* argument) {
+  if (const auto* map = std::get_if<MapStep>(&step.action)) {
+    const bool reads_elsewhere =
+        map->kernel.body->reads_tensor || std::ranges::any_of(map->operands, [&](const View& view) {
+          return view.buffer == argument && !same_elements(view, map->operands[0]);
+        });
+    return reads_elsewhere ? nullptr : map->operands[0].buffer;
+  }
+  const auto* matmul = std::get_if<MatmulStep>(&step.action);
+  if (!matmul || matmul->lhs.buffer == argument || matmul->rhs.buffer == argument) return nullptr;
+  const MatmulOperand& out = matmul->finish_operands.empty() ? matmul->out : matmul->finish_operands[0];
+  if (matmul->start.buffer == argument && !same_elements(matmul->start, out)) return nullptr;
+  for (const MatmulOperand& operand : matmul->finish_operands) {
+    // Partial sums in `out` would overwrite it before the epilogue reads it.
+    if (operand.buffer == argument && (matmul->out.buffer || !same_elements(operand, out))) return nullptr;
+  }
+  return out.buffer;
+}
+
+// An argument may be a result's memory if the first step to touch that result is the last to read the
+// argument, and does so element by element.
+void allow_results_in_place(Phase& phase) {
+  std::unordered_map<const Buffer*, const Step*> first;
+  std::unordered_map<const Buffer*, const Step*> last;
+  for (const Step& step : phase.steps) {
+    for_each_buffer(step, [&](Buffer* buffer) {
+      first.try_emplace(buffer, &step);
+      last[buffer] = &step;
+    });
+  }
+  for (Buffer* argument : phase.arguments) {
+    const Buffer* result = last.contains(argument) ? written_in_place(*last[argument], argument) : nullptr;
+    if (result && result->kind == Buffer::Kind::result && first[result] == last[argument]) {
+      argument->may_be_result = static_cast<int>(result->number - std::ssize(phase.arguments));
+    }
+  }
+}
+
+}  // namespace
+
+std::int64_t ConstantPool::add(std::string_view data) {
+  const std::size_t hash = std::hash<std::string_view>()(data);
+  for (auto [next, end] = offsets_.equal_range(hash); next != end; ++next) {
+    if (std::string_view(bytes_).substr(next->second, data.size()) == data) return next->second;
+  }
+  const std::int64_t offset = detail::in_cache_lines(std::ssize(bytes_));
+  bytes_.resize(offset);
+  bytes_.append(data);
+  offsets_.emplace(hash, offset);
+  return offset;
+}
+
+std::string display_name(const Graph& graph, const Origin& origin) {
+  if (origin.name.empty()) return fmt::format("the value at {}", graph.source->position(origin.at));
+  return origin.is_labelled ? fmt::format("\"{}\"", origin.name) : fmt::format("%{}", origin.name);
+}
+
+PhaseBuilder::PhaseBuilder(Lowering& lowering, Phase& phase, PhaseBuilder* prepare)
+    : lowering_(lowering),
+      graph_(lowering.graph),
+      scalars_(graph_.scalars),
+      phase_(phase),
+      prepare_(prepare) {
+  add_arguments();
+}
+
+Buffer* PhaseBuilder::add_buffer(Buffer::Kind kind, Element type, const Shape& shape, std::string name) {
+  return &lowering_.program.buffers.emplace_back(kind, type, shape, std::move(name));
+}
+
+View PhaseBuilder::temporary(Element type, const Shape& shape, std::string name) {
+  return dense_view(scalars_, add_buffer(Buffer::Kind::workspace, type, shape, std::move(name)), shape);
+}
+
+View PhaseBuilder::place(Tensor node) {
+  owners_.insert(node);
+  const auto found = destinations_.find(node);
+  if (found != destinations_.end()) return dense_view(scalars_, found->second, node->shape);
+  return temporary(node->type, node->shape, display_name(graph_, node->origin));
+}
+
+void PhaseBuilder::add_arguments() {
+  for (const int number : identity_dims(graph_.parameters.size())) {
+    const Parameter& parameter = graph_.parameters[number];
+    if (parameter.is_weight != (prepare_ == nullptr)) continue;
+    const Tensor tensor = parameter.value.tensor;
+    Buffer* buffer = add_buffer(Buffer::Kind::argument, parameter.type.element,
+                                tensor ? tensor->shape : Shape(), "%" + parameter.name);
+    buffer->number = std::ssize(phase_.arguments);
+    phase_.arguments.push_back(buffer);
+    phase_.parameters.push_back(number);
+    if (tensor) views_[tensor] = dense_view(scalars_, buffer, tensor->shape);
+  }
+}
+
+void PhaseBuilder::require(Offset at, Scalar condition, std::string message, Shape sizes) {
+  if (condition->is_constant() && !condition->is(0)) return;
+  phase_.checks.push_back({Check::Kind::condition, at, condition, std::move(message), std::move(sizes)});
+}
+
+void PhaseBuilder::build() {
+  Stages& stages = lowering_.stages;
+  const std::vector<Tensor> nodes = graph_.live_nodes();
+  lowering_.uses = count_uses(graph_, nodes);
+  for (const Tensor node : nodes) stages.is_early(node);
+  find_fusions(nodes);
+
+  std::vector<std::pair<Tensor, const Check*>> on_elements;
+  for (const Check& check : graph_.checks) {
+    if (check.elements) {
+      on_elements.emplace_back(check.elements, &check);
+    } else if (check.condition && !stages.is_size(check.condition)) {
+      on_elements.emplace_back(graph_.add(make_fill(check.condition, {}, {check.at})), &check);
+    } else {
+      const bool is_early =
+          stages.is_early(check.sizes) && (!check.condition || stages.is_early(check.condition));
+      (is_early && !prepare_->phase_.arguments.empty() ? prepare_->phase_ : phase_).checks.push_back(check);
+    }
+  }
+  // No node has a destination yet, so a check that fails leaves the results as they were.
+  for (const auto& [truths, check] : on_elements) {
+    emit_all({&truths, 1});
+    add_step(RequireStep{dense(view(truths), truths->origin), check->message}, {check->at});
+  }
+  add_results();
+  allow_results_in_place(phase_);
+}
+
+void PhaseBuilder::add_results() {
+  std::vector<Tensor> results;
+  for (const Result& result : graph_.results) {
+    Tensor tensor = result.value.tensor ? result.value.tensor
+                                        : graph_.add(make_fill(result.value.scalar, {}, {graph_.at}));
+    Buffer* buffer = add_buffer(Buffer::Kind::result, tensor->type, tensor->shape,
+                                fmt::format("result {}", results.size()));
+    buffer->number = std::ssize(phase_.arguments) + std::ssize(results);
+    phase_.results.push_back(buffer);
+    results.push_back(tensor);
+    // The destination passes through the nodes that leave every element where it is.
+    while (destinations_.try_emplace(tensor, buffer).second) {
+      const bool updates = tensor->as<node::Insert>() && lowering_.uses[tensor->inputs[1]] == 1;
+      if (!updates && !tensor->as<node::Cast>() && !tensor->as<node::Reshape>()) break;
+      if (updates && (tensor->inputs[1]->as<node::Cast>() || tensor->inputs[1]->as<node::Reshape>())) break;
+      tensor = tensor->inputs.back();
+    }
+  }
+  emit_all(results);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const View out = dense_view(scalars_, phase_.results[i], results[i]->shape);
+    const Scalar value = fill_value(scalars_, results[i]);
+    if (value && !views_.contains(results[i])) {
+      MoveStep step = {StepKind::fill, {}, out};
+      set_value(step, value, results[i]->origin);
+      add_step(step, results[i]->origin);
+    } else if (view(results[i]).buffer != out.buffer) {
+      copy(view(results[i]), out, results[i]->origin);
+    }
+  }
+}
+
+// These get a view only if a step asks for one. A fill is often just a value, and a constant is often packed.
+bool PhaseBuilder::is_lazy(Tensor node) {
+  if (node->as<node::Constant>() || node->as<node::Empty>() || fused_.contains(node)) return true;
+  if (prepare_ && lowering_.stages.is_early(node)) return true;
+  return fill_value(scalars_, node) && !lowering_.rules.find(*node);
+}
+
+void PhaseBuilder::emit_all(std::span<const Tensor> roots) {
+  for (const Tensor node :
+       topological_order(roots, [this](Tensor known) { return views_.contains(known); })) {
+    if (!is_lazy(node)) view(node);
+  }
+}
+
+const View& PhaseBuilder::view(Tensor tensor) {
+  if (const auto found = views_.find(tensor); found != views_.end()) return found->second;
+  View made = prepare_ && lowering_.stages.is_early(tensor) ? prepare_->keep(tensor) : emit(tensor);
+  return views_[tensor] = std::move(made);
+}
+
+View PhaseBuilder::keep(Tensor tensor) {
+  emit_all({&tensor, 1});
+  View kept = view(tensor);
+  if (kept.buffer->kind == Buffer::Kind::argument) {
+    const View weight = std::exchange(kept, temporary(tensor->type, tensor->shape, kept.buffer->name));
+    copy(weight, kept, tensor->origin);
+  }
+  kept.buffer->kind = Buffer::Kind::prepared;
+  const bool is_moved = tensor->as<node::Pack>() || tensor->as<node::Unpack>() || tensor->as<node::Pad>() ||
+                        tensor->as<node::Map>();
+  if (is_moved) lowering_.program.fired.push_back({11, "move-to-prepare", tensor->origin.at});
+  return kept;
+}
+
+View PhaseBuilder::dense(const View& view, const Origin& origin) {
+  if (is_dense(scalars_, view)) return view;
+  View copied = temporary(view.buffer->type, view.shape, "a copy of " + view.buffer->name);
+  copy(view, copied, origin);
+  return copied;
+}
+
+View PhaseBuilder::emit(Tensor node) {
+  if (const auto fusion = fusions_.find(node); fusion != fusions_.end()) return contract(fusion->second);
+  if (node->as<node::Constant>()) return constant_view(node);
+  if (node->as<node::Empty>())
+    return uniform_view(scalars_.constant(node->type, 0), node->shape, node->origin);
+  if (node->as<node::Cast>()) return cast_view(node);
+  if (node->as<node::Map>()) return map(node);
+  if (node->as<node::Insert>()) return insert(node);
+  const View& source = view(node->inputs[0]);
+  if (const auto* slice = node->as<node::Slice>()) return window_of(scalars_, source, *slice);
+  if (const auto* pad = node->as<node::Pad>())
+    return move(node, pad->value,
+                {.kind = StepKind::pad, .from = source, .low = pad->low, .high = pad->high});
+  if (const auto* pack = node->as<node::Pack>())
+    return move(node, pack->padding, {.kind = StepKind::pack, .from = source, .tiling = pack->tiling});
+  if (const auto* unpack = node->as<node::Unpack>())
+    return move(node, nullptr, {.kind = StepKind::unpack, .from = source, .tiling = unpack->tiling});
+  if (std::optional<View> same = reshaped(scalars_, source, *node)) return *same;
+  const View out = place(node);
+  copy(source, dense_view(scalars_, out.buffer, source.shape), node->origin);
+  return out;
+}
+
+View PhaseBuilder::constant_view(Tensor node) {
+  const node::Constant& constant = *node->as<node::Constant>();
+  if (constant.is_splat) return uniform_view(fill_value(scalars_, node), node->shape, node->origin);
+  Buffer* buffer =
+      add_buffer(Buffer::Kind::constant, node->type, node->shape, display_name(graph_, node->origin));
+  buffer->number = lowering_.constants.add(*constant.bytes);
+  return dense_view(scalars_, buffer, node->shape);
+}
+
+// One element, with strides of 0.
+View PhaseBuilder::uniform_view(Scalar value, const Shape& shape, const Origin& origin) {
+  View one = temporary(value->type, {}, display_name(graph_, origin));
+  if (value->is_constant()) {
+    const std::uint64_t bits = detail::zero_extend(value->value, bits_of(value->type));
+    one.buffer->kind = Buffer::Kind::constant;
+    one.buffer->number = lowering_.constants.add({reinterpret_cast<const char*>(&bits), sizeof bits});
+  } else if (lowering_.stages.is_size(value)) {
+    MoveStep step = {StepKind::fill, {}, one};
+    set_value(step, value, origin);
+    add_step(step, origin);
+  } else {
+    add_map_step(graph_.add(make_fill(value, {}, {origin.at})), one);
+  }
+  return over_loops(scalars_, one, {}, shape);
+}
+
+View PhaseBuilder::cast_view(Tensor node) {
+  View cast = view(node->inputs[0]);
+  // The graph's own check may involve the arguments of a call, which come too late for the prepare phase.
+  for (std::size_t d = 0; !prepare_ && d < node->rank(); ++d) {
+    require(
+        node->origin.at, scalars_.equal(cast.shape[d], node->shape[d]),
+        fmt::format("the shape is {}, but must be {}", shape_placeholder(node->rank()), type_of(node).text()),
+        cast.shape);
+  }
+  if (is_dense(scalars_, cast)) cast.strides = dense_view(scalars_, nullptr, node->shape).strides;
+  cast.shape = node->shape;
+  return cast;
+}
+
+View PhaseBuilder::insert(Tensor node) {
+  const Tensor destination = node->inputs[1];
+  const View part = view(node->inputs[0]);
+  View whole = view(destination);
+  const auto wanted = destinations_.find(node);
+  const bool is_in_place =
+      owners_.contains(destination) && lowering_.uses[destination] == 1 &&
+      whole.buffer->kind == (wanted == destinations_.end() ? Buffer::Kind::workspace : Buffer::Kind::result);
+  if (is_in_place) {
+    owners_.insert(node);
+  } else {
+    const View before = std::exchange(whole, place(node));
+    copy(before, whole, node->origin);
+  }
+  copy(part, window_of(scalars_, whole, *node->as<node::Insert>()), node->origin);
+  return whole;
+}
+
+View PhaseBuilder::move(Tensor node, Scalar value, MoveStep step) {
+  if (value) set_value(step, value, node->origin);
+  step.to = place(node);
+  add_step(step, node->origin);
+  return step.to;
+}
+
+void PhaseBuilder::set_value(MoveStep& step, Scalar value, const Origin& origin) {
+  if (!lowering_.stages.is_size(value)) {
+    step.value = uniform_view(value, {}, origin);
+  } else {
+    step.bits = value->type == Element::i1 ? scalars_.convert(value, Element::i8, true) : value;
+  }
+}
+
+void PhaseBuilder::copy(const View& from, const View& to, const Origin& origin) {
+  if (is_statically_empty(to.shape)) return;
+  if (from.buffer->shape.empty())
+    return add_step(
+        MoveStep{.kind = StepKind::fill, .to = to, .value = dense_view(scalars_, from.buffer, {})}, origin);
+  add_step(
+      MoveStep{
+          .kind = StepKind::copy, .from = from, .to = to, .tiling = {{}, identity_dims(to.shape.size())}},
+      origin);
+}
+
+LoweredProgram lower(Graph& graph, Rules& rules, Rules& widest, ConstantPool& constants) {
+  const std::vector<Result> results = graph.results;
+  const std::vector<Check> checks = graph.checks;
+  const auto restore = [&](Graph* changed) {
+    changed->results = results;
+    changed->checks = checks;
+  };
+  const std::unique_ptr<Graph, decltype(restore)> restorer(&graph, restore);
+  if (graph.parameters.size() + results.size() > detail::kMaxPlanTensors) {
+    graph.source->fail(graph.at, fmt::format("a function may have at most {} arguments and results",
+                                             detail::kMaxPlanTensors));
+  }
+
+  LoweredProgram program = {&graph, rules.machine, pack_contractions(graph, rules)};
+  legalize(graph, rules);
+  Lowering lowering = {graph, rules, widest, constants, program, Stages(graph)};
+  PhaseBuilder prepare(lowering, program.prepare, nullptr);
+  PhaseBuilder(lowering, program.run, &prepare).build();
+  return program;
+}
+
+}  // namespace tilewright::gen

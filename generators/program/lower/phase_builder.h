@@ -1,0 +1,99 @@
+// Gives each tensor of one phase a view, and adds the steps that fill the buffers behind them.
+//
+// lower.cpp has buffers, views and moves; maps.cpp has elementwise operations, and contractions.cpp the rest.
+#pragma once
+
+#include <unordered_set>
+
+#include "program/lower/lower.h"
+#include "program/lower/stages.h"
+#include "program/lower/views.h"
+
+namespace tilewright::gen {
+
+// A contraction, and the nodes after it that run on each tile as it is finished. Either may be null.
+struct Fusion {
+  Tensor contraction = nullptr;
+  Tensor map = nullptr;
+  Tensor unpack = nullptr;
+
+  Tensor last() const { return unpack ? unpack : map ? map : contraction; }
+};
+
+// What both phases share.
+struct Lowering {
+  Graph& graph;
+  Rules& rules;
+  Rules& widest;
+  ConstantPool& constants;
+  LoweredProgram& program;
+  Stages stages;
+  std::unordered_map<Tensor, int> uses = {};
+};
+
+class PhaseBuilder {
+ public:
+  // The run phase takes its weights from `prepare`.
+  PhaseBuilder(Lowering& lowering, Phase& phase, PhaseBuilder* prepare);
+
+  // For the run phase: the checks, and then the results.
+  void build();
+
+ private:
+  Buffer* add_buffer(Buffer::Kind kind, Element type, const Shape& shape, std::string name);
+  View temporary(Element type, const Shape& shape, std::string name);
+  // Where a node that computes its elements puts them.
+  View place(Tensor node);
+  const View& view(Tensor tensor);
+  View dense(const View& view, const Origin& origin);
+  // For the prepare phase: the tensor in memory that outlasts it.
+  View keep(Tensor tensor);
+  void require(Offset at, Scalar condition, std::string message, Shape sizes = {});
+
+  void add_arguments();
+  void add_results();
+  void emit_all(std::span<const Tensor> roots);
+  View emit(Tensor node);
+  bool is_lazy(Tensor node);
+  View constant_view(Tensor node);
+  View uniform_view(Scalar value, const Shape& shape, const Origin& origin);
+  View cast_view(Tensor node);
+  View insert(Tensor node);
+  View move(Tensor node, Scalar value, MoveStep step);
+  void set_value(MoveStep& step, Scalar value, const Origin& origin);
+  void copy(const View& from, const View& to, const Origin& origin);
+  void add_step(decltype(Step::action) action, const Origin& origin) {
+    phase_.steps.push_back({std::move(action), origin});
+  }
+
+  // maps.cpp
+  View map(Tensor node);
+  void add_map_step(Tensor node, const View& out);
+  // Appends the tensors that it extracts from to `operands`, as views of no dimensions.
+  MapBody close_body(Scalar body, const Node& node, std::vector<View>& operands);
+
+  // contractions.cpp
+  class ContractionBuilder;
+  void find_fusions(const std::vector<Tensor>& nodes);
+  View contract(const Fusion& fusion);
+
+  Lowering& lowering_;
+  Graph& graph_;
+  ScalarPool& scalars_;
+  Phase& phase_;
+  PhaseBuilder* prepare_;
+  std::unordered_map<Tensor, View> views_;
+  std::unordered_map<Tensor, Buffer*> destinations_;  // results that a node may write directly
+  std::unordered_set<Tensor> owners_;                 // whose view is a buffer that they filled
+  std::unordered_map<Tensor, Fusion> fusions_;        // by their last node
+  std::unordered_set<Tensor> fused_;                  // the nodes before that
+};
+
+// "%name", or the place in the text for a value that has none.
+std::string display_name(const Graph& graph, const Origin& origin);
+
+// Chooses a step's rules, once its operands are set. A pinned rule is taken whatever the sizes and strides.
+void choose_rules(MatmulStep& step, const Node& contraction, Rules& rules,
+                  const std::optional<MatmulKeys>& pinned);
+
+}  // namespace tilewright::gen

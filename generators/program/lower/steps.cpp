@@ -1,0 +1,122 @@
+#include "program/lower/steps.h"
+
+#include <algorithm>
+
+#include "matmul/select.h"
+#include "matmul/tile.h"
+
+namespace tilewright::gen {
+namespace {
+
+// Large, and a multiple of no tile.
+constexpr std::int64_t kTypicalSize = 100'003;
+
+std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
+  std::vector<const MatmulOperand*> all = {&step.lhs, &step.rhs, &step.start, &step.out};
+  for (const MatmulOperand& operand : step.finish_operands) all.push_back(&operand);
+  std::erase_if(all, [](const MatmulOperand* operand) { return !operand->buffer; });
+  return all;
+}
+
+// What the walker itself would call on one tile, whose lhs has a byte for each row.
+std::vector<detail::TileArguments> calls_to_cover(const detail::MatmulRule& rule, std::int64_t rows,
+                                                  std::int64_t columns) {
+  const std::vector<detail::Kernel> idle(rule.row_sizes * rule.column_sizes, [](const void*) { return 0; });
+  std::vector<detail::TileArguments> calls;
+  detail::TileArguments arguments = {};
+  detail::TileSteps steps = {};
+  steps.lhs_row = 1;
+  if (rows > 0)
+    cover(rule, idle.data(), arguments, steps, rows, columns,
+          [&](const detail::TileArguments& call) { calls.push_back(call); });
+  return calls;
+}
+
+}  // namespace
+
+void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit) {
+  if (const auto* move = std::get_if<MoveStep>(&step.action)) {
+    for (const View* view : {&move->from, &move->to, &move->value}) {
+      if (view->buffer) visit(view->buffer);
+    }
+  } else if (const auto* map = std::get_if<MapStep>(&step.action)) {
+    for (const View& view : map->operands) visit(view.buffer);
+  } else if (const auto* matmul = std::get_if<MatmulStep>(&step.action)) {
+    for (const MatmulOperand* operand : present_operands(*matmul)) visit(operand->buffer);
+  } else {
+    visit(std::get<RequireStep>(step.action).truths.buffer);
+  }
+}
+
+std::optional<std::int64_t> constant_size(Scalar size) {
+  return size->is_constant() ? std::optional(size->value) : std::nullopt;
+}
+
+detail::Operand typical_operand(const MatmulOperand& operand, const KnownSize& known) {
+  const auto value = [&](Scalar size) { return known(size).value_or(kTypicalSize); };
+  const auto axis = [&](const MatmulAxis& of) {
+    return value(of.tile) == 0 ? detail::Axis{value(of.inner)}
+                               : detail::tiled_axis(value(of.tile), value(of.outer), value(of.inner));
+  };
+  return {static_cast<detail::Address>(value(operand.offset)) * size_of(operand.type),
+          operand.type,
+          operand.padded,
+          axis(operand.rows),
+          axis(operand.columns),
+          value(operand.batch_stride)};
+}
+
+detail::Contraction typical_contraction(const MatmulStep& step, const KnownSize& known) {
+  detail::Contraction contraction;
+  contraction.batch = known(step.batch).value_or(2);
+  for (const int loop : {0, 1, 2})
+    contraction.extent[loop] = known(step.extents[loop]).value_or(kTypicalSize);
+  contraction.lhs = typical_operand(step.lhs, known);
+  contraction.rhs = typical_operand(step.rhs, known);
+  contraction.prepacked = step.prepacked;
+  if (step.start.buffer) contraction.start = typical_operand(step.start, known);
+  if (step.out.buffer) contraction.out = typical_operand(step.out, known);
+  if (!step.finish_operands.empty()) contraction.finish = [](const void*, const detail::FinishedTile&) {};
+  return contraction;
+}
+
+bool is_known(const MatmulStep& step, const KnownSize& known) {
+  Shape sizes = step.extents;
+  sizes.push_back(step.batch);
+  for (const MatmulOperand* operand : present_operands(step)) {
+    sizes.insert(sizes.end(), {operand->offset, operand->batch_stride});
+    for (const MatmulAxis& axis : {operand->rows, operand->columns})
+      sizes.insert(sizes.end(), {axis.inner, axis.tile, axis.outer});
+  }
+  return std::ranges::all_of(sizes, [&](Scalar size) { return known(size).has_value(); });
+}
+
+std::size_t chosen_rule(const MatmulStep& step, const detail::Contraction& contraction) {
+  for (std::size_t i = 0; i + 1 < step.rules.size(); ++i) {
+    if (detail::select_rule({&step.rules[i].rule, 1}, contraction)) return i;
+  }
+  return step.rules.size() - 1;
+}
+
+std::vector<Part> row_parts(const detail::MatmulRule& rule, std::int64_t extent) {
+  std::vector<Part> parts;
+  const std::vector<detail::TileArguments> calls = calls_to_cover(rule, extent, 1);
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const auto height =
+        static_cast<std::int64_t>((i + 1 < calls.size() ? calls[i + 1].lhs : extent) - calls[i].lhs);
+    parts.push_back({static_cast<int>(std::ranges::find(rule.rows, height) - rule.rows), height});
+  }
+  return parts;
+}
+
+std::vector<Part> column_parts(const detail::MatmulRule& rule, std::int64_t extent) {
+  std::vector<Part> parts;
+  for (const detail::TileArguments& call : calls_to_cover(rule, 1, extent)) {
+    const auto* least =
+        std::ranges::find_if(rule.least_columns, [&](int width) { return width <= call.columns; });
+    parts.push_back({static_cast<int>(least - rule.least_columns), call.columns});
+  }
+  return parts;
+}
+
+}  // namespace tilewright::gen

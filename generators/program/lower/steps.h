@@ -1,0 +1,174 @@
+// A program as steps on buffers, for one machine. It is the plan of runtime/src/plan/plan.h before it is
+// written out: the same steps, with expressions for sizes and with the schedule that chose each kernel.
+#pragma once
+
+#include <deque>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "matmul/contraction.h"
+#include "plan/plan.h"
+#include "program/graph/graph.h"
+#include "program/rewrite/rewriter.h"
+#include "scheduling/map_rules.h"
+#include "scheduling/matmul_rules.h"
+
+namespace tilewright::gen {
+
+// Dense memory for one tensor.
+struct Buffer {
+  enum class Kind : std::uint8_t { argument, result, constant, prepared, workspace };
+
+  Kind kind;
+  Element type;
+  Shape shape;
+  std::string name;
+  // The position among its phase's arguments and results; or for a constant, its offset in bytes.
+  std::int64_t number = 0;
+  int may_be_result = -1;  // for an argument: the result that may be the same memory
+};
+
+// Offsets and strides count elements.
+struct View {
+  Buffer* buffer = nullptr;
+  Scalar offset = nullptr;
+  Shape shape = {};
+  Shape strides = {};
+};
+
+struct MoveStep {
+  detail::Step::Kind kind;
+  View from = {};
+  View to = {};
+  // The value of a fill, a pad or a pack, if it has one: a size, or else the one element of a view.
+  Scalar bits = nullptr;
+  View value = {};
+  Shape low = {};
+  Shape high = {};
+  Tiling tiling = {};
+};
+
+// What an elementwise kernel computes. In its body, input i is operand i + 1, argument j is scalar j, and
+// index d counts loops from the innermost. An extract reads operand number `value`, at one row-major
+// position.
+struct MapBody {
+  Scalar body = nullptr;
+  Shape scalars = {};
+  int unroll = 1;
+};
+
+struct MapStep {
+  Shape extents;               // at least two
+  std::vector<View> operands;  // the result first, each with a stride for every loop
+  MapSchedule schedule;
+  MapBody kernel;
+  bool runs_full_tiles = false;
+  int group = 0;
+};
+
+struct MatmulAxis {
+  Scalar inner = nullptr;
+  Scalar tile = nullptr;  // 0 if it is not tiled
+  Scalar outer = nullptr;
+};
+
+struct MatmulOperand {
+  Buffer* buffer = nullptr;  // null if the operand is absent
+  Scalar offset = nullptr;
+  ElementType type = ElementType::f32;
+  bool padded = false;
+  MatmulAxis rows = {};
+  MatmulAxis columns = {};
+  Scalar batch_stride = nullptr;
+};
+
+// `count` stretches of `size` rows or columns, which start `step` apart.
+struct Band {
+  std::int64_t first;
+  std::int64_t size;
+  std::int64_t step;
+  std::int64_t count;
+};
+
+// A walk that copies nothing and has one block is only a loop over tiles. With static shapes, that loop and
+// the epilogue are compiled into one kernel, which covers each pair of bands with one shape of tile.
+struct DirectWalk {
+  std::vector<Band> rows;
+  std::vector<Band> columns;
+  bool is_always;  // if not, the schedule would split it between threads, and it serves calls that have one
+};
+
+struct MatmulStep {
+  Scalar batch = nullptr;
+  Shape extents;  // m, n and k
+  MatmulOperand lhs;
+  MatmulOperand rhs;
+  MatmulOperand start;
+  MatmulOperand out;
+  bool prepacked = false;
+  std::vector<MatmulSchedule> rules;
+  // The epilogue's result, and then its inputs after the first, which is the sums.
+  std::vector<MatmulOperand> finish_operands;
+  MapBody finish;
+  std::optional<DirectWalk> direct;
+  std::vector<std::string> notes;  // what was fused or packed ahead, for `explain`
+  std::vector<int> groups;         // for each rule
+  int finish_group = 0;
+  int direct_group = -1;
+};
+
+struct RequireStep {
+  View truths;
+  std::string message;
+};
+
+struct Step {
+  std::variant<MoveStep, MapStep, MatmulStep, RequireStep> action;
+  Origin origin;
+};
+
+struct Phase {
+  std::vector<Buffer*> arguments;
+  std::vector<Buffer*> results;
+  std::vector<int> parameters;  // the function's number for each argument
+  std::vector<Check> checks;
+  std::vector<Step> steps;
+};
+
+struct LoweredProgram {
+  const Graph* graph;
+  Machine machine;
+  std::vector<FiredRewrite> fired = {};
+  std::deque<Buffer> buffers = {};
+  Phase prepare = {};
+  Phase run = {};
+};
+
+// Calls visit(buffer) for each buffer that a step reads or writes.
+void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit);
+
+// The value of a size if it is known, as constants always are.
+using KnownSize = std::function<std::optional<std::int64_t>(Scalar)>;
+std::optional<std::int64_t> constant_size(Scalar size);
+
+// The step as the walker would see it, with addresses counted from each buffer. A size that is not known
+// stands for a large one.
+detail::Contraction typical_contraction(const MatmulStep& step, const KnownSize& known = constant_size);
+detail::Operand typical_operand(const MatmulOperand& operand, const KnownSize& known = constant_size);
+// Whether every extent, offset and stride is known.
+bool is_known(const MatmulStep& step, const KnownSize& known = constant_size);
+// The number of the rule that the executor takes.
+std::size_t chosen_rule(const MatmulStep& step, const detail::Contraction& contraction);
+
+// The parts that a rule's kernels cut one tile's `extent` into: the number of each kernel size, and its
+// length.
+struct Part {
+  int kernel;
+  std::int64_t size;
+};
+std::vector<Part> row_parts(const detail::MatmulRule& rule, std::int64_t extent);
+std::vector<Part> column_parts(const detail::MatmulRule& rule, std::int64_t extent);
+
+}  // namespace tilewright::gen

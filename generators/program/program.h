@@ -1,0 +1,33 @@
+// The compiler's front door, up to the point where it needs Halide. codegen/executable.h and
+// codegen/library.h go on from here.
+#pragma once
+
+#include <filesystem>
+
+#include "program/rewrite/rewriter.h"
+#include "program/schedule/schedule.h"
+
+namespace tilewright::gen {
+
+// One function, verified and simplified, with all of its run-time checks. It can be compiled any number of
+// times, under any schedules, but by one thread at a time.
+struct Program {
+  // With no name, the only public function. Throws InputError.
+  explicit Program(std::shared_ptr<const Source> source, std::string_view function = {});
+
+  Graph graph;
+  std::vector<FiredRewrite> fired;
+};
+
+// Throws InputError.
+std::shared_ptr<const Source> read_source(const std::filesystem::path& path);
+
+// What `opt` prints. Throws InputError and ScheduleError.
+std::string optimized_text(std::shared_ptr<const Source> source, std::string_view function,
+                           const Schedule& schedule, const Machine& machine);
+
+// The best instruction set that this CPU and TILEWRIGHT_ISA allow. Throws std::runtime_error if there is
+// none.
+Machine host_machine();
+
+}  // namespace tilewright::gen

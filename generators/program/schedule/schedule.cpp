@@ -1,0 +1,126 @@
+#include "program/schedule/schedule.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+namespace tilewright::gen {
+namespace {
+
+// A result's name may be written with its percent sign.
+std::string_view bare(std::string_view name) { return name.substr(name.starts_with('%') ? 1 : 0); }
+
+bool has_name(const Node& node, std::string_view name) {
+  return name.empty() || bare(name) == node.origin.name;
+}
+
+// The stock files are read once in a process.
+const ScheduleFolder& cached_stock_folder() {
+  static thread_local const ScheduleFolder folder = [] {
+    const auto files = std::make_shared<std::map<std::string, Section>>();
+    ScheduleFolder cached = [files](const std::string& name) {
+      if (!files->contains(name)) files->emplace(name, stock_schedule(name));
+      return files->at(name);
+    };
+    cached.tuned = stock_folder().tuned;
+    return cached;
+  }();
+  return folder;
+}
+
+}  // namespace
+
+void check_names(const Schedule& schedule, const Graph& graph) {
+  const auto check = [&](const std::string& name, const std::optional<Section>& rule) {
+    if (name.empty() || !rule || graph.names.contains(bare(name))) return;
+    rule->place("when").fail(fmt::format(R"(@{} has no operation named "{}")", graph.name, name));
+  };
+  for (const MatmulKeys& rule : schedule.matmuls) check(rule.when.name, rule.source);
+  for (const MapRule& rule : schedule.maps) check(rule.name, rule.source);
+}
+
+ElementType storage_type(Element type) {
+  using enum ElementType;
+  constexpr ElementType kByElement[] = {u8, i8, i16, i32, i64, i64, f16, bf16, f32, f64};
+  return kByElement[static_cast<int>(type)];
+}
+
+MatmulTypes matmul_types(const Node& contraction) {
+  using enum ElementType;
+  const node::Contraction& op = *contraction.as<node::Contraction>();
+  const bool is_wide = bits_of(contraction.type) == 64;
+  const ElementType sum = is_float(contraction.type) ? (is_wide ? f64 : f32) : (is_wide ? i64 : i32);
+  const auto input = [&](Tensor tensor, bool is_unsigned) {
+    if (is_wide || (is_unsigned && tensor->type != Element::i8)) return sum;
+    return is_unsigned ? u8 : storage_type(tensor->type);
+  };
+  return {input(contraction.inputs[0], op.lhs_unsigned), input(contraction.inputs[1], op.rhs_unsigned), sum};
+}
+
+Rules::Rules(const Schedule& user, const Machine& target, detail::Cpu family)
+    : schedule(user),
+      machine(target),
+      cpu(family),
+      map_defaults_(read_map_rules(cached_stock_folder()("map.toml")).at(0)) {}
+
+std::set<detail::Cpu> Rules::tuned_cpus() const {
+  std::set<detail::Cpu> cpus;
+  for (const auto& [types, entry] : entries_)
+    cpus.insert(entry.rules.tuned_cpus().begin(), entry.rules.tuned_cpus().end());
+  return cpus;
+}
+
+const Rules::Entry& Rules::entry(const MatmulTypes& types) {
+  const auto key = std::tuple(types.lhs, types.rhs, types.sum);
+  if (!entries_.contains(key)) {
+    const MatmulRules rules(cached_stock_folder(), machine, types, cpu);
+    entries_.emplace(key, Entry{rules, rules.stock()});
+  }
+  return entries_.at(key);
+}
+
+std::vector<Rules::Candidate> Rules::candidates(const Node& contraction, const StaticExtents& extents) {
+  std::vector<Candidate> found;
+  for (const int number : identity_dims(schedule.matmuls.size())) {
+    const MatmulKeys& keys = schedule.matmuls[number];
+    bool may_match =
+        has_name(contraction, keys.when.name) && for_types(matmul_types(contraction)).applies(keys);
+    bool is_sure = keys.when.lhs == detail::kAnyForm && keys.when.rhs == detail::kAnyForm;
+    for (std::size_t loop = 0; loop < extents.size(); ++loop) {
+      const auto [least, most] = keys.when.sizes[loop];
+      may_match &= !extents[loop] || (least <= *extents[loop] && *extents[loop] <= most);
+      is_sure &= extents[loop] || (least == 0 && most == INT64_MAX);
+    }
+    if (may_match) found.push_back({number, is_sure});
+    if (may_match && is_sure) break;
+  }
+  return found;
+}
+
+const MapRule* Rules::find(const Node& map) const {
+  for (const MapRule& rule : schedule.maps) {
+    const bool has_type = rule.types.empty() || std::ranges::count(rule.types, name_of(map.type)) != 0;
+    if (!has_type || !has_name(map, rule.name)) continue;
+    const std::size_t loops = std::max(rule.tile.size(), rule.block.size());
+    if (loops == 0 || loops == map.rank()) return &rule;
+    if (rule.name.empty()) continue;
+    rule.source->place(rule.tile.empty() ? "block" : "tile")
+        .fail(fmt::format(R"(this has {} sizes, but "{}" has {} loops)", loops, rule.name, map.rank()));
+  }
+  return nullptr;
+}
+
+MapSchedule Rules::settle(const Node& map) const {
+  const node::Map& op = *map.as<node::Map>();
+  const MapRule* rule = find(map);
+  const Dims order = op.written_loops.size() == map.rank() ? op.written_loops : identity_dims(map.rank());
+  std::vector<std::vector<int>> loops_of_inputs;
+  for (const IndexingMap& indexing : op.maps) loops_of_inputs.push_back(pick(inverse(order), indexing));
+  MapSchedule settled = settle_map_rule(rule ? *rule : map_defaults_, map_defaults_,
+                                        static_extents(pick(map.shape, order)), loops_of_inputs);
+  settled.tile = pick(settled.tile, inverse(order));
+  settled.block = pick(settled.block, inverse(order));
+  return settled;
+}
+
+}  // namespace tilewright::gen
