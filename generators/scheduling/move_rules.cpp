@@ -6,11 +6,12 @@
 #include <bit>
 #include <limits>
 
+#include "scheduling/schedule_file.h"
+
 namespace tilewright::gen {
 namespace {
 
 using detail::Side;
-using detail::WalkRule;
 
 constexpr std::int64_t kAnySize = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kMaxBlockBytes = std::int64_t{1} << 30;
@@ -85,32 +86,46 @@ std::optional<TransposeRule> read_transpose(const Section& rule, int element_byt
                        vector_bytes};
 }
 
-WalkRule read_walk(const Section& rule) {
+WalkKeys read_walk(const Section& rule) {
   rule.allow_only(
-      {"when", "read", "write", "block", "tile_order", "block_order", "thread", "ways", "mirror"});
+      {"when", "read", "write", "block", "tile_order", "block_order", "thread", "ways", "mirror", "tile"});
   const auto bytes = [&](std::string_view key) {
     return required(rule, key, rule.integer(key, 1, kMaxBlockBytes));
   };
   const auto side = [&](std::string_view key) {
     return static_cast<Side>(rule.choice(key, {"from", "to"}).value_or(1));
   };
-  std::int64_t most_bytes = kAnySize;
+  WalkKeys keys = {{kAnySize, bytes("read"), bytes("write"), bytes("block"), side("tile_order"),
+                    side("block_order"), bytes("thread"),
+                    rule.integer("ways", 1, kMaxTileBytes).value_or(kMaxTileBytes),
+                    rule.flag("mirror").value_or(false)}};
+  keys.rule.tile_bytes = rule.integer("tile", 8, kMaxTileBytes).value_or(kMaxTileBytes);
   if (const auto when = rule.table("when")) {
-    when->allow_only({"max_bytes"});
-    most_bytes = when->integer("max_bytes", 1, kAnySize).value_or(kAnySize);
+    when->allow_only({"min_bytes", "max_bytes", "element_bytes", "isa", "cpu"});
+    keys.rule.most_bytes = when->integer("max_bytes", 1, kAnySize).value_or(kAnySize);
+    keys.rule.least_bytes = when->integer("min_bytes", 0, keys.rule.most_bytes).value_or(0);
+    if (const auto size = when->integer("element_bytes", 1, 8))
+      keys.element_bytes = power_of_two(*when, "element_bytes", *size);
+    keys.isas = read_isas(*when);
+    keys.cpus = read_cpus(*when);
   }
-  return {most_bytes,
-          bytes("read"),
-          bytes("write"),
-          bytes("block"),
-          side("tile_order"),
-          side("block_order"),
-          bytes("thread"),
-          rule.integer("ways", 1, kMaxTileBytes).value_or(kMaxTileBytes),
-          rule.flag("mirror").value_or(false)};
+  return keys;
 }
 
 }  // namespace
+
+bool WalkKeys::applies(detail::Isa isa, int bytes) const {
+  return (isas.empty() || std::ranges::count(isas, isa) != 0) &&
+         (element_bytes == 0 || element_bytes == bytes);
+}
+
+bool WalkKeys::suits(detail::Cpu cpu) const { return cpus.empty() || std::ranges::count(cpus, cpu) != 0; }
+
+std::vector<WalkKeys> read_walk_keys(const Section& schedule) {
+  std::vector<WalkKeys> walks;
+  for (const Section& section : schedule.tables("walk")) walks.push_back(read_walk(section));
+  return walks;
+}
 
 MoveRules read_move_rules(const Section& schedule, int element_bytes) {
   MoveRules rules;
@@ -119,8 +134,8 @@ MoveRules read_move_rules(const Section& schedule, int element_bytes) {
   for (const Section& section : schedule.tables("transpose")) {
     if (const auto rule = read_transpose(section, element_bytes)) rules.transposes.push_back(*rule);
   }
-  for (const Section& section : schedule.tables("walk")) rules.walks.push_back(read_walk(section));
-  if (rules.walks.empty() || rules.walks.back().most_bytes != kAnySize) {
+  rules.walks = read_walk_keys(schedule);
+  if (rules.walks.empty() || schedule.tables("walk").back().table("when")) {
     schedule.place().fail("a layout schedule must end with a [[walk]] rule that has no `when`");
   }
   return rules;

@@ -16,12 +16,25 @@ struct TransposeRule {
   int vector_bytes;
 };
 
+/// A [[walk]] rule, with the conditions that the generator tests. An empty list matches everything.
+struct WalkKeys {
+  detail::WalkRule rule;
+  std::vector<detail::Isa> isas = {};
+  std::vector<detail::Cpu> cpus = {};
+  int element_bytes = 0;  // 0 for any
+
+  bool applies(detail::Isa isa, int bytes) const;
+  bool suits(detail::Cpu cpu) const;
+};
+
+std::vector<WalkKeys> read_walk_keys(const Section& schedule);
+
 /// A schedule's rules for one element size, in file order. Runs and cells count elements.
 struct MoveRules {
   std::vector<int> copies;
   std::vector<int> fills;
   std::vector<TransposeRule> transposes;
-  std::vector<detail::WalkRule> walks;
+  std::vector<WalkKeys> walks;
 };
 
 /// Leaves out the kernels that would split an element, and ends the copies and fills with a run of one

@@ -167,6 +167,7 @@ TEST_P(Move, AnyWalkRuleGivesTheSameElements) {
       rule.tile_order = static_cast<Side>(random() % 2);
       rule.block_order = static_cast<Side>(random() % 2);
       rule.ways = draw(32);
+      rule.tile_bytes = 8 << random() % 10;
       rule.mirrors = random() % 2 == 0;
       Mover varied = mover;
       varied.walks = {&rule, 1};

@@ -1,3 +1,6 @@
+if(f32 IN_LIST TILEWRIGHT_TYPES)
+  tilewright_add_test(observer_test SOURCES observer_test.cpp)
+endif()
 if(TARGET tilewright_codegen)
   tilewright_add_test(tuning_test SOURCES per_cpu_test.cpp LIBRARIES tilewright_stock_schedules)
 endif()

@@ -7,6 +7,7 @@
 #include "tilewright/layout.h"
 #include "tilewright/matmul.h"
 #include "tilewright/packed_rhs.h"
+#include "tilewright/shape_observer.h"
 #include "tilewright/status.h"
 #include "tilewright/version.h"
 #include "tilewright/view.h"

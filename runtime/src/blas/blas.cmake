@@ -13,7 +13,7 @@ if(NOT entry_points)
   return()
 endif()
 
-add_library(tilewright_cblas_objects OBJECT src/blas/gemm_call.cpp ${entry_points})
+add_library(tilewright_cblas_objects OBJECT src/blas/gemm_call.cpp src/blas/shape_log.cpp ${entry_points})
 tilewright_compile_as_runtime(tilewright_cblas_objects)
 target_link_libraries(tilewright_cblas_objects PRIVATE tilewright)
 

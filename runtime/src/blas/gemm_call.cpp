@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "blas/shape_log.h"
 #include "matmul/gemm.h"
 
 // The handler of the program, or of its BLAS or LAPACK. Defining one here would replace theirs under
@@ -57,6 +58,8 @@ BadArgument first_bad_argument(const GemmCall& call) {
   detail::set_usable_isas(detail::hardware_isas());
   if (table.find(type) == nullptr) std::abort();
 }
+
+[[gnu::constructor]] void on_load() { start_shape_log(); }
 
 }  // namespace
 

@@ -56,16 +56,7 @@ inline IsaSet usable_isas() {
   return set != 0 ? set : detect_usable_isas();
 }
 
-/// The first of `entries`, which are listed best first and each have an `isa`, that is in `set`; or null.
-template <class Entry>
-const Entry* best_for(IsaSet set, std::span<const Entry> entries) {
-  for (const Entry& entry : entries) {
-    if (contains(set, entry.isa)) return &entry;
-  }
-  return nullptr;
-}
-
-/// The refusal for a call for which best_for found nothing.
+/// The refusal for a call that has no kernels for any usable instruction set.
 Status no_usable_isa(const char* operation);
 
 }  // namespace tilewright::detail

@@ -7,5 +7,5 @@ target_sources(tilewright PRIVATE
 set_source_files_properties(src/layout/operations.cpp src/layout/walk.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 foreach(bytes 1 2 4 8)
   tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator
-    SCHEDULES layout/<isa>.toml ISAS sse2 avx2 avx512 neon generic rvv simd128)
+    SCHEDULES layout/<isa>.toml <tuned> ISAS sse2 avx2 avx512 neon generic rvv simd128)
 endforeach()

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <span>
 
+#include "cpu/family.h"
 #include "cpu/isa.h"
 #include "support/basics.h"
 #include "support/kernel.h"
@@ -59,7 +60,7 @@ struct TransposeKernel {
 /// The side whose addresses a nest of loops visits in ascending order.
 enum class Side : std::uint8_t { from, to };
 
-/// How to walk a move of at most `most_bytes`. Nothing here needs a new kernel.
+/// How to walk a move of `least_bytes` to `most_bytes`. Nothing here needs a new kernel.
 struct WalkRule {
   int64_t most_bytes;
   int64_t read_bytes;    // a block reads stretches of this many bytes,
@@ -70,6 +71,8 @@ struct WalkRule {
   int64_t thread_bytes;  // the least that is worth another thread
   int64_t ways;          // the most stretches that a tile may write to one set of the cache
   bool mirrors;          // whether reads and writes trade rules when only the reads would compete for a set
+  int64_t least_bytes = 0;
+  int64_t tile_bytes = INT32_MAX;  // kernels that move more at once are passed over
 };
 
 /// The first kernel or rule that fits is used. The last run is one element, and the last walk takes any size.
@@ -80,6 +83,7 @@ struct Mover {
   std::span<const RunKernel> fills;
   std::span<const TransposeKernel> transposes;
   std::span<const WalkRule> walks;
+  Cpu cpu = Cpu::other;  // the family that the walks were tuned for
 };
 
 struct MoveTable {

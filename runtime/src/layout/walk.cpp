@@ -83,7 +83,7 @@ Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
       element_bytes_(mover.element_bytes) {
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
-  while (rule_->most_bytes < bytes_) ++rule_;
+  while (rule_->most_bytes < bytes_ || rule_->least_bytes > bytes_) ++rule_;
   if (!use_transpose(mover.transposes, dims, rank)) {
     use_runs(mover.copies, dims, rank, rank > 0 && dims[0].from == 1 && dims[0].to == 1);
   }
@@ -97,7 +97,7 @@ Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank
   for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
-  while (rule_->most_bytes < bytes_) ++rule_;
+  while (rule_->most_bytes < bytes_ || rule_->least_bytes > bytes_) ++rule_;
   use_runs(mover.fills, dims, rank, rank > 0 && dims[0].to == 1);
   choose_blocks();
 }
@@ -138,7 +138,7 @@ void Walk::add_axis(const Dim& dim, int64_t tile) { axes_[rank_++] = {copy_of(di
 void Walk::use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous) {
   const int64_t run = contiguous ? dims[0].extent : 1;
   const RunKernel* chosen = kernels.data();
-  while (chosen->run > run) ++chosen;
+  while (chosen->run > run || chosen->run * element_bytes_ > rule_->tile_bytes) ++chosen;
   kernel_ = chosen->kernel;
   for (int d = 0; d < rank; ++d) add_axis(dims[d], d == 0 ? chosen->run : 1);
 }
@@ -153,6 +153,7 @@ bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* di
         !read.continues_with(cell + tile.columns, tile.adjacent_rows, written, cell)) {
       continue;
     }
+    if (element_bytes_ << (cell + tile.rows + tile.columns) > rule_->tile_bytes) continue;
     std::uint32_t row_dims = 0, column_dims = 0;
     for (int bit = cell; bit < cell + tile.rows; ++bit) row_dims |= 1U << written.dim(bit);
     for (int bit = cell; bit < cell + tile.columns; ++bit) column_dims |= 1U << read.dim(bit);
@@ -319,7 +320,12 @@ void Walk::run(int64_t first, int64_t last, MoveArguments& arguments) const {
   }
 }
 
-const Mover* select_mover(const MoveTable& table, IsaSet isas) { return best_for(isas, table.movers); }
+const Mover* select_mover(const MoveTable& table, IsaSet isas) {
+  for (const Mover& mover : table.movers) {
+    if (contains(isas, mover.isa) && suits_this_cpu(mover.cpu)) return &mover;
+  }
+  return nullptr;
+}
 
 void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank) {
   Walk(mover, from, to, dims, rank).run_all();

@@ -2,6 +2,7 @@
 
 #include "matmul/direct.h"
 #include "matmul/epilogue.h"
+#include "matmul/observer.h"
 #include "matmul/request.h"
 #include "matmul/walker.h"
 #include "support/scratch.h"
@@ -12,7 +13,8 @@ namespace tilewright::detail {
 void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out, double alpha,
           double beta) noexcept {
   if (out.shape[1] == 0 || out.shape[2] == 0) return;
-  if (alpha == 1 && (beta == 0 || beta == 1) && multiply_directly(table, lhs, rhs, nullptr, out, beta == 1))
+  if (!observes_shapes() && alpha == 1 && (beta == 0 || beta == 1) &&
+      multiply_directly(table, lhs, rhs, nullptr, out, beta == 1))
     return;
   const MatmulEntry& entry = *table.find(lhs.type);
   const Movers movers = table.usable_movers();
@@ -26,6 +28,7 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   epilogue.combine(contraction, alpha, beta);
   epilogue.attach(contraction);
 
+  if (observes_shapes()) report_shape(contraction, operand_of(out));
   const Context context;
   const Strategy strategy = {select_rule(entry.rules, contraction), entry.kernels, movers};
   const WalkPlan plan(contraction, *strategy.rule, thread_limit(context));

@@ -1,6 +1,7 @@
 // The entry point for float matmuls.
 #include "matmul/direct.h"
 #include "matmul/epilogue.h"
+#include "matmul/observer.h"
 #include "matmul/request.h"
 
 namespace tilewright::detail {
@@ -47,7 +48,7 @@ bool only_multiplies(const MatmulOptions& options) {
 
 Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
               const MatmulOptions& options, std::size_t* workspace_bytes) noexcept {
-  if (workspace_bytes == nullptr && only_multiplies(options) &&
+  if (workspace_bytes == nullptr && !observes_shapes() && only_multiplies(options) &&
       multiply_directly(table, lhs, rhs.plain, rhs.packed, out, options.beta == 1)) {
     return {};
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "matmul/observer.h"
 #include "matmul/select.h"
 #include "matmul/walker.h"
 #include "support/scratch.h"
@@ -139,6 +140,8 @@ Status Request::run() {
         static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(plan.workspace_bytes), SIZE_MAX));
     return {};
   }
+  // Only mmt4d has an out of four dimensions.
+  if (observes_shapes() && out_region_.rank <= 3) report_shape(contraction, out);
   Scratch scratch;
   if (plan.workspace_bytes > 0) TILEWRIGHT_TRY(scratch.acquire(operation_, context_, plan.workspace_bytes));
   walk(contraction, {rule, entry->kernels, movers}, plan, context_, scratch.data());

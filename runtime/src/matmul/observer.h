@@ -1,0 +1,17 @@
+// Reports shapes to the app's observer. Without one, a call pays a load and a branch.
+#pragma once
+
+#include <atomic>
+
+#include "matmul/contraction.h"
+#include "tilewright/shape_observer.h"
+
+namespace tilewright::detail {
+
+extern std::atomic<const tilewright_shape_observer*> shape_observer;
+
+inline bool observes_shapes() { return shape_observer.load(std::memory_order_relaxed) != nullptr; }
+
+[[gnu::cold]] void report_shape(const Contraction& contraction, const Operand& out);
+
+}  // namespace tilewright::detail
