@@ -20,16 +20,7 @@ using Halide::Internal::LoweredFunc;
 /// A kernel under construction: the dimensions of its tile, innermost first, and then its run-time loops.
 class MoveBuilder : public KernelBuilder {
  public:
-  explicit MoveBuilder(int element_bytes) : type_(Halide::UInt(8 * element_bytes)) {
-    for (const Section& file : schedules.tuned) {
-      for (const WalkKeys& keys : read_walk_keys(file)) {
-        if (keys.applies(machine.isa, element_bytes)) walks_.push_back(keys);
-      }
-    }
-    for (const WalkKeys& keys : rules_.walks) {
-      if (keys.applies(machine.isa, element_bytes)) walks_.push_back(keys);
-    }
-  }
+  explicit MoveBuilder(int element_bytes) : type_(Halide::UInt(8 * element_bytes)) {}
 
   Halide::Var add_dim(const Halide::Expr& extent, const Halide::Expr& from, const Halide::Expr& to) {
     from_.push_back({from});
@@ -77,7 +68,8 @@ class MoveKernels {
   MoveKernels(const Machine& machine, const ScheduleFolder& schedules, int element_bytes)
       : machine_(machine),
         element_bytes_(element_bytes),
-        rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)) {}
+        rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)),
+        walks_(library_walks(schedules, machine.isa, element_bytes)) {}
 
   std::vector<LoweredFunc> lower() const {
     std::vector<LoweredFunc> kernels;
@@ -193,7 +185,7 @@ class MoveKernels {
   Machine machine_;
   int element_bytes_;
   MoveRules rules_;
-  std::vector<WalkKeys> walks_;  // tuned ones first
+  std::vector<WalkKeys> walks_;
 };
 
 std::string move_table(const std::vector<Machine>& machines, const ScheduleFolder& schedules,

@@ -6,8 +6,6 @@
 #include <bit>
 #include <limits>
 
-#include "scheduling/schedule_file.h"
-
 namespace tilewright::gen {
 namespace {
 
@@ -124,6 +122,18 @@ bool WalkKeys::suits(detail::Cpu cpu) const { return cpus.empty() || std::ranges
 std::vector<WalkKeys> read_walk_keys(const Section& schedule) {
   std::vector<WalkKeys> walks;
   for (const Section& section : schedule.tables("walk")) walks.push_back(read_walk(section));
+  return walks;
+}
+
+std::vector<WalkKeys> library_walks(const ScheduleFolder& schedules, detail::Isa isa, int element_bytes) {
+  std::vector<Section> files = schedules.tuned;
+  files.push_back(schedules(fmt::format("layout/{}.toml", name_of(isa))));
+  std::vector<WalkKeys> walks;
+  for (const Section& file : files) {
+    for (const WalkKeys& keys : read_walk_keys(file)) {
+      if (keys.applies(isa, element_bytes)) walks.push_back(keys);
+    }
+  }
   return walks;
 }
 

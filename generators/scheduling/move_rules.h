@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "layout/mover.h"
-#include "scheduling/section.h"
+#include "scheduling/schedule_file.h"
 
 namespace tilewright::gen {
 
@@ -28,6 +28,9 @@ struct WalkKeys {
 };
 
 std::vector<WalkKeys> read_walk_keys(const Section& schedule);
+
+/// The tuned rules and then the stock ones, for every CPU. `isa` is one that has a layout schedule.
+std::vector<WalkKeys> library_walks(const ScheduleFolder& schedules, detail::Isa isa, int element_bytes);
 
 /// A schedule's rules for one element size, in file order. Runs and cells count elements.
 struct MoveRules {
