@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test cross-test bench install clean
+.PHONY: all demo test cross-test bench minilm install clean
 .NOTPARALLEL:
 
 all:
@@ -40,6 +40,15 @@ bench:
 	$(CONFIGURE)
 	$(COMPILE) --target benchmarks
 	python bench/run.py "$(BUILD)" $(BENCH_ARGS)
+
+# Builds the example against an installed copy, downloads the model, and compares with ONNX Runtime.
+minilm: all
+	scripts/setup.sh minilm
+	cmake --install "$(BUILD)" --prefix "$(BUILD)/minilm/prefix"
+	cmake -S examples/minilm -B "$(BUILD)/minilm" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/minilm/prefix")"
+	cmake --build "$(BUILD)/minilm"
+	python examples/minilm/compare.py "$(BUILD)/minilm/minilm" --tilewright "$(BUILD)/minilm/prefix/bin/tilewright"
 
 # The shell leaves the ~ of PREFIX=~/x alone, and so would the quotes.
 install: all

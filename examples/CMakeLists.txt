@@ -1,4 +1,7 @@
 if("f32" IN_LIST TILEWRIGHT_TYPES)
   add_executable(tilewright_demo demo.cpp)
   target_link_libraries(tilewright_demo PRIVATE tilewright::tilewright)
+  if(NOT CMAKE_CROSSCOMPILING)
+    add_subdirectory(minilm)
+  endif()
 endif()

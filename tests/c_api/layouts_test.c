@@ -38,12 +38,17 @@ static void count_tasks(void* pool, int64_t count, void (*task)(void*, int64_t),
   for (int64_t i = 0; i < count; ++i) task(closure, i);
 }
 
+static void store_index(void* array, int64_t index) { ((int64_t*)array)[index] = index; }
+
 static void uses_the_callers_threads(void) {
   static int32_t large[1 << 21];
   int64_t tasks = 0;
   const tilewright_context context = {.threads = 3, .parallel_for = count_tasks, .pool = &tasks};
   CHECK_OK(tilewright_fill_x32(&DENSE(large, I32, 1 << 21), &(int32_t){7}, &context));
   CHECK(tasks == 3 && large[0] == 7 && large[(1 << 21) - 1] == 7);
+  int64_t indices[2] = {-1, -1};
+  CHECK_OK(tilewright_parallel_for(2, store_index, indices, &context));
+  CHECK(tasks == 2 && indices[0] == 0 && indices[1] == 1);
   CHECK(tilewright_default_threads() >= 1 && strlen(tilewright_instruction_set()) > 0);
 }
 

@@ -47,6 +47,16 @@ bool runs_each_piece_once(int workers, int pieces) {
   return std::ranges::count(runs, 1) == pieces && std::reduce(by_worker.begin(), by_worker.end()) == pieces;
 }
 
+TEST(Pool, RunsAnAppsOwnTasksEvenWhenTheyNest) {
+  std::vector<int> runs(7 * 5);
+  const auto row = [&](std::int64_t i) {
+    EXPECT_TRUE(parallel_for(5, [&](std::int64_t j) { ++runs.at(i * 5 + j); }, {.threads = 2}).ok());
+  };
+  EXPECT_TRUE(parallel_for(7, row, {.threads = 3}).ok());
+  EXPECT_EQ(std::ranges::count(runs, 1), 7 * 5);
+  EXPECT_EQ(parallel_for(-1, row).code(), StatusCode::invalid_argument);
+}
+
 TEST(Pool, RunsEachPieceOnceWhetherItsThreadsAreAwakeOrNot) {
   std::mt19937 random(1);
   for (int job = 0; job < 3000; ++job) {

@@ -6,3 +6,8 @@ add_dependencies(c_weights_app tilewright::cli)
 list(JOIN CMAKE_CROSSCOMPILING_EMULATOR " " emulator)
 tilewright_add_python_test(weights_pack_test pack_test.py TILEWRIGHT_TARGET=${TILEWRIGHT_TARGET}
   TILEWRIGHT_COMMAND=$<TARGET_FILE:tilewright::cli> WEIGHTS_APP=$<TARGET_FILE:c_weights_app> "EMULATOR=${emulator}")
+
+if(TILEWRIGHT_BUILD_EXAMPLES AND NOT CMAKE_CROSSCOMPILING)
+  tilewright_add_python_test(minilm_test minilm_test.py
+    TILEWRIGHT_COMMAND=$<TARGET_FILE:tilewright::cli> MINILM=$<TARGET_FILE:minilm>)
+endif()

@@ -136,13 +136,18 @@ class Command(InFolder):
         matrices = {name: matrix(np.float32, 5, 7) for name in ("embed", "l.0.a", "l.0.b", "l.1.a")}
         save_file(matrices, self.source)
         metadata = self.pack("--include", "l.*", "--exclude", "*.1.*", "--k-by-n", "*.b")
-        self.assertEqual(set(metadata), {"tilewright.format", "tilewright.packed.l.0.a", "tilewright.packed.l.0.b"})
+        self.assertEqual(
+            set(metadata), {"tilewright.format", "tilewright.packed.l.0.a", "tilewright.packed.l.0.b"}
+        )
         self.assert_packed("l.0.a", matrices["l.0.a"].T)
         self.assert_packed("l.0.b", matrices["l.0.b"])
         self.assert_refused("--exclude 'mbed' matches the whole name of no matrix", "--exclude", "mbed")
 
     def test_packing_again_in_place_gives_what_packing_once_does(self):
-        save_file({"a": matrix(np.int8, 70, 37), "b": matrix(np.float32, 9, 9), "c": matrix(np.float32, 2, 2)}, self.source)
+        save_file(
+            {"a": matrix(np.int8, 70, 37), "b": matrix(np.float32, 9, 9), "c": matrix(np.float32, 2, 2)},
+            self.source,
+        )
         self.pack("--exclude", "c", "--target", "arm-64-linux")
         once = self.packed.read_bytes()
         self.pack("--exclude", "c")
@@ -155,7 +160,9 @@ class Command(InFolder):
         self.assert_refused("the targets are x86-64-linux, ", "--target", "mips")
         self.assert_refused("'neon' is not an instruction set of x86-64-linux", "--isa", "neon")
         self.source.write_bytes(self.source.read_bytes()[:-1])
-        self.assert_refused("in.safetensors: error: it is truncated: its tensors have 64 bytes, but 63 follow")
+        self.assert_refused(
+            "in.safetensors: error: it is truncated: its tensors have 64 bytes, but 63 follow"
+        )
 
     def test_memory_is_for_one_matrix(self):
         def peak_bytes(count):

@@ -43,6 +43,8 @@ typedef struct tilewright_view {
 
 int tilewright_default_threads(void);
 const char* tilewright_instruction_set(void);
+tilewright_status tilewright_parallel_for(int64_t count, void (*task)(void* closure, int64_t index),
+                                          void* closure, const tilewright_context* context);
 
 /* ---- Layouts ---- */
 

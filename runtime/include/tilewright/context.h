@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "tilewright/status.h"
+
 namespace tilewright {
 
 using Task = void (*)(void* closure, std::int64_t index);
@@ -28,6 +30,18 @@ struct Context {
 /// TILEWRIGHT_NUM_THREADS if it is a positive number; otherwise the CPUs that the affinity mask and the
 /// cgroup's quota allow. Read once.
 int default_threads() noexcept;
+
+/// Runs an app's own work on the threads that the library uses, so that two pools do not compete for the
+/// CPUs. Calls task(closure, i) once for each i in [0, count), in any order. A task may call the library,
+/// best with a context of one thread, and must not throw.
+Status parallel_for(std::int64_t count, Task task, void* closure, const Context& context = {}) noexcept;
+
+/// The same for a callable of the index.
+template <class Body>
+Status parallel_for(std::int64_t count, Body body, const Context& context = {}) noexcept {
+  const Task task = [](void* closure, std::int64_t index) { (*static_cast<Body*>(closure))(index); };
+  return parallel_for(count, task, &body, context);
+}
 
 /// The best instruction set that the CPU, the OS and TILEWRIGHT_ISA allow, such as "avx2".
 const char* instruction_set() noexcept;

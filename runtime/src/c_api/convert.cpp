@@ -59,3 +59,9 @@ Status check_view(const char* operation, const char* name, const tilewright_view
 int tilewright_default_threads() { return tilewright::default_threads(); }
 
 const char* tilewright_instruction_set() { return tilewright::instruction_set(); }
+
+tilewright_status tilewright_parallel_for(int64_t count, tilewright::Task task, void* closure,
+                                          const tilewright_context* context) {
+  return tilewright::c_api::to_c(
+      tilewright::parallel_for(count, task, closure, tilewright::c_api::context_of(context)));
+}

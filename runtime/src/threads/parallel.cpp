@@ -43,3 +43,15 @@ void run_pieces(const Context& context, int workers, int64_t pieces, Piece piece
 }
 
 }  // namespace tilewright::detail
+
+tilewright::Status tilewright::parallel_for(std::int64_t count, Task task, void* closure,
+                                            const Context& context) noexcept {
+  TILEWRIGHT_TRY(detail::check_context("parallel_for", context));
+  if (count < 0 || task == nullptr) {
+    return Status::error(StatusCode::invalid_argument,
+                         "parallel_for: the count is negative or the task is null");
+  }
+  detail::run_pieces(context, detail::thread_limit(context), count,
+                     [=](int, std::int64_t index) { task(closure, index); });
+  return {};
+}
