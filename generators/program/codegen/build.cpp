@@ -154,9 +154,9 @@ Halide::Module Build::module(Isa isa, const std::string& symbol) const {
     if (kernels_[number].machine.isa != isa) continue;
     // The rest of these two kinds of name only tells kernels apart, and differs from one process to the next.
     const bool is_own = name.starts_with("map_") || name.starts_with("direct_");
-    symbols[number] = is_own ? fmt::format("{}_{}_{}", symbol, name.substr(0, name.find('_')), number) : name;
+    symbols[number] =
+        symbol + "_" + (is_own ? name.substr(0, name.find('_') + 1) + std::to_string(number) : name);
     functions.push_back(kernels_[number].lower(symbols[number]));
-    functions.back().linkage = Halide::LinkageType::Internal;
   }
   const Halide::Type pointer = Halide::UInt(halide_target(machine).bits);
   std::vector<std::pair<int, Stmt>> cases;

@@ -7,6 +7,13 @@
 #include "program/codegen/build.h"
 #include "program/limits.h"
 
+// Halide's JIT first compiles Halide's whole runtime, which takes most of a second and which no kernel uses.
+// The dynamic linker prefers this definition to the library's own.
+std::vector<Halide::Internal::JITModule> Halide::Internal::JITSharedRuntime::get(llvm::Module*, const Target&,
+                                                                                 bool) {
+  return {};
+}
+
 namespace tilewright::gen {
 namespace {
 
