@@ -1,5 +1,7 @@
 // What float matmuls do to their sums: the order of the steps, NaN, rounding, and the activations' error
 // bounds.
+#include <numbers>
+
 #include "matmul/reference.h"
 #include "support/each_isa.h"
 

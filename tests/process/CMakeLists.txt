@@ -23,3 +23,8 @@ add_dependencies(process_test process_plugin)
 if(TARGET tilewright_codegen)
   tilewright_add_python_test(linking_test linking_test.py)
 endif()
+
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  # qemu-user 7.2 fails an assertion of its own when the child of a threaded process starts a thread.
+  set_tests_properties(pool_test process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-*Forked*)
+endif()

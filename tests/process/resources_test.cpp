@@ -190,7 +190,7 @@ TEST(Shortage, OfWorkspaceIsAStatusAndNothingIsWritten) {
   EXPECT_TRUE(product.is_untouched());
 }
 
-TEST(Shortage, OfThreadsLeavesTheWorkToThoseThereAre) {
+TEST(Shortage, OfThreadsInAForkedChildLeavesTheWorkToThoseThereAre) {
   for (const int granted : {0, 1}) {
     // A child's pool is empty, whatever ran before.
     EXPECT_TRUE(holds_in_child([=] {
