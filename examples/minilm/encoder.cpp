@@ -128,14 +128,15 @@ void Encoder::attend(const Matrix& query, const Matrix& key, const Matrix& value
     const auto result = heads_of(out, head, heads, row, rows);
     const double began = now();
     tw::Status& status = statuses[task];
-    status = tw::matmul(heads_of(query, head, heads, row, rows),
-                        heads_of(key, head, heads, 0, tokens).transposed(), scores,
-                        {.alpha = 1 / std::sqrt(kHeadWidth), .context = {.threads = 1}});
+    status =
+        tw::matmul(heads_of(query, head, heads, row, rows),
+                   heads_of(key, head, heads, 0, tokens).transposed(), scores, {.context = {.threads = 1}});
     if (!status.ok()) return;
 
     const double scored = now();
     float sums[kHeads * kMaxTokens];
-    for (int64_t i = 0; i < heads * rows; ++i) sums[i] = exponentiate(memory + i * tokens, tokens);
+    for (int64_t i = 0; i < heads * rows; ++i)
+      sums[i] = exponentiate(memory + i * tokens, tokens, 1 / std::sqrt(float{kHeadWidth}));
     const double exponentiated = now();
     status = tw::matmul(scores, heads_of(value, head, heads, 0, tokens), result, {.context = {.threads = 1}});
 

@@ -3,15 +3,16 @@
 #include <bit>
 #include <cmath>
 #include <initializer_list>
+#include <numbers>
 
 namespace minilm {
 namespace {
 
-/// For x <= 0, to about 3e-7. Unlike std::exp, it vectorizes.
-float exp_of_negative(float x) {
-  // exp(x) = 2^n * 2^f, with n whole and f from -1/2 to 1/2. Adding kRound leaves n in the low bits.
+/// For x <= 0, to about 3e-7. Unlike std::exp2, it vectorizes.
+float exp2_of_negative(float x) {
+  // 2^x = 2^n * 2^f, with n whole and f from -1/2 to 1/2. Adding kRound leaves n in the low bits.
   constexpr float kRound = 0x1.8p23F;
-  const float power = (x > -80 ? x : -80) * 1.44269504F;
+  const float power = x > -100 ? x : -100;
   const float rounded = power + kRound;
   const float f = power - (rounded - kRound);
   float sum = 1.5403530e-4F;  // Taylor's series, whose coefficients are ln(2)^i / i!
@@ -25,13 +26,14 @@ float exp_of_negative(float x) {
 
 }  // namespace
 
-float exponentiate(float* row, std::int64_t size) {
+float exponentiate(float* row, std::int64_t size, float factor) {
   float largest = row[0];
 #pragma omp simd reduction(max : largest)
   for (std::int64_t i = 0; i < size; ++i) largest = row[i] > largest ? row[i] : largest;
+  const float in_bits = factor * std::numbers::log2e_v<float>;
   float sum = 0;
 #pragma omp simd reduction(+ : sum)
-  for (std::int64_t i = 0; i < size; ++i) sum += row[i] = exp_of_negative(row[i] - largest);
+  for (std::int64_t i = 0; i < size; ++i) sum += row[i] = exp2_of_negative((row[i] - largest) * in_bits);
   return sum;
 }
 

@@ -5,8 +5,8 @@
 
 namespace minilm {
 
-/// Replaces each x by exp(x - the largest), and returns their sum: a softmax but for the division.
-float exponentiate(float* row, std::int64_t size);
+/// Replaces each x by exp(factor * (x - the largest)), and returns their sum: a softmax but for the division.
+float exponentiate(float* row, std::int64_t size, float factor);
 
 void scale(float* row, std::int64_t size, float factor);
 
