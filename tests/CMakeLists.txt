@@ -18,7 +18,7 @@ endfunction()
 # A unittest script that runs on the build machine. TILEWRIGHT_BUILD names the build folder.
 function(tilewright_add_python_test name script)
   find_package(Python3 REQUIRED)
-  add_test(NAME ${name} COMMAND Python3::Interpreter -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_property(TEST ${name} PROPERTY ENVIRONMENT
     TILEWRIGHT_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests ${ARGN})
 endfunction()

@@ -21,11 +21,39 @@ namespace {
 
 std::atomic<int> backends_made{0};
 
+/// A float rounded toward zero, as an integer of its width, by shifting its significand.
+Halide::Expr truncated(const Halide::Expr& x) {
+  const int width = x.type().bits();
+  const int fraction = width == 32 ? 23 : 52;
+  const int bias = width == 32 ? 127 : 1023;
+  const Halide::Type whole = x.type().with_code(Halide::Type::Int);
+  const Halide::Expr bits = Halide::reinterpret(whole.with_code(Halide::Type::UInt), x);
+  const Halide::Expr exponent = bits << 1 >> (fraction + 1);
+  const Halide::Expr significand = bits << (width - 1 - fraction) | Halide::Internal::make_one(bits.type())
+                                                                        << (width - 1);
+  const Halide::Expr size =
+      Halide::select(exponent < bias, 0, significand >> ((bias + width - 1 - exponent) & (width - 1)));
+  return Halide::reinterpret(whole, Halide::select(bits >> (width - 1) == 0, size, 0 - size));
+}
+
 class FixedVectorRiscV final : public Halide::Internal::CodeGen_Posix {
  public:
   explicit FixedVectorRiscV(const Halide::Target& chosen) : CodeGen_Posix(chosen) { ++backends_made; }
 
  private:
+  using CodeGen_Posix::visit;
+
+  /// Avoids vfcvt.rtz, on which qemu 7.2 crashes, so that kernels can be tested with Debian 12's emulator.
+  void visit(const Halide::Internal::Cast* cast) override {
+    const Halide::Type from = cast->value.type();
+    if (from.is_scalar() || !from.is_float() || !cast->type.is_int_or_uint() || cast->type.is_bool()) {
+      return CodeGen_Posix::visit(cast);
+    }
+    const Halide::Type wide = Halide::Float(std::max({32, from.bits(), cast->type.bits()}), from.lanes());
+    value = codegen(common_subexpression_elimination(
+        Halide::cast(cast->type, truncated(Halide::cast(wide, cast->value)))));
+  }
+
   std::string mcpu_target() const override { return ""; }
   std::string mcpu_tune() const override { return ""; }
   std::string mabi() const override { return "lp64d"; }

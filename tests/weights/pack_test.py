@@ -79,13 +79,13 @@ class Load(InFolder):
             repacked += self.load()
         self.assertGreater(repacked, 0)
 
-    @unittest.skipUnless(TARGET == "x86-64-linux", "the command runs on another CPU")
+    @unittest.skipIf(os.environ["EMULATOR"], "the command runs on another CPU")
     def test_packs_for_this_cpu_by_default(self):
         self.pack()
         self.assertEqual(self.load(), 0)
 
 
-@unittest.skipUnless(TARGET == "x86-64-linux", "the command is tested in the build machine's own build")
+@unittest.skipIf(os.environ["EMULATOR"], "the command is tested in the build machine's own build")
 class Command(InFolder):
     def assert_packed(self, name, k_by_n):
         with safe_open(self.packed, "numpy") as file:
