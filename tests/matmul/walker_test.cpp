@@ -67,7 +67,8 @@ TEST(Walker, EachPackLevelCopiesWhatItSays) {
   const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
   Movers movers = tilewright_table_f32.usable_movers();
   static constexpr RunKernel kCopies[] = {{1, counting_copy}};
-  static constexpr WalkRule kOneBlock[] = {{INT64_MAX, 1, 1, INT64_MAX, Side::to, Side::to, INT64_MAX}};
+  static constexpr WalkRule kOneBlock[] = {
+      {INT64_MAX, 1, 1, INT64_MAX, Side::to, Side::to, INT64_MAX, INT32_MAX, false}};
   const Mover counting = {entry.isa, 4, kCopies, movers.of(ElementType::f32).fills, {}, kOneBlock};
   movers.by_log_bytes[2] = &counting;
 
