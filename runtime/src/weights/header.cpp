@@ -36,6 +36,11 @@ constexpr Dtype kDtypes[] = {{"F32", 32, ElementType::f32},
                              {"F6_E3M2", 6},
                              {"F4", 4}};
 
+/// starts_with has a path that throws, for which a C program would need the C++ library.
+bool begins(std::string_view text, std::string_view start) {
+  return text.size() >= start.size() && std::equal(start.begin(), start.end(), text.begin());
+}
+
 /// Reads the header's JSON into tables. Without any, it only counts what they must hold.
 class Tables {
  public:
@@ -112,7 +117,7 @@ Status check_size(const StoredTensor& tensor) {
 /// Such as "f32 k=384 n=1536 tile_k=1 tile_n=64 order=NKnk".
 std::optional<PackedLayout> parse_layout(std::string_view text) {
   const auto skip = [&](std::string_view word) {
-    const bool found = text.starts_with(word);
+    const bool found = begins(text, word);
     if (found) text.remove_prefix(word.size());
     return found;
   };
@@ -163,11 +168,10 @@ Result<std::size_t> header_bytes(const void* start, std::uint64_t file_bytes) {
   std::memcpy(&length, start, kLengthBytes);  // every target is little-endian, as the format is
   if (length > kMaxHeaderBytes) {
     const std::string_view magic(static_cast<const char*>(start), kLengthBytes);
-    const char* guess = magic == "version " ? "it looks like a Git LFS pointer"
-                        : magic.starts_with("PK\3\4")
-                            ? "it looks like a ZIP archive, such as torch.save writes"
-                        : magic.starts_with("GGUF") ? "it looks like a GGUF file"
-                                                    : "its header would have more than 100000000 bytes";
+    const char* guess = magic == "version "       ? "it looks like a Git LFS pointer"
+                        : begins(magic, "PK\3\4") ? "it looks like a ZIP archive, such as torch.save writes"
+                        : begins(magic, "GGUF")   ? "it looks like a GGUF file"
+                                                  : "its header would have more than 100000000 bytes";
     return Status::error(kBad, "it is not a safetensors file: %s", guess);
   }
   if (length > file_bytes - kLengthBytes) {
@@ -228,7 +232,7 @@ Status WeightsHeader::read_layouts() {
                          format->value.data(), kWeightsFormat.data());
   }
   for (auto [name, value] : metadata_) {
-    if (!name.starts_with(kPackedKeyPrefix)) continue;
+    if (!begins(name, kPackedKeyPrefix)) continue;
     name.remove_prefix(kPackedKeyPrefix.size());
     const auto refuse = [name = name, value = value](const char* why) {
       return Status::error(kBad, "it says that '%.100s' is packed as '%.80s', but %s", name.data(),
