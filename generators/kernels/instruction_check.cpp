@@ -19,14 +19,36 @@ constexpr std::string_view kZen4Only[] = {
     "extrq",    "insertq",    "movntsd",     "movntss",                             // SSE4a
 };
 
-bool is_allowed(std::string_view mnemonic, Isa isa) {
+constexpr std::string_view kArmF16Arithmetic = "arm_fp16";
+
+bool is_arm(Isa isa) { return isa == Isa::neon || isa == Isa::neon_dotprod; }
+
+/// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths.
+bool computes_in_f16(std::string_view mnemonic, std::string_view line) {
+  constexpr std::string_view kConversions[] = {"fcvt", "fcvtl", "fcvtl2", "fcvtn", "fcvtn2"};
+  const bool on_floats = mnemonic.starts_with('f') || mnemonic.ends_with("cvtf");
+  const std::string_view operands = line.substr(line.find(mnemonic) + mnemonic.size());
+  return on_floats && operands.substr(0, operands.find("//")).find('h') != std::string_view::npos &&
+         std::ranges::count(kConversions, mnemonic) == 0;
+}
+
+bool is_allowed(std::string_view mnemonic, std::string_view line, Isa isa) {
+  if (is_arm(isa)) return !computes_in_f16(mnemonic, line);
   if (mnemonic.find("bf16") != std::string_view::npos) return isa == Isa::avx512_bf16;
   return std::ranges::none_of(kZen4Only, [&](std::string_view start) { return mnemonic.starts_with(start); });
 }
 
 }  // namespace
 
-bool needs_instruction_check(Isa isa) { return isa == Isa::avx512_vnni || isa == Isa::avx512_bf16; }
+Machine with_f16_conversions(Machine machine) {
+  if (machine.isa == Isa::neon) machine.halide_features = kArmF16Arithmetic;
+  return machine;
+}
+
+bool needs_instruction_check(const Machine& machine) {
+  return machine.isa == Isa::avx512_vnni || machine.isa == Isa::avx512_bf16 ||
+         machine.halide_features == kArmF16Arithmetic;
+}
 
 void check_instructions(std::string_view assembly, Isa isa) {
   std::istringstream lines{std::string(assembly)};
@@ -37,7 +59,7 @@ void check_instructions(std::string_view assembly, Isa isa) {
     if (word.empty() || word[0] == '.' || word[0] == '#') continue;
     if (word.back() == ':') {
       function = word.substr(0, word.size() - 1);
-    } else if (!is_allowed(word, isa)) {
+    } else if (!is_allowed(word, line, isa)) {
       throw std::runtime_error(
           fmt::format("kernel {} uses {}, which is not part of {}", function, word, detail::name_of(isa)));
     }

@@ -141,7 +141,8 @@ Unit find_matmul_unit(const std::string& name) {
                 for (const Entry& entry : entries_of(machine, schedules, rhs)) table.add(entry);
               }
               return table.finish(rhs);
-            }};
+            },
+            rhs == f16};
   }
   throw std::runtime_error(
       fmt::format("unknown unit '{}'; the units are matmul_ and f32, f64, f16, bf16 or i8", name));

@@ -8,9 +8,9 @@ namespace tilewright::gen {
 void compile_object(const Halide::Module& module, const Machine& machine, const std::string& object,
                     const std::string& assembly) {
   std::map<Halide::OutputFileType, std::string> outputs = {{Halide::OutputFileType::object, object}};
-  if (needs_instruction_check(machine.isa)) outputs[Halide::OutputFileType::assembly] = assembly;
+  if (needs_instruction_check(machine)) outputs[Halide::OutputFileType::assembly] = assembly;
   module.compile(outputs);
-  if (needs_instruction_check(machine.isa)) {
+  if (needs_instruction_check(machine)) {
     const std::vector<char> text = Halide::Internal::read_entire_file(assembly);
     check_instructions({text.data(), text.size()}, machine.isa);
   }

@@ -5,6 +5,7 @@
 #include <CLI/CLI.hpp>
 #include <fstream>
 
+#include "kernels/instruction_check.h"
 #include "kernels/kernel.h"
 #include "kernels/object_file.h"
 #include "scheduling/schedule_file.h"
@@ -38,7 +39,7 @@ void generate(const Request& request, const Unit& unit) {
   std::ranges::sort(machines, {}, &Machine::isa);
 
   if (request.product == "kernels") {
-    const Machine& machine = machines.front();
+    const Machine machine = unit.converts_f16 ? with_f16_conversions(machines.front()) : machines.front();
     write_object(make_module(request.unit, machine, unit.kernels(machine, schedules)), machine,
                  request.output);
     return;

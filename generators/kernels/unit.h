@@ -19,6 +19,8 @@ struct Unit {
   std::function<std::vector<Halide::Internal::LoweredFunc>(const Machine&, const ScheduleFolder&)> kernels;
   /// C++ source. The machines come from the baseline up.
   std::function<std::string(const std::vector<Machine>&, const ScheduleFolder&)> table;
+  /// Whether its kernels convert f16, though they never compute in it.
+  bool converts_f16 = false;
 };
 
 /// The C++ that declares a kernel. It is hidden, so that a shared library neither exports it nor takes
