@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numeric>
 #include <stdexcept>
+#include <utility>
 
 #include "rows.h"
 
@@ -159,7 +160,8 @@ Embedding Encoder::embed(std::span<const int64_t> tokens) {
   const double start = now();
   matmul_seconds_ = 0;
   // Rows that start on a cache line are the fastest to read and write.
-  float* next = memory_.data() + -reinterpret_cast<std::uintptr_t>(memory_.data()) % 64 / sizeof(float);
+  float* next = memory_.data();
+  while (reinterpret_cast<std::uintptr_t>(next) % 64 != 0) ++next;
   const auto matrix = [&](int64_t width) {
     return tw::view(std::exchange(next, next + count * width), {count, width});
   };

@@ -15,6 +15,7 @@ int main(int argc, char** argv) try {
   if (!weights.ok()) throw std::runtime_error(weights.status().message());
   minilm::Encoder encoder(*weights);
   for (std::string line; std::getline(std::cin, line);) {
+    if (line.find('\r') < line.size() - 1) throw std::runtime_error("lines must end with LF or CRLF");
     std::istringstream words(line);
     std::vector<std::int64_t> tokens;
     while (!(words >> std::ws).eof()) {

@@ -11,7 +11,7 @@ namespace {
 using c_api::require;
 
 Status hand_over(Result<Weights> opened, tilewright_weights** weights) {
-  TILEWRIGHT_TRY(require("weights", "the pointer to the result", weights));
+  TILEWRIGHT_TRY(require("weights", "the pointer to the result", static_cast<const void*>(weights)));
   *weights = nullptr;
   TILEWRIGHT_TRY(opened.status());
   void* memory = std::malloc(sizeof **weights);
@@ -73,8 +73,7 @@ size_t tilewright_weights_tensor_count(const tilewright_weights* weights) {
 }
 
 const char* tilewright_weights_tensor_name(const tilewright_weights* weights, size_t index) {
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): a null character follows
-  return weights == nullptr ? nullptr : weights->weights.tensor_name(index).data();
+  return weights == nullptr ? nullptr : tilewright::detail::c_str(weights->weights.tensor_name(index));
 }
 
 const char* tilewright_weights_metadata(const tilewright_weights* weights, const char* key) {

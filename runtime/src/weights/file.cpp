@@ -33,9 +33,9 @@ Status cannot_read(int error) {
 }
 
 Status about(std::string_view subject, const Status& cause) {
-  return Status::error(cause.code(), "weights: %.*s: %s",
-                       static_cast<int>(std::min<std::size_t>(subject.size(), 150)), subject.data(),
-                       cause.message());
+  char text[150] = {};
+  std::copy_n(subject.begin(), std::min(subject.size(), sizeof text - 1), text);
+  return Status::error(cause.code(), "weights: %s: %s", text, cause.message());
 }
 
 /// The bytes of a file.

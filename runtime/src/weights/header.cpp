@@ -56,7 +56,7 @@ class Tables {
     json.expect_end();
     if (json.expected() == nullptr) return {};
     return Status::error(kBad, "its header is damaged: expected %s at byte %zu%s%.100s", json.expected(),
-                         kLengthBytes + json.position(), last.empty() ? "" : ", in or after ", last.data());
+                         kLengthBytes + json.position(), last.empty() ? "" : ", in or after ", c_str(last));
   }
 
   StoredTensor* tensors = nullptr;
@@ -109,7 +109,7 @@ Status check_size(const StoredTensor& tensor) {
   if (!too_large && bits % 8 == 0 && bits / 8 == tensor.end - tensor.begin) return {};
   return Status::error(kBad,
                        "tensor '%.100s' is %s of shape [%s], which does not match its %" PRId64 " bytes",
-                       tensor.name.data(), tensor.dtype->name,
+                       c_str(tensor.name), tensor.dtype->name,
                        ListText(tensor.shape.data(), static_cast<int>(tensor.shape.size()), ", ").c_str(),
                        tensor.end - tensor.begin);
 }
@@ -145,7 +145,7 @@ Status sort_by_name(std::span<T> items, const char* what) {
   std::ranges::sort(items, {}, &T::name);
   const auto twin = std::ranges::adjacent_find(items, {}, &T::name);
   if (twin == items.end()) return {};
-  return Status::error(kBad, "it has the %s '%.100s' twice", what, twin->name.data());
+  return Status::error(kBad, "it has the %s '%.100s' twice", what, c_str(twin->name));
 }
 
 template <class T>
@@ -215,7 +215,7 @@ Status WeightsHeader::check_extents(int64_t data_bytes) {
     TILEWRIGHT_TRY(check_size(tensor));
     if (tensor.begin != covered) {
       return Status::error(kBad, "tensor '%.100s' starts at %" PRId64 ", but those before it end at %" PRId64,
-                           tensor.name.data(), tensor.begin, covered);
+                           c_str(tensor.name), tensor.begin, covered);
     }
     covered = tensor.end;
   }
@@ -229,14 +229,14 @@ Status WeightsHeader::read_layouts() {
   if (format != nullptr && format->value != kWeightsFormat) {
     return Status::error(kBad,
                          "it is packed in format '%.20s', but this version of tilewright reads format %s",
-                         format->value.data(), kWeightsFormat.data());
+                         c_str(format->value), c_str(kWeightsFormat));
   }
   for (auto [name, value] : metadata_) {
     if (!begins(name, kPackedKeyPrefix)) continue;
     name.remove_prefix(kPackedKeyPrefix.size());
     const auto refuse = [name = name, value = value](const char* why) {
-      return Status::error(kBad, "it says that '%.100s' is packed as '%.80s', but %s", name.data(),
-                           value.data(), why);
+      return Status::error(kBad, "it says that '%.100s' is packed as '%.80s', but %s", c_str(name),
+                           c_str(value), why);
     };
     if (format == nullptr) return refuse("it has no tilewright.format");
     StoredTensor* tensor = find_by_name(tensors_, name);
@@ -244,7 +244,7 @@ Status WeightsHeader::read_layouts() {
     tensor->packed = parse_layout(value);
     if (!tensor->packed) return refuse("that is not a layout");
     const Result<std::size_t> bytes = packed_bytes(*tensor->packed);
-    if (!bytes.ok()) return Status::error(kBad, "tensor '%.100s': %s", name.data(), bytes.status().message());
+    if (!bytes.ok()) return Status::error(kBad, "tensor '%.100s': %s", c_str(name), bytes.status().message());
     if (tensor->dtype->type != ElementType::u8 ||
         tensor->end - tensor->begin != round_up(static_cast<int64_t>(*bytes), kCacheLine)) {
       return refuse("the tensor is not U8 of the size that this needs");

@@ -37,6 +37,11 @@ struct StoredTensor {
   std::optional<PackedLayout> packed = {};
 };
 
+/// For those strings, and for metadata.
+inline const char* c_str(std::string_view text) {
+  return text.data();  // NOLINT(bugprone-suspicious-stringview-data-usage)
+}
+
 struct MetadataEntry {
   std::string_view name;
   std::string_view value;
