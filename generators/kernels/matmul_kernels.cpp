@@ -18,18 +18,14 @@ using detail::TileArguments;
 using Halide::Expr;
 
 /// Two bf16 of adjacent k are one word, and a shift or a mask makes either of them an f32.
-MatmulAlgorithm::Input bf16_pairs(KernelBuilder& builder, const Expr& step) {
-  const Halide::ImageParam words =
-      builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}});
+MatmulAlgorithm::Input bf16_pairs(const Halide::ImageParam& words, const Expr& step) {
   return [=](const Expr& k, const Expr& tile, const Expr& n) {
     const Expr word = words(n + tile * (step / 2));
     return Halide::reinterpret<float>(Halide::select(k == 0, word << 16, word & Expr(0xffff0000U)));
   };
 }
 
-MatmulAlgorithm::Input strided(KernelBuilder& builder, const std::string& name, ElementType type,
-                               std::size_t offset, const std::vector<BufferDim>& strides) {
-  const Halide::ImageParam image = builder.input(name, halide_type(type), offset, strides);
+MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image) {
   return [=](const Expr& k, const Expr& tile, const Expr& index) { return image(k, tile, index); };
 }
 
@@ -47,33 +43,33 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   TILEWRIGHT_FIELD(rhs_inner);
   TILEWRIGHT_FIELD(start_row);
   TILEWRIGHT_FIELD(sums_row);
+  TILEWRIGHT_FIELD(copy_step);
 #undef TILEWRIGHT_FIELD
+  const Expr copy = builder.scalar("copy_address", Halide::UInt(64), offsetof(TileArguments, copy));
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
 
   const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
-  const auto lhs = strided(builder, "lhs", types.lhs, offsetof(TileArguments, lhs),
-                           {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), offsetof(TileArguments, lhs), {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
   const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
   const Expr rhs_n = shape.form == KernelForm::rows      ? 1
                      : shape.form == KernelForm::along_k ? rhs_inner
                                                          : shape.tile_k;
-  const auto rhs =
-      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2
-          ? bf16_pairs(builder, rhs_step)
-          : strided(builder, "rhs", types.rhs, offsetof(TileArguments, rhs), {{rhs_k}, {rhs_step}, {rhs_n}});
+  const bool in_words = shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
+  const Halide::ImageParam rhs = in_words ? builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}})
+      : builder.input("rhs", halide_type(types.rhs), offsetof(TileArguments, rhs), {{rhs_k}, {rhs_step}, {rhs_n}});
   const Halide::Type sum = halide_type(types.sum);
   const Halide::ImageParam start =
       builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
 
   MatmulAlgorithm matmul(
-      sum, lhs, rhs, [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
+      sum, elements_of(lhs), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs), [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
   const int whole = shape.columns - shape.lanes;
   const Expr width =
       shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
   return builder.lower(symbol, machine, [&](const Halide::Internal::Stmt& body) {
-    return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
+    return read_lhs_by_lanes(insert_prefetch(shape.copies_rhs ? insert_copy(body, shape, rhs, rhs_step, copy, copy_step) : body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
                              lhs_row);
   });
 }
@@ -84,7 +80,7 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
   return fmt::format(
       "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
       name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kForms[static_cast<int>(shape.form)],
-      shape.lanes, shape.masked ? "_masked" : "", shape.unroll,
+      shape.lanes, shape.masked ? "_masked" : shape.copies_rhs ? "_copying" : "", shape.unroll,
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
 }
@@ -98,25 +94,32 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   const Machine machine = rule.form == KernelForm::dot || rule.form == KernelForm::along_k
                               ? schedule.machine
                               : base_machine(schedule.machine);
+  const auto shape_of = [&](int r, int c) {
+    return TileShape{.form = rule.form,
+                     .rows = rule.rows[r],
+                     .columns = rule.columns[c],
+                     .tile_k = static_cast<int>(rule.tile[detail::kK]),
+                     .lanes = schedule.lanes,
+                     .masked = rule.least_columns[c] != rule.columns[c],
+                     // Kernels for narrow edges are too rare to be worth the size.
+                     .unroll = c == 0 ? schedule.unroll : 1,
+                     .prefetch_lines = rule.prefetch_lines,
+                     .prefetch_cache = schedule.prefetch_cache};
+  };
+  const auto recipe = [&](const TileShape& shape) {
+    return KernelRecipe{tile_name(machine, types, shape), machine, [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};
+  };
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {
-    for (int c = 0; c < rule.column_sizes; ++c) {
-      const TileShape shape = {.form = rule.form,
-                               .rows = rule.rows[r],
-                               .columns = rule.columns[c],
-                               .tile_k = static_cast<int>(rule.tile[detail::kK]),
-                               .lanes = schedule.lanes,
-                               .masked = rule.least_columns[c] != rule.columns[c],
-                               // Kernels for narrow edges are too rare to be worth the size.
-                               .unroll = c == 0 ? schedule.unroll : 1,
-                               .prefetch_lines = rule.prefetch_lines,
-                               .prefetch_cache = schedule.prefetch_cache};
-      kernels.push_back({tile_name(machine, types, shape), machine, [=](const std::string& symbol) {
-                           return lower_tile(symbol, machine, types, shape);
-                         }});
-    }
+    for (int c = 0; c < rule.column_sizes; ++c) kernels.push_back(recipe(shape_of(r, c)));
   }
   for (const KernelRecipe& helper : helper_kernels(schedule)) kernels.push_back(helper);
+  if (rule.fuses_copy) {
+    TileShape shape = shape_of(0, 0);
+    shape.copies_rhs = true;
+    shape.unroll = 1;
+    kernels[rule.helper(detail::kCopyRhs)] = recipe(shape);
+  }
   return kernels;
 }
 

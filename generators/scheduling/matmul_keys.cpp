@@ -13,6 +13,7 @@ namespace {
 using detail::MatmulRule;
 using std::int64_t;
 
+constexpr int kMostSizes = 16;
 constexpr int64_t kMaxSize = int64_t{1} << 60;
 
 std::optional<ElementType> type_named(std::string_view name) {
@@ -114,7 +115,8 @@ void read_operands(const Section& rule, MatmulKeys& keys) {
       keys.lhs_as = std::array{f32, i8, u8, i16}[*type];
   }
   if (const auto rhs = rule.table("rhs")) {
-    rhs->allow_only({"pack", "layout"});
+    rhs->allow_only({"pack", "layout", "fuse"});
+    keys.rhs_fuse = rhs->flag("fuse");
     keys.rhs = read_operand(*rhs, "kn");
   }
   if (const auto out = rule.table("out")) {
@@ -125,10 +127,10 @@ void read_operands(const Section& rule, MatmulKeys& keys) {
 
 MatmulKeys::List read_kernel_sizes(const Section& kernels, std::string_view key, int64_t most) {
   MatmulKeys::List sizes = kernels.integers(key, 1, most);
-  if (sizes && (sizes->empty() || std::ssize(*sizes) >= detail::kMaxKernelSizes ||
+  if (sizes && (sizes->empty() || std::ssize(*sizes) > kMostSizes ||
                 std::ranges::adjacent_find(*sizes, std::less_equal()) != sizes->end())) {
     kernels.place(key).fail(
-        fmt::format("{} takes 1 to {} sizes, largest first", key, detail::kMaxKernelSizes - 1));
+        fmt::format("{} takes 1 to {} sizes, largest first", key, kMostSizes));
   }
   return sizes;
 }

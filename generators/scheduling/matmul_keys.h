@@ -52,6 +52,7 @@ struct MatmulKeys {
   std::optional<Triple> tile;
   std::optional<ElementType> lhs_as;
   std::optional<detail::Loop> vectorize;
+  std::optional<bool> rhs_fuse;
   List kernel_rows;
   List kernel_columns;
   std::optional<bool> mask;

@@ -61,6 +61,7 @@ MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
   take(keys.out.pack, base.out.pack);
   take(keys.out.layout, base.out.layout);
   take(keys.prefetch_ahead, base.prefetch_ahead);
+  take(keys.rhs_fuse, base.rhs_fuse);
   take(keys.prefetch_out, base.prefetch_out);
   take(keys.thread_grain, base.thread_grain);
   take(keys.thread_pieces, base.thread_pieces);
@@ -232,6 +233,8 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   }
   rule.prefetch_lines = keys.prefetch_lines.value_or(0);
   rule.prefetch_ahead = keys.prefetch_ahead.value_or(0);
+  rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block && rule.form == KernelForm::rows &&
+                    rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] && rule.tile[kM] >= rule.rows[0];
   rule.prefetch_sums = keys.prefetch_out.value_or(false);
   rule.thread_grain = keys.thread_grain.value_or(1);
   rule.thread_pieces = keys.thread_pieces.value_or(1);

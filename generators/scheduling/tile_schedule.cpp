@@ -46,36 +46,21 @@ void schedule_along_k(MatmulAlgorithm& matmul, const TileShape& shape, const Loo
   matmul.sums.update().atomic().vectorize(matmul.k.x).unroll(matmul.n).unroll(matmul.m);
 }
 
-class InsertPrefetch : public IRMutator {
+/// Puts statements at the top of the loop over steps. They are made from the loop's variable.
+class InsertInSteps : public IRMutator {
  public:
-  InsertPrefetch(const TileShape& shape, Expr address, Expr stride)
-      : shape_(shape), address_(std::move(address)), stride_(std::move(stride)) {}
+  explicit InsertInSteps(std::function<std::vector<Stmt>(const Expr&)> make) : make_(std::move(make)) {}
 
  private:
   using IRMutator::visit;
 
   Stmt visit(const For* loop) override {
     if (!ends_with(loop->name, std::string(".") + kStep)) return IRMutator::visit(loop);
-    std::vector<Stmt> body;
-    const Expr step = cast<std::int64_t>(Variable::make(Int(32), loop->name)) * shape_.unroll;
-    for (int i = 0; i < shape_.unroll; ++i) {
-      for (int line = 0; line < shape_.prefetch_lines; ++line) {
-        const Expr address = address_ + cast<std::uint64_t>((step + i) * stride_ + line * detail::kCacheLine);
-        constexpr int kRead = 0;
-        constexpr int kData = 1;
-        body.push_back(Evaluate::make(Call::make(
-            Int(32), "llvm.prefetch.p0",
-            {reinterpret(Handle(), address), kRead, 4 - shape_.prefetch_cache, kData}, Call::Extern)));
-      }
-    }
-    body.push_back(loop->body);
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
-                     loop->device_api, Block::make(body));
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api,
+                     Block::make(Block::make(make_(Variable::make(Int(32), loop->name))), loop->body));
   }
 
-  TileShape shape_;
-  Expr address_;
-  Expr stride_;
+  std::function<std::vector<Stmt>(const Expr&)> make_;
 };
 
 }  // namespace
@@ -105,7 +90,34 @@ void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
 }
 
 Stmt insert_prefetch(const Stmt& body, const TileShape& shape, const Expr& address, const Expr& stride) {
-  return shape.prefetch_lines == 0 ? body : InsertPrefetch(shape, address, stride).mutate(body);
+  const auto prefetches = [&](const Expr& step) {
+    constexpr int kRead = 0;
+    constexpr int kData = 1;
+    std::vector<Stmt> calls;
+    for (int i = 0; i < shape.unroll; ++i) {
+      const Expr first = (cast<std::int64_t>(step) * shape.unroll + i) * stride;
+      for (int line = 0; line < shape.prefetch_lines; ++line) {
+        const Expr at = reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
+        calls.push_back(Evaluate::make(Call::make(Int(32), "llvm.prefetch.p0", {at, kRead, 4 - shape.prefetch_cache, kData}, Call::Extern)));
+      }
+    }
+    return calls;
+  };
+  return shape.prefetch_lines == 0 ? body : InsertInSteps(prefetches).mutate(body);
+}
+
+Stmt insert_copy(const Stmt& body, const TileShape& shape, const ImageParam& rhs, const Expr& from_step, const Expr& address, const Expr& to_step) {
+  const auto stores = [&](const Expr& step) {
+    const int lanes = shape.columns % shape.lanes == 0 ? shape.lanes : shape.columns;
+    const auto vector = [&](const Expr& first) { return lanes == 1 ? first : Ramp::make(first, 1, lanes); };
+    std::vector<Stmt> copies;
+    for (int n = 0; n < shape.columns; n += lanes) {
+      const Expr value = Load::make(rhs.type().with_lanes(lanes), rhs.name(), vector(step * from_step + n), Buffer<>(), rhs.parameter(), const_true(lanes), ModulusRemainder());
+      copies.push_back(Store::make("copy", value, vector(step * to_step + n), Parameter(rhs.type(), true, 1, "copy"), const_true(lanes), ModulusRemainder()));
+    }
+    return copies;
+  };
+  return LetStmt::make("copy", reinterpret(Handle(), address), InsertInSteps(stores).mutate(body));
 }
 
 }  // namespace tilewright::gen

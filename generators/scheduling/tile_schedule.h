@@ -18,6 +18,8 @@ struct TileShape {
   int unroll = 1;
   int prefetch_lines = 0;
   int prefetch_cache = 1;
+  /// Needs the rows form with a tile_k of 1, no mask and no unrolling.
+  bool copies_rhs = false;
 };
 
 /// Computes all of `matmul.sums` at `level`, in registers. For a caller that tiles `out` itself.
@@ -31,5 +33,9 @@ void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape);
 /// in.
 Halide::Internal::Stmt insert_prefetch(const Halide::Internal::Stmt& body, const TileShape& shape,
                                        const Halide::Expr& address, const Halide::Expr& stride);
+
+/// Makes each step also store the row that it reads of the buffer `rhs`, to `address` + step * `to_step`.
+Halide::Internal::Stmt insert_copy(const Halide::Internal::Stmt& body, const TileShape& shape, const Halide::ImageParam& rhs,
+                                   const Halide::Expr& from_step, const Halide::Expr& address, const Halide::Expr& to_step);
 
 }  // namespace tilewright::gen

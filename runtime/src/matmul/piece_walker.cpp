@@ -15,6 +15,77 @@ void for_each_part(Span span, int64_t size, const Visit& visit) {
   }
 }
 
+/// The byte offsets of successive tiles along an axis, found without a division.
+class TileOffsets {
+ public:
+  TileOffsets(const Operand& operand, const Axis& axis, int64_t first, int64_t tile)
+      : offset_(axis.offset(first) * size_of(operand.type)),
+        step_(tile * axis.inner * size_of(operand.type)),
+        jump_((axis.outer - axis.tile * axis.inner) * size_of(operand.type)),
+        period_(axis.tile == 0 ? 0 : axis.tile / tile),
+        left_(axis.tile == 0 ? 0 : period_ - first % axis.tile / tile) {}
+
+  Address get() const { return offset_; }
+  void advance() {
+    offset_ += step_;
+    if (--left_ != 0) return;
+    offset_ += jump_;
+    left_ = period_;
+  }
+
+ private:
+  Address offset_;
+  int64_t step_;
+  int64_t jump_;
+  int64_t period_;
+  int64_t left_;
+};
+
+/// A tile's place along m or n, in the input that has that loop and in the sums.
+struct TilePlace {
+  int64_t first;
+  int64_t end;
+  int64_t tile;
+  TileOffsets input;
+  TileOffsets start;
+  TileOffsets sums;
+
+  Span span() const { return {first, std::min(tile, end - first)}; }
+  bool advance() {
+    input.advance();
+    start.advance();
+    sums.advance();
+    return (first += tile) < end;
+  }
+};
+
+/// What kernel calls on these operands have in common; the addresses are left for each call.
+struct CallFrame {
+  CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth, const Operand& start, const Operand& sums) {
+    const int64_t tile_k = rule.tile[kK];
+    const DepthStrides lhs_depth = depth_strides(lhs.columns, tile_k);
+    const DepthStrides rhs_depth = depth_strides(rhs.rows, tile_k);
+    const int64_t sum_bytes = size_of(rule.sum);
+    const int64_t rhs_bytes = size_of(rhs.type);
+    arguments.prefetch_step = static_cast<int32_t>(rhs_depth.step * rhs_bytes);
+    arguments.steps = static_cast<int32_t>(tile_k == 1 ? depth : ceil_div(depth, tile_k));
+    arguments.lhs_row = static_cast<int32_t>(lhs.rows.inner);
+    arguments.lhs_step = static_cast<int32_t>(lhs_depth.step);
+    arguments.lhs_inner = static_cast<int32_t>(lhs_depth.inner);
+    arguments.rhs_step = static_cast<int32_t>(rhs_depth.step);
+    arguments.rhs_inner = static_cast<int32_t>(rule.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner);
+    arguments.start_row = static_cast<int32_t>(start.rows.inner);
+    arguments.sums_row = static_cast<int32_t>(sums.rows.inner);
+    steps = {lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start.rows.inner * sum_bytes,
+             start.columns.inner * sum_bytes, sums.rows.inner * sum_bytes, sum_bytes};
+  }
+
+  TileArguments arguments = {};
+  TileSteps steps;
+};
+
+Operand or_zeros(const Operand* start) { return start != nullptr ? *start : Operand{address_of(kZeros), ElementType::i8, false, {}, {}}; }
+
 }  // namespace
 
 PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span rows, Span columns)
@@ -77,7 +148,8 @@ void PieceWalker::run() {
 void PieceWalker::prepare_lhs(Span rows, Span depth) {
   const bool ragged = depth.end() > plan_.regular_k && plan_.lhs == PackLevel::edges && !lhs_.source.padded;
   if (plan_.lhs != PackLevel::block && !ragged) {
-    lhs_ = {lhs_.source, lhs_.source, lhs_.copied_by_tile};
+    lhs_.current = lhs_.source;
+    lhs_.held_depth.size = -1;
     return;
   }
   if (lhs_.held_others == rows && lhs_.held_depth == depth) return;
@@ -89,65 +161,124 @@ void PieceWalker::prepare_lhs(Span rows, Span depth) {
   pack_block(strategy_.movers, lhs_.source, lhs_.current, rows, depth, 1, plan_.tile[kK]);
 }
 
-void PieceWalker::prepare_rhs(Span depth, Span columns) {
+int64_t PieceWalker::prepare_rhs(const Block& block) {
+  const auto& [rows, columns, depth] = block.of;
   const bool ragged = depth.end() > plan_.regular_k && plan_.rhs == PackLevel::edges && !rhs_.source.padded;
   if (plan_.rhs != PackLevel::block && !ragged) {
-    rhs_ = {rhs_.source, rhs_.source, rhs_.copied_by_tile};
-    return;
+    rhs_.current = rhs_.source;
+    rhs_.held_depth.size = -1;
+    return 0;
   }
-  if (rhs_.held_others == columns && rhs_.held_depth == depth) return;
+  if (rhs_.held_others == columns && rhs_.held_depth == depth) return 0;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
-  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns,
-                                plan_.tile[kK], plan_.tile[kN], rule_.rhs.order);
-  pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, columns, plan_.tile[kK], 1);
+  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns, plan_.tile[kK],
+                                plan_.tile[kN], rule_.rhs.order);
+  const int64_t left = plan_.fuses_copy && rows.size >= rule_.rows[0] ? columns.size - columns.size % plan_.tile[kN] : 0;
+  pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, {columns.first + left, columns.size - left}, plan_.tile[kK], 1);
+  return left;
 }
 
 void PieceWalker::run_block(const Block& block) {
   const auto& [rows, columns, depth] = block.of;
-  prepare_rhs(depth, columns);
+  const int64_t uncopied = prepare_rhs(block);
   prepare_lhs(rows, depth);
   if (corrects_) add_line_sums(block);
-  if (rule_.inner_tiles == kN) {
-    for_each_part(rows, plan_.tile[kM], [&](Span tile_rows) {
-      for_each_part(columns, plan_.tile[kN],
-                    [&](Span tile_columns) { run_tile(tile_rows, tile_columns, depth); });
+  const Operand* start = depth.first != 0 ? &home_ : contraction_.start ? &start_ : nullptr;
+  if (!plan_.stages_tiles) return run_tiles(block, start, uncopied);
+  const Loop inner = rule_.inner_tiles;
+  const Loop outer = inner == kN ? kM : kN;
+  for_each_part(block.of[outer], plan_.tile[outer], [&](Span across) {
+    for_each_part(block.of[inner], plan_.tile[inner], [&](Span along) {
+      run_staged_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], start);
     });
-  } else {
-    for_each_part(columns, plan_.tile[kN], [&](Span tile_columns) {
-      for_each_part(rows, plan_.tile[kM], [&](Span tile_rows) { run_tile(tile_rows, tile_columns, depth); });
-    });
+  });
+}
+
+/// The usual case, in which the kernels reach every operand, so a tile costs a few additions.
+void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int64_t uncopied) {
+  const auto& [rows, columns, depth] = block.of;
+  const bool last = depth.end() == contraction_.extent[kK];
+  const bool finishes = last && contraction_.finish != nullptr;
+  const Operand& lhs = lhs_.current;
+  const Operand& rhs = rhs_.current;
+  const Operand start = or_zeros(given_start);
+  const Address buffer = scratch_ + plan_.buffers.tile_sums;
+  const Operand sums = finishes ? Operand{buffer, rule_.sum, false, {plan_.tile_row}, {1}} : home_;
+  const Operand moving = finishes ? or_zeros(nullptr) : home_;
+  const auto place = [&](Loop loop, const Operand& input, Axis Operand::* axis) {
+    const int64_t first = block.of[loop].first;
+    const int64_t tile = plan_.tile[loop];
+    return TilePlace{first, block.of[loop].end(), tile, {input, input.*axis, first, tile}, {start, start.*axis, first, tile}, {moving, moving.*axis, first, tile}};
+  };
+  const TilePlace first_row = place(kM, lhs, &Operand::rows);
+  const TilePlace first_column = place(kN, rhs, &Operand::columns);
+  const Address lhs_at_depth = lhs.at(0, depth.first);
+  const Address rhs_at_depth = rhs.at(depth.first, 0);
+  const int64_t copies_end = columns.first + uncopied;
+  const int64_t top = rows.first;
+  CallFrame frame(rule_, lhs, rhs, depth.size, start, sums);
+  TileArguments& arguments = frame.arguments;
+
+  const bool across = rule_.inner_tiles == kN;
+  TilePlace row = first_row;
+  TilePlace column = first_column;
+  TilePlace& inner = across ? column : row;
+  for (bool more = true; more;) {
+    const Span tile_rows = row.span();
+    const Span tile_columns = column.span();
+    arguments.lhs = lhs_at_depth + row.input.get();
+    arguments.rhs = rhs_at_depth + column.input.get();
+    arguments.start = start.data + row.start.get() + column.start.get();
+    arguments.sums = sums.data + row.sums.get() + column.sums.get();
+    if (!inner.advance()) {
+      inner = across ? first_column : first_row;
+      more = (across ? row : column).advance();
+    }
+    if (rule_.prefetch_sums && !finishes) prefetch_sums(sums.data + row.sums.get() + column.sums.get(), tile_rows.size, tile_columns.size);
+
+    int64_t height = tile_rows.size;
+    if (tile_rows.first == top && tile_columns.first < copies_end) {
+      aim_prefetch(arguments);
+      TileArguments copying = arguments;
+      copying.copy = arguments.rhs;
+      copying.copy_step = arguments.rhs_step;
+      copying.rhs = rhs_.source.at(block.of[kK].first, tile_columns.first);
+      copying.rhs_step = static_cast<int32_t>(rhs_.source.rows.inner);
+      helper(kCopyRhs)(&copying);
+      const int64_t done = rule_.rows[0];
+      height -= done;
+      arguments.lhs += done * frame.steps.lhs_row;
+      arguments.start += done * frame.steps.start_row;
+      arguments.sums += done * frame.steps.sums_row;
+    }
+    if (height > 0) {
+      cover(rule_, strategy_.kernels, arguments, frame.steps, height, tile_columns.size, [&](TileArguments& call) { aim_prefetch(call); });
+    }
+    if (finishes || (last && corrects_)) finish_tile(finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, plan_.tile_row) : home_, tile_rows, tile_columns);
   }
 }
 
-void PieceWalker::run_tile(Span rows, Span columns, Span depth) {
-  const bool first = depth.first == 0;
+void PieceWalker::run_staged_tile(Span rows, Span columns, Span depth, const Operand* start) {
   const bool last = depth.end() == contraction_.extent[kK];
   const bool finishes = last && contraction_.finish != nullptr;
-  const Operand* start = !first ? &home_ : contraction_.start ? &start_ : nullptr;
-  const bool stages_start = start != nullptr && (plan_.stages_sums || (first && !plan_.reads_start));
-  const bool stages_sums = plan_.stages_sums || finishes;
-  if (!stages_start && !stages_sums) {
-    multiply(lhs_, rhs_, rows, columns, depth, start, home_);
-    if (last && corrects_) subtract_zero_points(home_, rows, columns);
-    return;
-  }
-
   const Address buffer = scratch_ + plan_.buffers.tile_sums;
   const Operand staged = row_major_operand(buffer, rule_.sum, rows, columns, plan_.tile_row);
-  if (stages_start) {
+  if (start != nullptr && (plan_.stages_sums || (depth.first == 0 && !plan_.reads_start))) {
     copy_block(strategy_.movers, *start, staged, rows, columns);
     start = &staged;
   }
-  const Operand& sums = stages_sums ? staged : home_;
+  const Operand& sums = plan_.stages_sums || finishes ? staged : home_;
   multiply(lhs_, rhs_, rows, columns, depth, start, sums);
-  if (last && corrects_) subtract_zero_points(sums, rows, columns);
-  if (finishes) {
-    contraction_.finish(contraction_.closure,
-                        {batch_, rows, columns, buffer, plan_.tile_row, lhs_scale_.from(rows.first)});
-  } else if (stages_sums) {
-    copy_block(strategy_.movers, staged, home_, rows, columns);
-  }
+  if (last) finish_tile(sums, rows, columns);
+  if (plan_.stages_sums && !finishes) copy_block(strategy_.movers, staged, home_, rows, columns);
+}
+
+/// With a `finish`, the sums are in the tile buffer.
+void PieceWalker::finish_tile(const Operand& sums, Span rows, Span columns) const {
+  if (corrects_) subtract_zero_points(sums, rows, columns);
+  if (contraction_.finish == nullptr) return;
+  contraction_.finish(contraction_.closure, {batch_, rows, columns, scratch_ + plan_.buffers.tile_sums, plan_.tile_row, lhs_scale_.from(rows.first)});
 }
 
 void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth,
@@ -176,49 +307,24 @@ void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span c
 
 void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
                                const Operand* start, const Operand& sums) {
-  const int64_t tile_k = plan_.tile[kK];
-  const DepthStrides lhs_depth = depth_strides(lhs.columns, tile_k);
-  const DepthStrides rhs_depth = depth_strides(rhs.rows, tile_k);
-  const int64_t sum_bytes = size_of(rule_.sum);
-  const int64_t rhs_bytes = size_of(rhs.type);
-  const int64_t start_row = start != nullptr ? start->rows.inner : 0;
-  TileArguments arguments = {
-      .lhs = lhs.at(rows.first, depth.first),
-      .rhs = rhs.at(depth.first, columns.first),
-      .start = start != nullptr ? start->at(rows.first, columns.first) : address_of(kZeros),
-      .sums = sums.at(rows.first, columns.first),
-      .prefetch = 0,
-      .prefetch_step = static_cast<int32_t>(rhs_depth.step * rhs_bytes),
-      .steps = static_cast<int32_t>(tile_k == 1 ? depth.size : ceil_div(depth.size, tile_k)),
-      .columns = 0,
-      .lhs_row = static_cast<int32_t>(lhs.rows.inner),
-      .lhs_step = static_cast<int32_t>(lhs_depth.step),
-      .lhs_inner = static_cast<int32_t>(lhs_depth.inner),
-      .rhs_step = static_cast<int32_t>(rhs_depth.step),
-      .rhs_inner =
-          static_cast<int32_t>(rule_.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner),
-      .start_row = static_cast<int32_t>(start_row),
-      .sums_row = static_cast<int32_t>(sums.rows.inner)};
-  const TileSteps steps = {
-      lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start_row * sum_bytes,
-      start != nullptr ? sum_bytes : 0,   sums.rows.inner * sum_bytes,   sum_bytes};
-  if (rule_.prefetch_sums) prefetch_sums(rows, columns);
-  cover(rule_, strategy_.kernels, arguments, steps, rows.size, columns.size, [&](TileArguments& call) {
-    if (rule_.prefetch_ahead == 0) return lookahead_.aim(call);
-    call.prefetch = call.rhs + int64_t{rule_.prefetch_ahead} * call.prefetch_step;
-  });
+  CallFrame frame(rule_, lhs, rhs, depth.size, or_zeros(start), sums);
+  frame.arguments.lhs = lhs.at(rows.first, depth.first);
+  frame.arguments.rhs = rhs.at(depth.first, columns.first);
+  frame.arguments.start = or_zeros(start).at(rows.first, columns.first);
+  frame.arguments.sums = sums.at(rows.first, columns.first);
+  cover(rule_, strategy_.kernels, frame.arguments, frame.steps, rows.size, columns.size, [&](TileArguments& call) { aim_prefetch(call); });
+}
+
+inline void PieceWalker::aim_prefetch(TileArguments& arguments) {
+  if (rule_.prefetch_ahead == 0) return lookahead_.aim(arguments);
+  arguments.prefetch = arguments.rhs + int64_t{rule_.prefetch_ahead} * arguments.prefetch_step;
 }
 
 /// Fetches the next tile of the home while this one is computed. Past the last tile, that is harmless.
-void PieceWalker::prefetch_sums(Span rows, Span columns) const {
-  if (plan_.home == Home::none) return;
+void PieceWalker::prefetch_sums(Address first, int64_t rows, int64_t columns) const {
   const int64_t bytes = size_of(rule_.sum);
-  Address row =
-      rule_.inner_tiles == kN ? home_.at(rows.first, columns.end()) : home_.at(rows.end(), columns.first);
-  for (int64_t i = 0; i < rows.size; ++i, row += home_.rows.inner * bytes) {
-    for (int64_t line = 0; line < columns.size * bytes; line += kCacheLine) {
-      __builtin_prefetch(pointer_to(row + line), 1, 2);
-    }
+  for (int64_t i = 0; i < rows; ++i, first += home_.rows.inner * bytes) {
+    for (int64_t line = 0; line < columns * bytes; line += kCacheLine) __builtin_prefetch(pointer_to(first + line), 1, 2);
   }
 }
 

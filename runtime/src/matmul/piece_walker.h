@@ -41,14 +41,18 @@ class PieceWalker {
   // piece_walker.cpp
   Span block_span(Loop loop, int64_t index) const;
   void prepare_lhs(Span rows, Span depth);
-  void prepare_rhs(Span depth, Span columns);
+  /// Returns how many of the columns it leaves for the kernels to copy.
+  int64_t prepare_rhs(const Block& block);
   void run_block(const Block& block);
-  void run_tile(Span rows, Span columns, Span depth);
+  void run_tiles(const Block& block, const Operand* start, int64_t uncopied);
+  void run_staged_tile(Span rows, Span columns, Span depth, const Operand* start);
   void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, const Operand* start,
                 const Operand& sums);
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
                     const Operand* start, const Operand& sums);
-  void prefetch_sums(Span rows, Span columns) const;
+  void finish_tile(const Operand& sums, Span rows, Span columns) const;
+  void aim_prefetch(TileArguments& arguments);
+  void prefetch_sums(Address first, int64_t rows, int64_t columns) const;
 
   // zero_points.cpp
   void prepare_zero_points();

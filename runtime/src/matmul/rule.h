@@ -39,10 +39,11 @@ enum Form : std::uint8_t { kPlain = 1, kTransposed = 2, kStrided = 4, kPacked = 
 
 enum Loop : std::uint8_t { kM, kN, kK };
 
-inline constexpr int kMaxKernelSizes = 16;
+inline constexpr int kMaxKernelSizes = 20;
 
-/// The kernels that follow a rule's tile kernels in its list. Those that its types never need are null.
-enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kHelperCount };
+/// The kernels that follow a rule's tile kernels in its list. Those that it never needs are null.
+/// kCopyRhs is its largest tile kernel once more, which also stores the rhs that it reads.
+enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kHelperCount };
 
 struct MatmulRule {
   struct Range {
@@ -80,6 +81,8 @@ struct MatmulRule {
   Loop inner_tiles = kN;
   std::uint8_t prefetch_lines = 0;  // that a kernel fetches in each step
   bool prefetch_sums = false;
+  bool fuses_copy = false;  // the first rows of a block pack its rhs as they multiply
+  std::uint8_t unused[7] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

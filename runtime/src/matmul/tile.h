@@ -35,7 +35,9 @@ template <class Before>
   Address start = arguments.start;
   Address sums = arguments.sums;
   for (int r = 0;;) {
-    while (rule.rows[r] > rows) ++r;
+    // A kernel of very few rows waits on its sums, so the last two share theirs evenly.
+    const int64_t most = rows > rule.rows[0] && rows < 2 * rule.rows[0] && rule.row_sizes == rule.rows[0] ? (rows + 1) / 2 : rows;
+    while (rule.rows[r] > most) ++r;
     const Kernel* of_height = kernels + r * rule.column_sizes;
     for (int64_t done = 0, c = 0; done < columns; done += rule.columns[c]) {
       while (rule.least_columns[c] > columns - done) ++c;

@@ -107,6 +107,12 @@ void WalkPlan::choose_home(const Contraction& contraction, const MatmulRule& rul
   }
   const bool column_major = rule.out.order.column_major_inside && tile[kM] > 1 && tile[kN] > 1;
   stages_sums = level == PackLevel::tile || (home == Home::out ? !sums_in_out : column_major);
+  stages_tiles = stages_sums || !reads_start || lhs == PackLevel::tile || rhs == PackLevel::tile;
+
+  const Operand& source = contraction.rhs;
+  fuses_copy = rule.fuses_copy && rhs == PackLevel::block && !stages_tiles && !finds_column_sums && tile[kN] == rule.columns[0] &&
+               tile[kM] >= rule.rows[0] && source.rows.tile == 0 && source.columns.tile == 0 && source.columns.inner == 1 &&
+               saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxKernelOffset / 8;
 }
 
 void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
