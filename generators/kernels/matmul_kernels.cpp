@@ -25,8 +25,14 @@ MatmulAlgorithm::Input bf16_pairs(const Halide::ImageParam& words, const Expr& s
   };
 }
 
-MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image) {
-  return [=](const Expr& k, const Expr& tile, const Expr& index) { return image(k, tile, index); };
+/// Halide finds its bf16 dot product only behind its own cast.
+MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileShape& shape) {
+  const Halide::Type type = (shape.form == KernelForm::dot || shape.dot_group > 1) && image.type().is_bfloat()
+                                ? Halide::Float(32)
+                                : image.type();
+  return [=](const Expr& k, const Expr& tile, const Expr& index) {
+    return Halide::cast(type, image(k, tile, index));
+  };
 }
 
 Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machine& machine,
@@ -49,27 +55,34 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
 
   const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
-  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), offsetof(TileArguments, lhs), {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), offsetof(TileArguments, lhs),
+                                               {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
   const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
   const Expr rhs_n = shape.form == KernelForm::rows      ? 1
                      : shape.form == KernelForm::along_k ? rhs_inner
                                                          : shape.tile_k;
-  const bool in_words = shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
-  const Halide::ImageParam rhs = in_words ? builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}})
-      : builder.input("rhs", halide_type(types.rhs), offsetof(TileArguments, rhs), {{rhs_k}, {rhs_step}, {rhs_n}});
+  const bool in_words =
+      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
+  const Halide::ImageParam rhs =
+      in_words ? builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}})
+               : builder.input("rhs", halide_type(types.rhs), offsetof(TileArguments, rhs),
+                               {{rhs_k}, {rhs_step}, {rhs_n}});
   const Halide::Type sum = halide_type(types.sum);
   const Halide::ImageParam start =
       builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
 
   MatmulAlgorithm matmul(
-      sum, elements_of(lhs), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs), [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
+      sum, elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape),
+      [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
   const int whole = shape.columns - shape.lanes;
   const Expr width =
       shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
-  return builder.lower(symbol, machine, [&](const Halide::Internal::Stmt& body) {
-    return read_lhs_by_lanes(insert_prefetch(shape.copies_rhs ? insert_copy(body, shape, rhs, rhs_step, copy, copy_step) : body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
+  return builder.lower(symbol, machine, [&](Halide::Internal::Stmt body) {
+    if (shape.form == KernelForm::along_k) body = add_lanes_in_halves(body);
+    if (shape.copies_rhs) body = insert_copy(body, shape, rhs, rhs_step, copy, copy_step);
+    return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
                              lhs_row);
   });
 }
@@ -80,7 +93,11 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
   return fmt::format(
       "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
       name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kForms[static_cast<int>(shape.form)],
-      shape.lanes, shape.masked ? "_masked" : shape.copies_rhs ? "_copying" : "", shape.unroll,
+      shape.lanes,
+      shape.masked       ? "_masked"
+      : shape.copies_rhs ? "_copying"
+                         : "",
+      shape.unroll,
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
 }
@@ -100,6 +117,7 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                      .columns = rule.columns[c],
                      .tile_k = static_cast<int>(rule.tile[detail::kK]),
                      .lanes = schedule.lanes,
+                     .dot_group = schedule.dot_group,
                      .masked = rule.least_columns[c] != rule.columns[c],
                      // Kernels for narrow edges are too rare to be worth the size.
                      .unroll = c == 0 ? schedule.unroll : 1,
@@ -107,7 +125,8 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                      .prefetch_cache = schedule.prefetch_cache};
   };
   const auto recipe = [&](const TileShape& shape) {
-    return KernelRecipe{tile_name(machine, types, shape), machine, [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};
+    return KernelRecipe{tile_name(machine, types, shape), machine,
+                        [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};
   };
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {

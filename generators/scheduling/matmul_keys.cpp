@@ -129,8 +129,7 @@ MatmulKeys::List read_kernel_sizes(const Section& kernels, std::string_view key,
   MatmulKeys::List sizes = kernels.integers(key, 1, most);
   if (sizes && (sizes->empty() || std::ssize(*sizes) > kMostSizes ||
                 std::ranges::adjacent_find(*sizes, std::less_equal()) != sizes->end())) {
-    kernels.place(key).fail(
-        fmt::format("{} takes 1 to {} sizes, largest first", key, kMostSizes));
+    kernels.place(key).fail(fmt::format("{} takes 1 to {} sizes, largest first", key, kMostSizes));
   }
   return sizes;
 }

@@ -108,10 +108,10 @@ void settle_tile(MatmulSchedule& schedule, const MatmulKeys::Triple& fallback, c
   }
 }
 
-bool has_dot_product(const MatmulSchedule& schedule) {
+bool has_dot_product(const MatmulSchedule& schedule, int64_t group) {
   const ElementType lhs = schedule.rule.kernel_lhs;
   const ElementType rhs = schedule.types.rhs;
-  const int64_t group = schedule.rule.tile[kK];
+
   if (schedule.types.sum == f32) {
     return lhs == bf16 && rhs == bf16 && group == 2 && schedule.machine.isa == Isa::avx512_bf16;
   }
@@ -124,7 +124,7 @@ void settle_form(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
   MatmulRule& rule = schedule.rule;
   const bool along_k = keys.vectorize == kK;
-  const bool dot = has_dot_product(schedule);
+  const bool dot = has_dot_product(schedule, rule.tile[kK]);
   const bool pairs = schedule.types.rhs == bf16 && rule.tile[kK] == 2;
   rule.lhs = {keys.lhs.pack.value_or(PackLevel::edges), keys.lhs.layout.value_or(detail::TileOrder{})};
   rule.rhs = {keys.rhs.pack.value_or(PackLevel::edges),
@@ -140,6 +140,9 @@ void settle_form(MatmulSchedule& schedule) {
     if (!lhs_along_k || !rhs_along_k)
       keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
     rule.form = KernelForm::along_k;
+    const int group = size_of(rule.sum) / size_of(rule.kernel_lhs);
+    if (rule.tile[kK] > group && group > 1 && rule.tile[kK] % group == 0 && has_dot_product(schedule, group))
+      schedule.dot_group = group;
   } else if (rule.tile[kK] > 1 && rule.rhs.order.column_major_inside) {
     rule.form = dot && lhs_along_k ? KernelForm::dot : KernelForm::interleaved;
   }
@@ -233,8 +236,15 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   }
   rule.prefetch_lines = keys.prefetch_lines.value_or(0);
   rule.prefetch_ahead = keys.prefetch_ahead.value_or(0);
-  rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block && rule.form == KernelForm::rows &&
-                    rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] && rule.tile[kM] >= rule.rows[0];
+  rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block &&
+                    rule.form == KernelForm::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
+                    rule.tile[kM] >= rule.rows[0];
+  if (rule.form == KernelForm::rows && rule.tile[kK] == 1 && rule.lhs.pack == PackLevel::edges &&
+      rule.out.pack == PackLevel::edges) {
+    rule.direct_forms = detail::kPacked;
+    if (rule.rhs.pack == PackLevel::edges) rule.direct_forms |= detail::kPlain | detail::kTransposed;
+    if (rule.rhs.pack == PackLevel::block) rule.direct_forms |= detail::kTransposed;
+  }
   rule.prefetch_sums = keys.prefetch_out.value_or(false);
   rule.thread_grain = keys.thread_grain.value_or(1);
   rule.thread_pieces = keys.thread_pieces.value_or(1);

@@ -34,6 +34,8 @@ struct MatmulSchedule {
   int lanes;
   int unroll;
   int prefetch_cache;
+  /// As in TileShape.
+  int dot_group = 1;
 };
 
 /// m, n and k, where they are known before the call.

@@ -36,15 +36,35 @@ void unroll_steps(Stage stage, const RVar& steps, int unroll) {
 
 /// Each sum is a vector of partial sums, one for each k of a tile, which are added up at the end.
 void schedule_along_k(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLevel& level) {
+  // A dot-product instruction gives one partial sum for each group of k.
+  const int group = shape.dot_group;
   const Var lane("lane");
-  Func partial = matmul.sums.update().rfactor(matmul.k.x, lane);
+  const RVar sum("sum");
+  const RVar in_group("in_group");
+  Func partial = matmul.sums.update().split(matmul.k.x, sum, in_group, group).rfactor(sum, lane);
   partial.compute_at(level).store_in(MemoryType::Register).reorder_storage(lane, matmul.n, matmul.m);
   partial.reorder(lane, matmul.n, matmul.m).vectorize(lane).unroll(matmul.n).unroll(matmul.m);
   Stage products = partial.update();
-  products.reorder(lane, matmul.n, matmul.m, matmul.k.y).vectorize(lane).unroll(matmul.n).unroll(matmul.m);
+  products.reorder(in_group, lane, matmul.n, matmul.m, matmul.k.y);
+  group > 1 ? products.atomic().vectorize(in_group) : products.unroll(in_group);
+  products.vectorize(lane).unroll(matmul.n).unroll(matmul.m);
   unroll_steps(products, matmul.k.y, shape.unroll);
-  matmul.sums.update().atomic().vectorize(matmul.k.x).unroll(matmul.n).unroll(matmul.m);
+  matmul.sums.update().atomic().vectorize(sum).unroll(matmul.n).unroll(matmul.m);
 }
+
+class AddLanesInHalves : public IRMutator {
+  using IRMutator::visit;
+
+  Expr visit(const VectorReduce* reduce) override {
+    if (!reduce->type.is_float() || !reduce->type.is_scalar()) return IRMutator::visit(reduce);
+    Expr sum = reduce->value;
+    for (int half = sum.type().lanes() / 2; sum.type().lanes() % 2 == 0; half /= 2) {
+      sum = exact(Call::strict_add, Shuffle::make_slice(sum, 0, 1, half),
+                  Shuffle::make_slice(sum, half, 1, half));
+    }
+    return sum.type().is_scalar() ? sum : VectorReduce::make(reduce->op, sum, 1);
+  }
+};
 
 /// Puts statements at the top of the loop over steps. They are made from the loop's variable.
 class InsertInSteps : public IRMutator {
@@ -56,7 +76,8 @@ class InsertInSteps : public IRMutator {
 
   Stmt visit(const For* loop) override {
     if (!ends_with(loop->name, std::string(".") + kStep)) return IRMutator::visit(loop);
-    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy, loop->device_api,
+    return For::make(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
+                     loop->device_api,
                      Block::make(Block::make(make_(Variable::make(Int(32), loop->name))), loop->body));
   }
 
@@ -89,6 +110,8 @@ void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
   spread(matmul.out, matmul, shape, TailStrategy::PredicateStores);
 }
 
+Stmt add_lanes_in_halves(const Stmt& body) { return AddLanesInHalves().mutate(body); }
+
 Stmt insert_prefetch(const Stmt& body, const TileShape& shape, const Expr& address, const Expr& stride) {
   const auto prefetches = [&](const Expr& step) {
     constexpr int kRead = 0;
@@ -97,8 +120,10 @@ Stmt insert_prefetch(const Stmt& body, const TileShape& shape, const Expr& addre
     for (int i = 0; i < shape.unroll; ++i) {
       const Expr first = (cast<std::int64_t>(step) * shape.unroll + i) * stride;
       for (int line = 0; line < shape.prefetch_lines; ++line) {
-        const Expr at = reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
-        calls.push_back(Evaluate::make(Call::make(Int(32), "llvm.prefetch.p0", {at, kRead, 4 - shape.prefetch_cache, kData}, Call::Extern)));
+        const Expr at =
+            reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
+        calls.push_back(Evaluate::make(Call::make(
+            Int(32), "llvm.prefetch.p0", {at, kRead, 4 - shape.prefetch_cache, kData}, Call::Extern)));
       }
     }
     return calls;
@@ -106,14 +131,18 @@ Stmt insert_prefetch(const Stmt& body, const TileShape& shape, const Expr& addre
   return shape.prefetch_lines == 0 ? body : InsertInSteps(prefetches).mutate(body);
 }
 
-Stmt insert_copy(const Stmt& body, const TileShape& shape, const ImageParam& rhs, const Expr& from_step, const Expr& address, const Expr& to_step) {
+Stmt insert_copy(const Stmt& body, const TileShape& shape, const ImageParam& rhs, const Expr& from_step,
+                 const Expr& address, const Expr& to_step) {
   const auto stores = [&](const Expr& step) {
     const int lanes = shape.columns % shape.lanes == 0 ? shape.lanes : shape.columns;
     const auto vector = [&](const Expr& first) { return lanes == 1 ? first : Ramp::make(first, 1, lanes); };
     std::vector<Stmt> copies;
     for (int n = 0; n < shape.columns; n += lanes) {
-      const Expr value = Load::make(rhs.type().with_lanes(lanes), rhs.name(), vector(step * from_step + n), Buffer<>(), rhs.parameter(), const_true(lanes), ModulusRemainder());
-      copies.push_back(Store::make("copy", value, vector(step * to_step + n), Parameter(rhs.type(), true, 1, "copy"), const_true(lanes), ModulusRemainder()));
+      const Expr value = Load::make(rhs.type().with_lanes(lanes), rhs.name(), vector(step * from_step + n),
+                                    Buffer<>(), rhs.parameter(), const_true(lanes), ModulusRemainder());
+      copies.push_back(Store::make("copy", value, vector(step * to_step + n),
+                                   Parameter(rhs.type(), true, 1, "copy"), const_true(lanes),
+                                   ModulusRemainder()));
     }
     return copies;
   };

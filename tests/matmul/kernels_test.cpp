@@ -57,7 +57,9 @@ void check_call(const Call& call, Random& random) {
                                    .rhs_step = interleaved ? rhs_row : rhs_row * group,
                                    .rhs_inner = form == KernelForm::along_k ? k : rhs_row,
                                    .start_row = call.columns,
-                                   .sums_row = call.columns + 3};
+                                   .sums_row = call.columns + 3,
+                                   .copy = 0,
+                                   .copy_step = 0};
   ASSERT_EQ(call.kernel(&arguments), 0);
 
   std::vector<double> expected;

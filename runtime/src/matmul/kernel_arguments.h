@@ -24,8 +24,8 @@ struct TileArguments {
   int32_t rhs_inner;  // the stride that the KernelForm leaves open
   int32_t start_row;
   int32_t sums_row;
-  Address copy = 0;  // where kCopyRhs stores the rhs
-  int32_t copy_step = 0;
+  Address copy;  // where kCopyRhs stores the rhs
+  int32_t copy_step;
 };
 
 /// A stage is an elementwise kernel over a few rows. generators/algorithms/stages.h says what each computes

@@ -1,4 +1,7 @@
 // The entry point for float matmuls.
+#include <algorithm>
+#include <bit>
+
 #include "matmul/direct.h"
 #include "matmul/epilogue.h"
 #include "matmul/observer.h"
@@ -37,20 +40,30 @@ constexpr const char* kOperation = "matmul";
   return request.run();
 }
 
+/// Compares bits, which takes one branch for them all.
 bool only_multiplies(const MatmulOptions& options) {
-  return options.alpha == 1 && (options.beta == 0 || options.beta == 1) && options.bias.rank == 0 &&
-         options.residual.rank == 0 && options.activation == Activation::none &&
-         options.min == -__builtin_inf() && options.max == __builtin_inf() && options.context.threads >= 0 &&
-         (options.context.workspace != nullptr || options.context.workspace_bytes == 0);
+  const auto differs = [](double a, double b) {
+    return std::bit_cast<std::uint64_t>(a) ^ std::bit_cast<std::uint64_t>(b);
+  };
+  const Context& context = options.context;
+  return (differs(options.alpha, 1) | differs(options.min, -__builtin_inf()) |
+          differs(options.max, __builtin_inf()) |
+          std::min(differs(options.beta, 0), differs(options.beta, 1)) |
+          static_cast<unsigned>(options.bias.rank | options.residual.rank |
+                                static_cast<int>(options.activation) | context.threads >> 31) |
+          (context.workspace == nullptr ? context.workspace_bytes : 0)) == 0;
 }
 
 }  // namespace
 
-Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
-              const MatmulOptions& options, std::size_t* workspace_bytes) noexcept {
-  if (workspace_bytes == nullptr && !observes_shapes() && only_multiplies(options) &&
-      multiply_directly(table, lhs, rhs.plain, rhs.packed, out, options.beta == 1)) {
-    return {};
+[[gnu::hot]] Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
+                           const AnyView& out, const MatmulOptions& options,
+                           std::size_t* workspace_bytes) noexcept {
+  if (workspace_bytes == nullptr && !observes_shapes() && only_multiplies(options)) [[likely]] {
+    const bool adds = options.beta != 0;
+    if (rhs.packed != nullptr ? multiply_directly(table, lhs, *rhs.packed, out, adds)
+                              : multiply_directly(table, lhs, rhs.plain, out, adds))
+      return {};
   }
   return checked_matmul(table, lhs, rhs, out, options, workspace_bytes);
 }

@@ -77,8 +77,8 @@ Result<TileShape> preferred_tile(const MatmulTable& table, ElementType lhs) noex
     return Status::error(StatusCode::invalid_argument, "preferred_tile: cannot multiply %s by %s",
                          name_of(lhs), name_of(table.rhs));
   }
-  const int64_t* tile = entry->rules.back().tile;
-  return TileShape{tile[kM], tile[kN], tile[kK]};
+  const MatmulRule& rule = entry->rules.back();
+  return TileShape{rule.rows[0], rule.tile[kN], rule.tile[kK]};
 }
 
 }  // namespace tilewright::detail

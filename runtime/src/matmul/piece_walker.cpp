@@ -61,7 +61,8 @@ struct TilePlace {
 
 /// What kernel calls on these operands have in common; the addresses are left for each call.
 struct CallFrame {
-  CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth, const Operand& start, const Operand& sums) {
+  CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth,
+            const Operand& start, const Operand& sums) {
     const int64_t tile_k = rule.tile[kK];
     const DepthStrides lhs_depth = depth_strides(lhs.columns, tile_k);
     const DepthStrides rhs_depth = depth_strides(rhs.rows, tile_k);
@@ -73,18 +74,21 @@ struct CallFrame {
     arguments.lhs_step = static_cast<int32_t>(lhs_depth.step);
     arguments.lhs_inner = static_cast<int32_t>(lhs_depth.inner);
     arguments.rhs_step = static_cast<int32_t>(rhs_depth.step);
-    arguments.rhs_inner = static_cast<int32_t>(rule.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner);
+    arguments.rhs_inner =
+        static_cast<int32_t>(rule.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner);
     arguments.start_row = static_cast<int32_t>(start.rows.inner);
     arguments.sums_row = static_cast<int32_t>(sums.rows.inner);
     steps = {lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start.rows.inner * sum_bytes,
-             start.columns.inner * sum_bytes, sums.rows.inner * sum_bytes, sum_bytes};
+             start.columns.inner * sum_bytes,    sums.rows.inner * sum_bytes,   sum_bytes};
   }
 
   TileArguments arguments = {};
   TileSteps steps;
 };
 
-Operand or_zeros(const Operand* start) { return start != nullptr ? *start : Operand{address_of(kZeros), ElementType::i8, false, {}, {}}; }
+Operand or_zeros(const Operand* start) {
+  return start != nullptr ? *start : Operand{address_of(kZeros), ElementType::i8, false, {}, {}};
+}
 
 }  // namespace
 
@@ -172,10 +176,14 @@ int64_t PieceWalker::prepare_rhs(const Block& block) {
   if (rhs_.held_others == columns && rhs_.held_depth == depth) return 0;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
-  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns, plan_.tile[kK],
-                                plan_.tile[kN], rule_.rhs.order);
-  const int64_t left = plan_.fuses_copy && rows.size >= rule_.rows[0] ? columns.size - columns.size % plan_.tile[kN] : 0;
-  pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, {columns.first + left, columns.size - left}, plan_.tile[kK], 1);
+  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns,
+                                plan_.tile[kK], plan_.tile[kN], rule_.rhs.order);
+  // The copying kernel must be the one that cover would begin with.
+  const int64_t height = std::min(rows.size, plan_.tile[kM]);
+  const bool fuses = plan_.fuses_copy && (height == rule_.rows[0] || height >= 2 * rule_.rows[0]);
+  const int64_t left = fuses ? columns.size - columns.size % plan_.tile[kN] : 0;
+  pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, {columns.first + left, columns.size - left},
+             plan_.tile[kK], 1);
   return left;
 }
 
@@ -209,7 +217,12 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
   const auto place = [&](Loop loop, const Operand& input, Axis Operand::* axis) {
     const int64_t first = block.of[loop].first;
     const int64_t tile = plan_.tile[loop];
-    return TilePlace{first, block.of[loop].end(), tile, {input, input.*axis, first, tile}, {start, start.*axis, first, tile}, {moving, moving.*axis, first, tile}};
+    return TilePlace{first,
+                     block.of[loop].end(),
+                     tile,
+                     {input, input.*axis, first, tile},
+                     {start, start.*axis, first, tile},
+                     {moving, moving.*axis, first, tile}};
   };
   const TilePlace first_row = place(kM, lhs, &Operand::rows);
   const TilePlace first_column = place(kN, rhs, &Operand::columns);
@@ -235,7 +248,8 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
       inner = across ? first_column : first_row;
       more = (across ? row : column).advance();
     }
-    if (rule_.prefetch_sums && !finishes) prefetch_sums(sums.data + row.sums.get() + column.sums.get(), tile_rows.size, tile_columns.size);
+    if (rule_.prefetch_sums && !finishes)
+      prefetch_sums(sums.data + row.sums.get() + column.sums.get(), tile_rows.size, tile_columns.size);
 
     int64_t height = tile_rows.size;
     if (tile_rows.first == top && tile_columns.first < copies_end) {
@@ -253,9 +267,13 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
       arguments.sums += done * frame.steps.sums_row;
     }
     if (height > 0) {
-      cover(rule_, strategy_.kernels, arguments, frame.steps, height, tile_columns.size, [&](TileArguments& call) { aim_prefetch(call); });
+      cover(rule_, strategy_.kernels, arguments, frame.steps, height, tile_columns.size,
+            [&](TileArguments& call) { aim_prefetch(call); });
     }
-    if (finishes || (last && corrects_)) finish_tile(finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, plan_.tile_row) : home_, tile_rows, tile_columns);
+    if (finishes || (last && corrects_))
+      finish_tile(
+          finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, plan_.tile_row) : home_,
+          tile_rows, tile_columns);
   }
 }
 
@@ -278,7 +296,8 @@ void PieceWalker::run_staged_tile(Span rows, Span columns, Span depth, const Ope
 void PieceWalker::finish_tile(const Operand& sums, Span rows, Span columns) const {
   if (corrects_) subtract_zero_points(sums, rows, columns);
   if (contraction_.finish == nullptr) return;
-  contraction_.finish(contraction_.closure, {batch_, rows, columns, scratch_ + plan_.buffers.tile_sums, plan_.tile_row, lhs_scale_.from(rows.first)});
+  contraction_.finish(contraction_.closure, {batch_, rows, columns, scratch_ + plan_.buffers.tile_sums,
+                                             plan_.tile_row, lhs_scale_.from(rows.first)});
 }
 
 void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth,
@@ -312,7 +331,8 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
   frame.arguments.rhs = rhs.at(depth.first, columns.first);
   frame.arguments.start = or_zeros(start).at(rows.first, columns.first);
   frame.arguments.sums = sums.at(rows.first, columns.first);
-  cover(rule_, strategy_.kernels, frame.arguments, frame.steps, rows.size, columns.size, [&](TileArguments& call) { aim_prefetch(call); });
+  cover(rule_, strategy_.kernels, frame.arguments, frame.steps, rows.size, columns.size,
+        [&](TileArguments& call) { aim_prefetch(call); });
 }
 
 inline void PieceWalker::aim_prefetch(TileArguments& arguments) {
@@ -324,7 +344,8 @@ inline void PieceWalker::aim_prefetch(TileArguments& arguments) {
 void PieceWalker::prefetch_sums(Address first, int64_t rows, int64_t columns) const {
   const int64_t bytes = size_of(rule_.sum);
   for (int64_t i = 0; i < rows; ++i, first += home_.rows.inner * bytes) {
-    for (int64_t line = 0; line < columns * bytes; line += kCacheLine) __builtin_prefetch(pointer_to(first + line), 1, 2);
+    for (int64_t line = 0; line < columns * bytes; line += kCacheLine)
+      __builtin_prefetch(pointer_to(first + line), 1, 2);
   }
 }
 

@@ -134,6 +134,12 @@ Status Request::run() {
                          operation_, layout_->order, layout_->tile_k, layout_->tile_n, name_of(entry->isa));
   }
   if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
+  // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
+  std::optional<MatmulRule> recut;
+  if (contraction.lhs.rows.tile != 0) {
+    rule = &recut.emplace(*rule);
+    recut->tile[kM] = contraction.lhs.rows.tile;
+  }
   const WalkPlan plan(contraction, *rule, thread_limit(context_));
   if (workspace_bytes_ != nullptr) {
     *workspace_bytes_ =

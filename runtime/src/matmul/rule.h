@@ -82,7 +82,9 @@ struct MatmulRule {
   std::uint8_t prefetch_lines = 0;  // that a kernel fetches in each step
   bool prefetch_sums = false;
   bool fuses_copy = false;  // the first rows of a block pack its rhs as they multiply
-  std::uint8_t unused[7] = {};
+  /// The forms of rhs with which a matmul of one block needs no walker: see direct.h.
+  std::uint8_t direct_forms = 0;
+  std::uint8_t unused[6] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

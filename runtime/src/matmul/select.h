@@ -8,18 +8,20 @@
 namespace tilewright::detail {
 
 /// The Form bits of a strided matrix. A single row or column is in order only if its one stride is.
-inline unsigned form_of(int64_t rows, int64_t columns, int64_t row_stride, int64_t column_stride) {
+[[gnu::always_inline]] inline unsigned form_of(int64_t rows, int64_t columns, int64_t row_stride,
+                                               int64_t column_stride) {
   const bool plain = columns == 1 || column_stride == 1;
   const bool transposed = rows == 1 || row_stride == 1;
   if (rows == 1 || columns == 1) return plain && transposed ? kPlain | kTransposed : kStrided;
   return plain ? kPlain : transposed ? kTransposed : kStrided;
 }
 
-inline bool matches(const MatmulRule& rule, const int64_t* extent, unsigned lhs_form, unsigned rhs_form) {
-  const auto in_range = [&](Loop loop) {
-    return extent[loop] <= rule.when[loop].most && extent[loop] >= rule.when[loop].least;
+[[gnu::always_inline]] inline bool matches(const MatmulRule& rule, const int64_t* extent, unsigned lhs_form,
+                                           unsigned rhs_form) {
+  const auto slack = [&](Loop loop) {
+    return (rule.when[loop].most - extent[loop]) | (extent[loop] - rule.when[loop].least);
   };
-  return in_range(kM) && in_range(kN) && in_range(kK) && (rule.when_lhs & lhs_form) != 0 &&
+  return (slack(kM) | slack(kN) | slack(kK)) >= 0 && (rule.when_lhs & lhs_form) != 0 &&
          (rule.when_rhs & rhs_form) != 0;
 }
 

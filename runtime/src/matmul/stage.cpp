@@ -9,6 +9,7 @@ constexpr Rows StageCall::* kOperands[] = {&StageCall::from,   &StageCall::to,  
 /// At least the largest of the strides, and below twice that.
 int64_t stride_bound(const StageCall& call, int64_t Rows::* stride) {
   int64_t bound = 1;
+#pragma GCC unroll 6
   for (const auto operand : kOperands) bound |= magnitude(call.*operand.*stride);
   return bound;
 }

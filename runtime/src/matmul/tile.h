@@ -24,6 +24,8 @@ struct TileSteps {
   int64_t sums_column;
 };
 
+inline bool has_every_height(const MatmulRule& rule) { return rule.row_sizes == rule.rows[0]; }
+
 /// `arguments` describe the rectangle's first element, and their addresses are left changed. `before` is
 /// called with them ahead of each kernel.
 template <class Before>
@@ -36,7 +38,9 @@ template <class Before>
   Address sums = arguments.sums;
   for (int r = 0;;) {
     // A kernel of very few rows waits on its sums, so the last two share theirs evenly.
-    const int64_t most = rows > rule.rows[0] && rows < 2 * rule.rows[0] && rule.row_sizes == rule.rows[0] ? (rows + 1) / 2 : rows;
+    const int64_t most =
+        rows > rule.rows[0] && rows < 2 * rule.rows[0] && has_every_height(rule) ? (rows + 1) / 2 : rows;
+    if (has_every_height(rule)) r = static_cast<int>(std::max<int64_t>(rule.rows[0] - most, 0));
     while (rule.rows[r] > most) ++r;
     const Kernel* of_height = kernels + r * rule.column_sizes;
     for (int64_t done = 0, c = 0; done < columns; done += rule.columns[c]) {

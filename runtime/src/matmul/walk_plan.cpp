@@ -110,8 +110,9 @@ void WalkPlan::choose_home(const Contraction& contraction, const MatmulRule& rul
   stages_tiles = stages_sums || !reads_start || lhs == PackLevel::tile || rhs == PackLevel::tile;
 
   const Operand& source = contraction.rhs;
-  fuses_copy = rule.fuses_copy && rhs == PackLevel::block && !stages_tiles && !finds_column_sums && tile[kN] == rule.columns[0] &&
-               tile[kM] >= rule.rows[0] && source.rows.tile == 0 && source.columns.tile == 0 && source.columns.inner == 1 &&
+  fuses_copy = rule.fuses_copy && rhs == PackLevel::block && !stages_tiles && !finds_column_sums &&
+               tile[kN] == rule.columns[0] && tile[kM] >= rule.rows[0] && source.rows.tile == 0 &&
+               source.columns.tile == 0 && source.columns.inner == 1 &&
                saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxKernelOffset / 8;
 }
 

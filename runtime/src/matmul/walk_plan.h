@@ -36,8 +36,8 @@ struct WalkPlan {
   PackLevel rhs;
   Home home;
   bool converts_lhs;
-  bool stages_lhs;   // copies it row by row before converting
-  bool stages_sums;  // the kernels sum in a tile buffer, which is copied from and to the home
+  bool stages_lhs;    // copies it row by row before converting
+  bool stages_sums;   // the kernels sum in a tile buffer, which is copied from and to the home
   bool stages_tiles;  // some operand is copied for each tile
   bool fuses_copy;
   bool reads_start;  // in place

@@ -18,8 +18,10 @@ using std::int64_t;
 
 inline constexpr int kCacheLine = 64;
 
-/// For a >= 0 and b > 0; cannot overflow.
-constexpr int64_t ceil_div(int64_t a, int64_t b) { return a == 0 ? 0 : (a - 1) / b + 1; }
+/// For a >= 0 and b > 0; cannot overflow. Small calls ask this often, and seldom need the division.
+constexpr int64_t ceil_div(int64_t a, int64_t b) {
+  return a <= b ? (a != 0 ? 1 : 0) : b == 1 ? a : (a - 1) / b + 1;
+}
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 constexpr int64_t magnitude(int64_t a) { return a < 0 ? -a : a; }
 

@@ -1,0 +1,155 @@
+#include "matmul/direct.h"
+
+#include <bit>
+
+#include "matmul/select.h"
+#include "matmul/tile.h"
+
+// Each test that passes is marked as likely. Otherwise the compiler takes code behind so many for cold.
+#define TILEWRIGHT_NEEDS(condition) \
+  if (!(condition)) [[unlikely]]    \
+  return false
+
+namespace tilewright::detail {
+namespace {
+
+using Size = std::uint64_t;
+
+/// Extents and strides below 2^this cannot overflow a kernel's index.
+constexpr int kSmallBits = 13;
+
+/// Zero for one matrix of `type`.
+[[gnu::always_inline]] inline Size oddity(const AnyView& view, ElementType type) {
+  return static_cast<Size>(view.shape[0] ^ 1) |
+         (static_cast<unsigned>(view.type) ^ static_cast<unsigned>(type)) |
+         static_cast<unsigned>(view.rank ^ 2);
+}
+
+/// The most of a transposed rhs that is packed on the stack.
+constexpr Size kStackBytes = 16 * 1024;
+
+/// `RhsForm` is one bit, and says what `Rhs` is.
+template <ElementType Type, Form RhsForm, class Rhs>
+[[gnu::hot, gnu::noinline]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs,
+                                          const AnyView& out, bool accumulate) {
+  constexpr bool kIsPacked = RhsForm == kPacked;
+  constexpr int64_t kBytes = size_of(Type);
+  const Size m = out.shape[1];
+  const Size n = out.shape[2];
+  const Size k = lhs.shape[2];
+  const Size lhs_row = lhs.strides[1];
+  const Size out_row = out.strides[1];
+  const Size lhs_step = lhs.strides[2];
+  Size odd = oddity(lhs, Type) | oddity(out, Type) | (out.strides[2] ^ 1) | (lhs.shape[1] ^ m);
+  Size rhs_row = 0;
+  Size rhs_size = 0;
+  if constexpr (kIsPacked) {
+    const PackedLayout& layout = rhs.layout;
+    TILEWRIGHT_NEEDS(layout.type == Type && layout.tile_k == 1 && layout.tile_n > 0 &&
+                     layout.order[0] == 'N');
+    odd |= (layout.k ^ k) | (layout.n ^ n);
+    rhs_row = layout.tile_n;
+    rhs_size = k * (n + rhs_row - 1);
+  } else if constexpr (RhsForm == kTransposed) {
+    odd |= oddity(rhs, Type) | (rhs.strides[1] ^ 1) | (rhs.shape[1] ^ k) | (rhs.shape[2] ^ n) |
+           static_cast<Size>(rhs.strides[2]) >> kSmallBits;
+    rhs_row = (n + kCacheLine / kBytes - 1) & -(kCacheLine / kBytes);
+    rhs_size = (n - 1) * rhs.strides[2] + k;
+    TILEWRIGHT_NEEDS(k * rhs_row <= kStackBytes / kBytes);
+  } else {
+    odd |= oddity(rhs, Type) | (rhs.shape[1] ^ k) | (rhs.shape[2] ^ n);
+    rhs_row = rhs.strides[1];
+    rhs_size = (k - 1) * rhs_row + n;
+  }
+  const Address a = address_of(lhs.data);
+  Address b = address_of(rhs.data);
+  const Address c = address_of(out.data);
+  // A single column is a vector, which has other rules. Null data fails the last test.
+  odd |= ((m - 1) | (n - 2) | (k - 2) | lhs_row | lhs_step | rhs_row | (out_row - n)) >> kSmallBits;
+  odd |= ((a | b | c) & (kBytes - 1)) | (((a - 1) | (b - 1) | (c - 1)) >> 63);
+  TILEWRIGHT_NEEDS(odd == 0);
+  const Size out_bytes = ((m - 1) * out_row + n) * kBytes;
+  const auto apart = [&](Address first, Size elements) {
+    return first - c >= out_bytes && c - first >= elements * kBytes;
+  };
+  TILEWRIGHT_NEEDS(apart(a, (m - 1) * lhs_row + (k - 1) * lhs_step + 1) && apart(b, rhs_size));
+
+  const MatmulEntry* entry = table.find(Type);
+  TILEWRIGHT_NEEDS(entry != nullptr);
+
+  const int64_t extent[3] = {out.shape[1], out.shape[2], lhs.shape[2]};
+  const MatmulRule* rule = entry->rules.data();
+  const unsigned lhs_form = form_of(extent[kM], extent[kK], lhs.strides[1], lhs.strides[2]);
+  while (!matches(*rule, extent, lhs_form, RhsForm)) ++rule;
+  TILEWRIGHT_NEEDS((rule->direct_forms & RhsForm) != 0 &&
+                   m * n * k < 2 * static_cast<Size>(rule->thread_grain));
+  TILEWRIGHT_NEEDS(m - 1 <= rule->block[kM] - Size{1} && n - 1 <= rule->block[kN] - Size{1} &&
+                   k - 1 <= rule->block[kK] - Size{1});
+
+  alignas(RhsForm == kTransposed ? kCacheLine : 1) std::byte packed[RhsForm == kTransposed ? kStackBytes : 1];
+  if constexpr (RhsForm == kTransposed) {
+    Dim dims[] = {{extent[kN], rhs.strides[2], 1}, {extent[kK], 1, static_cast<int64_t>(rhs_row)}};
+    copy(*select_mover(*table.movers[std::countr_zero(Size{kBytes})], usable_isas()), rhs.data, packed, dims,
+         2);
+    b = address_of(packed);
+  }
+
+  TileArguments arguments;
+  arguments.prefetch = a;
+  arguments.prefetch_step = 0;
+  arguments.steps = static_cast<int32_t>(k);
+  arguments.lhs_row = static_cast<int32_t>(lhs_row);
+  arguments.lhs_step = static_cast<int32_t>(lhs_step);
+  arguments.rhs_step = static_cast<int32_t>(rhs_row);
+  arguments.start_row = accumulate ? static_cast<int32_t>(out_row) : 0;
+  arguments.sums_row = static_cast<int32_t>(out_row);
+  const Size panel = kIsPacked ? rhs_row : n;  // the columns that are adjacent in the rhs
+  if (m <= rule->rows[0] && n <= panel && n <= rule->columns[0] && has_every_height(*rule)) {
+    int width = 0;
+    while (rule->least_columns[width] > n) ++width;
+    if (n <= rule->columns[width]) {
+      arguments.lhs = a;
+      arguments.rhs = b;
+      arguments.start = accumulate ? c : address_of(kZeros);
+      arguments.sums = c;
+      arguments.columns = static_cast<int32_t>(n);
+      entry->kernels[rule->first_kernel + (rule->rows[0] - m) * rule->column_sizes + width](&arguments);
+      return true;
+    }
+  }
+  const TileSteps steps = {arguments.lhs_row * kBytes,   kBytes,
+                           arguments.start_row * kBytes, accumulate ? kBytes : 0,
+                           arguments.sums_row * kBytes,  kBytes};
+  for (Size first = 0; first < n; first += panel) {
+    arguments.lhs = a;
+    arguments.rhs = b + first * k * kBytes;
+    arguments.sums = c + first * kBytes;
+    arguments.start = accumulate ? arguments.sums : address_of(kZeros);
+    cover(*rule, entry->kernels, arguments, steps, extent[kM], std::min(panel, n - first),
+          [](TileArguments&) {});
+  }
+  return true;
+}
+
+template <Form RhsForm, class Rhs>
+bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+              bool accumulate) {
+  using enum ElementType;
+  if (table.rhs == f32) return multiply<f32, RhsForm>(table, lhs, rhs, out, accumulate);
+  return table.rhs == f64 && multiply<f64, RhsForm>(table, lhs, rhs, out, accumulate);
+}
+
+}  // namespace
+
+bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out,
+                       bool accumulate) {
+  return rhs.strides[2] == 1 ? multiply<kPlain>(table, lhs, rhs, out, accumulate)
+                             : multiply<kTransposed>(table, lhs, rhs, out, accumulate);
+}
+
+bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const PackedMatrix& rhs,
+                       const AnyView& out, bool accumulate) {
+  return multiply<kPacked>(table, lhs, rhs, out, accumulate);
+}
+
+}  // namespace tilewright::detail
