@@ -282,7 +282,7 @@ TEST_P(Matmul, StridesBeyond32Bits) {
 }
 
 TEST_P(Matmul, TheWorkspaceIsBoundedByTheBlocks) {
-  for_each_types([]<class T>(T) {
+  const auto test = []<class T>(T) {
     for (const int64_t size : {2048, 46341, 1 << 22}) {
       for (int turned = 0; turned < 8; ++turned) {
         const auto matrix = [&]<class E>(E* data, int bit) {
@@ -297,7 +297,11 @@ TEST_P(Matmul, TheWorkspaceIsBoundedByTheBlocks) {
         EXPECT_LE(*bytes, 2 * 4'000'000U) << size << " " << turned;
       }
     }
-  });
+  };
+  for_each_types(test);
+  test(Types<float, std::int8_t, float>{});
+  test(Types<std::uint8_t, std::int8_t, std::uint8_t>{});
+  test(Types<BFloat16, BFloat16, BFloat16>{});
 }
 #endif
 
