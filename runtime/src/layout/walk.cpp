@@ -12,6 +12,12 @@ constexpr int64_t kMaxReach = kMaxKernelOffset / (kMoveLoops + 2);
 /// Addresses that are a multiple of this apart compete for one set of a first-level cache.
 constexpr int64_t kCacheWayBytes = 4096;
 
+/// Nearly a multiple is as bad, since a stretch that is not aligned spans two lines.
+bool shares_cache_set(int64_t bytes) {
+  constexpr int64_t kSlack = 2 * kCacheLine;
+  return bytes > kSlack && (bytes + kSlack) % kCacheWayBytes < 2 * kSlack;
+}
+
 bool within_reach(int64_t steps, int64_t stride) { return steps * magnitude(stride) <= kMaxReach; }
 
 int64_t whole_tiles(int64_t extent, int64_t tile) {
@@ -177,7 +183,7 @@ bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* di
     if (!within_reach(4, reach)) continue;
     int64_t ways = 1;
     for (int bit = 0; bit < tile.columns; ++bit) {
-      if (arguments_.column_to[bit] * element_bytes_ % kCacheWayBytes == 0) ways *= 2;
+      if (shares_cache_set(arguments_.column_to[bit] * element_bytes_)) ways *= 2;
     }
     if (ways > rule_->ways) continue;
     kernel_ = kernel;
