@@ -25,6 +25,7 @@ add_compile_options(-Wall -Wextra -Wshadow)
 include(TilewrightInstall)
 include(TilewrightPrecompiled)
 include(TilewrightUnits)
+include(TilewrightAddLibrary)
 
 # The runtime's private headers, which the generators and the tests share.
 add_library(tilewright_internal INTERFACE)

@@ -4,7 +4,7 @@ find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-add_executable(tilewright-bench
+add_library(tilewright_bench_harness OBJECT
   harness/json.cpp
   harness/machine.cpp
   harness/main.cpp
@@ -13,20 +13,22 @@ add_executable(tilewright-bench
   harness/suite.cpp
   harness/timing.cpp
   peers/peers.cpp
+  matmul/onednn.cpp
+  matmul/ours.cpp
+  matmul/problem.cpp)
+target_include_directories(tilewright_bench_harness PUBLIC .)
+target_compile_options(tilewright_bench_harness PUBLIC $<$<CONFIG:Release>:-O2>)
+target_link_libraries(tilewright_bench_harness PUBLIC
+  tilewright fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+add_executable(tilewright-bench
   layout/onednn.cpp
   layout/plain_loops.cpp
   layout/problem.cpp
   layout/suites.cpp
   matmul/blas.cpp
   matmul/libxsmm.cpp
-  matmul/onednn.cpp
-  matmul/ours.cpp
-  matmul/problem.cpp
   matmul/suites.cpp)
-target_include_directories(tilewright-bench PRIVATE .)
-target_compile_options(tilewright-bench PRIVATE $<$<CONFIG:Release>:-O2>)
-target_link_libraries(tilewright-bench PRIVATE
-  tilewright fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_link_libraries(tilewright-bench PRIVATE tilewright_bench_harness)
 set_source_files_properties(harness/main.cpp harness/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(layout/plain_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(harness/machine.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
@@ -39,14 +41,17 @@ set_property(SOURCE matmul/ours.cpp APPEND PROPERTY COMPILE_DEFINITIONS ${types}
 # A glob, so that installing oneDNN later configures the build again.
 file(GLOB onednn CONFIGURE_DEPENDS ${TILEWRIGHT_PEERS}/lib/libdnnl.so)
 if(onednn)
-  target_compile_definitions(tilewright-bench PRIVATE TILEWRIGHT_BENCH_ONEDNN=1)
-  target_include_directories(tilewright-bench SYSTEM PRIVATE ${TILEWRIGHT_PEERS}/include)
-  target_link_libraries(tilewright-bench PRIVATE ${onednn})
+  target_compile_definitions(tilewright_bench_harness PUBLIC TILEWRIGHT_BENCH_ONEDNN=1)
+  target_include_directories(tilewright_bench_harness SYSTEM PUBLIC ${TILEWRIGHT_PEERS}/include)
+  target_link_libraries(tilewright_bench_harness PUBLIC ${onednn})
   # It may need a newer C++ library than the compiler's. The prefix has one, which is found at run time.
-  target_link_options(tilewright-bench PRIVATE LINKER:--allow-shlib-undefined)
+  target_link_options(tilewright_bench_harness PUBLIC LINKER:--allow-shlib-undefined)
 endif()
 
 add_custom_target(benchmarks DEPENDS tilewright-bench)
+if(TARGET tilewright_compiler)
+  include(compiled/compiled.cmake)
+endif()
 
 foreach(calls 0 1)
   add_executable(size_app_${calls} size/app.cpp)

@@ -1,4 +1,4 @@
-"""Makes every run that the benchmark program lists, and gathers them into one JSON file and one plot."""
+"""Makes every run that the benchmark programs list, and gathers them into one JSON file and one plot."""
 
 import argparse
 import json
@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from compiled import command_times
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -77,13 +78,17 @@ def main() -> int:
     parser.add_argument("build", type=Path, help="the build folder")
     parser.add_argument("--only", default="", help="only runs whose arguments have this regular expression")
     options, passed_on = parser.parse_known_args()
-    program = options.build / "bin" / "tilewright-bench"
     folder = options.build / "bench"
 
-    listed = subprocess.run([program, "--list"], check=True, capture_output=True, text=True).stdout
+    wanted = re.compile(options.only).search
+    runs = []
+    for name in ("tilewright-bench", "tilewright-bench-compiled"):
+        program = options.build / "bin" / name
+        listed = subprocess.run([program, "--list"], check=True, capture_output=True, text=True).stdout
+        runs += [(program, run) for run in listed.splitlines() if wanted(run)]
     reports: list[Report] = []
     failed = []
-    for run in filter(re.compile(options.only).search, listed.splitlines()):
+    for program, run in runs:
         with tempfile.TemporaryDirectory() as scratch:
             result = Path(scratch) / "run.json"
             if subprocess.run([program, *run.split(), *passed_on, "--json", result], check=False).returncode:
@@ -95,6 +100,8 @@ def main() -> int:
         added_bytes = (folder / "size_app_1").stat().st_size - (folder / "size_app_0").stat().st_size
         print_overview(reports, added_bytes)
         results = {"format": 1, "f32_matmul_added_bytes": added_bytes, "runs": reports}
+        if wanted("--suite compiled "):
+            results["command_seconds"] = command_times.measure(options.build)
         (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
         plot(reports, folder / "results.png")
         print(f"Wrote {folder / 'results.json'} and {folder / 'results.png'}")

@@ -39,7 +39,7 @@ endif()
 install(EXPORT tilewright NAMESPACE tilewright:: FILE tilewright-targets.cmake DESTINATION ${package_folder}
   COMPONENT runtime)
 install(FILES ${PROJECT_BINARY_DIR}/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake
-  DESTINATION ${package_folder} COMPONENT runtime)
+  cmake/TilewrightAddLibrary.cmake DESTINATION ${package_folder} COMPONENT runtime)
 install(DIRECTORY runtime/include/ TYPE INCLUDE COMPONENT runtime)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright COMPONENT runtime)
 

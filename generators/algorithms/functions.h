@@ -26,7 +26,7 @@ inline Halide::Expr exp_f32(const Halide::Expr& x) {
   const Halide::Expr rest = polynomial(r, {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F});
   const Halide::Expr e_r = plus(plus(times(times(r, r), rest), r), 1.0F);
   const auto power = [](const Halide::Expr& exponent) {
-    return Halide::reinterpret<float>((exponent + 127) << 23);
+    return Halide::reinterpret<float>((bits_of(exponent) + 127) << 23);
   };
   const Halide::Expr half = n.integer() >> 1;
   return choose(is_number(x), times(times(e_r, power(half)), power(n.integer() - half)), x);

@@ -106,6 +106,7 @@ Expr integer_comparison(IntPredicate predicate, const Expr& a, const Expr& b) {
   return predicate == sgt || predicate == ugt ? a > b : a >= b;
 }
 
+// Halide's own strict_le is true for NaN in x86 vectors.
 Expr float_comparison(FloatPredicate predicate, const Expr& a, const Expr& b) {
   using enum FloatPredicate;
   switch (predicate) {
@@ -134,7 +135,7 @@ Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
     const Expr& x = zero == 0 ? b : a;
     const Expr nothing = make_const(x.type(), 0);
     if (!keeps_nan) return choose(below(nothing, x), x, nothing);
-    return choose(Call::make(Halide::Bool(), Call::strict_le, {x, nothing}, Call::PureIntrinsic), nothing, x);
+    return choose(float_comparison(FloatPredicate::ole, x, nothing), nothing, x);
   }
   const Expr takes_a = (is_max ? below(b, a) : below(a, b)) || !is_number(keeps_nan ? a : b);
   const Expr of_equals =
@@ -147,20 +148,19 @@ Expr libm(const std::string& name, const std::vector<Expr>& operands) {
   return Call::make(type, type.bits() == 32 ? name + "f" : name, operands, Call::PureExtern);
 }
 
-// Halide compiles these as if there were no NaN, infinity or -0, so those never reach them.
-Expr on_finite(const Expr& x, const Expr& is_in_domain, Expr (*function)(Expr), const Expr& otherwise) {
-  return choose(is_in_domain, function(choose(is_in_domain, x, make_const(x.type(), 1))), otherwise);
-}
-
+// The instruction might be replaced by an estimate that is wrong at 0 and at infinity, so neither reaches it.
 Expr square_root(const Expr& x) {
-  const Expr is_positive = below(make_const(x.type(), 0), x) && below(x, x.type().max());
+  const Expr is_plain = below(make_const(x.type(), 0), x) && below(x, x.type().max());
   const Expr not_a_number = Halide::reinterpret(x.type(), Halide::UInt(x.type().bits()).max() >> 1);
-  return on_finite(
-      x, is_positive, [](Expr of) { return Halide::sqrt(of); }, choose(below(x, 0), not_a_number, x));
+  return choose(is_plain, Halide::sqrt(choose(is_plain, x, make_const(x.type(), 1))),
+                choose(below(x, 0), not_a_number, x));
 }
 
 Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
-  const Expr whole = on_finite(x, below(magnitude_of(x), x.type().max()), function, x);
+  // From here on every number is whole. Without an instruction, Halide rounds through an integer.
+  const Expr has_fraction =
+      below(magnitude_of(x), make_const(x.type(), x.type().bits() == 32 ? 0x1p23 : 0x1p52));
+  const Expr whole = choose(has_fraction, function(choose(has_fraction, x, make_const(x.type(), 1))), x);
   const int sign = x.type().bits() - 1;
   return Halide::reinterpret(x.type(), bits_of(magnitude_of(whole)) | (bits_of(x) >> sign << sign));
 }
@@ -235,13 +235,41 @@ Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   return rounded(float_operation(node, x), type);
 }
 
+class HideCastsAndCalls : public Halide::Internal::IRGraphMutator {
+ public:
+  explicit HideCastsAndCalls(Expr zero) : zero_(std::move(zero)) {}
+
+ private:
+  using IRGraphMutator::visit;
+
+  Expr visit(const Halide::Internal::Cast* cast) override {
+    if (!cast->type.is_float() || !cast->value.type().is_float()) return IRGraphMutator::visit(cast);
+    return hidden(Halide::cast(cast->type, hidden(mutate(cast->value), zero_)), zero_);
+  }
+
+  Expr visit(const Call* call) override {
+    if (call->call_type != Call::PureExtern) return IRGraphMutator::visit(call);
+    std::vector<Expr> operands;
+    for (const Expr& operand : call->args) operands.push_back(hidden(mutate(operand), zero_));
+    return hidden(Call::make(call->type, call->name, operands, call->call_type), zero_);
+  }
+
+  Expr zero_;
+};
+
 }  // namespace
+
+Expr hidden(const Expr& x, const Expr& zero) {
+  return x.type().is_float()
+             ? Halide::reinterpret(x.type(), bits_of(x) ^ Halide::cast(bits_of(x).type(), zero))
+             : x;
+}
 
 Halide::Type value_type(Element type) {
   return is_float(type) && !is_narrow(type) ? Halide::Float(bits_of(type)) : Halide::UInt(8 * bytes_of(type));
 }
 
-Expr element_expr(Scalar body, const Leaves& leaves) {
+Expr element_expr(Scalar body, const Leaves& leaves, const Expr& zero) {
   std::unordered_map<Scalar, Expr> values;
   for (const Scalar node : post_order({&body, 1})) {
     std::vector<Expr> operands;
@@ -260,7 +288,7 @@ Expr element_expr(Scalar body, const Leaves& leaves) {
       value = operation(*node, std::move(operands));
     }
   }
-  return values.at(body);
+  return HideCastsAndCalls(zero).mutate(values.at(body));
 }
 
 }  // namespace tilewright::gen

@@ -215,7 +215,7 @@ int {prefix}_program(void* link);
 static inline tilewright_code {}_unchecked(
     {}) {{
   const uint64_t addresses[] = {{
-      (uintptr_t)selected, selected->memory[0], selected->memory[1], selected->memory[2],
+      (uintptr_t)selected, selected->memory[0], selected->memory[1], selected->memory[2], selected->memory[3],
 {}  }};
   return (tilewright_code)selected->run(addresses);
 }}

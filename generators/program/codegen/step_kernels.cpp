@@ -73,7 +73,8 @@ LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar 
         strides[number + 1] == 0 ? Expr(0) : x, y);
   };
   Halide::Func out("out");
-  out(x, y) = element_expr(body, leaf);
+  out(x, y) =
+      element_expr(body, leaf, builder.scalar("zero", Halide::UInt(64), offsetof(MapArguments, zero)));
   std::vector<BufferDim> dims = dims_of(0);
   dims[0].extent = builder.integer("columns", offsetof(MapArguments, columns));
   dims[1].extent = builder.integer("rows", offsetof(MapArguments, rows));
@@ -133,13 +134,16 @@ struct DirectKernel {
     }
     kernel.body = loop("batch", batch, Halide::Internal::Block::make(nests));
     for (const int i : identity_dims(operands.size())) {
-      const Expr base =
-          Halide::Internal::Load::make(Halide::UInt(64), "arguments", std::max(operands[i].base, 0), {}, {},
-                                       Halide::Internal::const_true(), {});
       if (operands[i].base >= 0)
-        kernel.body = Halide::Internal::LetStmt::make(fmt::format("base{}", i), base, kernel.body);
+        kernel.body = Halide::Internal::LetStmt::make(fmt::format("base{}", i),
+                                                      base_address(operands[i].base), kernel.body);
     }
     return kernel;
+  }
+
+  static Expr base_address(int base) {
+    return Halide::Internal::Load::make(Halide::UInt(64), "arguments", base, {}, {},
+                                        Halide::Internal::const_true(), {});
   }
 
   static Stmt loop(const std::string& name, int64_t count, const Stmt& body) {
@@ -171,6 +175,7 @@ struct DirectKernel {
       const Expr base = Halide::Internal::Variable::make(Halide::UInt(64), fmt::format("base{}", i));
       addresses.push_back(base + Halide::reinterpret<std::uint64_t>(bytes));
     }
+    addresses.push_back(base_address(detail::kZero));
     const Stmt body = BindAddresses(addresses).mutate(tile);
     return schedule.rule.inner_tiles == kN ? loop("tile_m", rows.count, loop("tile_n", columns.count, body))
                                            : loop("tile_n", columns.count, loop("tile_m", rows.count, body));
@@ -226,12 +231,15 @@ struct DirectKernel {
         },
         shape.tile_k, constant(detail::ceil_div(depth, shape.tile_k)));
     if (epilogue) {
-      matmul.out = Halide::Func("finished");
-      matmul.out(matmul.n, matmul.m) = element_expr(epilogue, [&](Scalar input, const Expr&) {
+      const Expr zero = builder.scalar("zero", Halide::UInt(64), operands.size() * sizeof(detail::Address));
+      const auto leaf = [&](Scalar input, const Expr&) {
         const Halide::Type type = value_type(input->type);
-        if (input->value == 0) return Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m));
+        if (input->value == 0)
+          return hidden(Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m)), zero);
         return of_sums(kFirstOfEpilogue + static_cast<int>(input->value) - 1, type, matmul.n, matmul.m);
-      });
+      };
+      matmul.out = Halide::Func("finished");
+      matmul.out(matmul.n, matmul.m) = element_expr(epilogue, leaf, zero);
     }
     builder.output(
         matmul.out, kResult * sizeof(detail::Address),

@@ -62,6 +62,19 @@ void allow_results_in_place(Phase& phase) {
   }
 }
 
+// The same check, whose message has "?" for each size that the prepare call does not know.
+Check without_late_sizes(Check check, Stages& stages) {
+  if (!check.condition) return check;
+  std::size_t hole = 0;
+  for (const Scalar size : std::exchange(check.sizes, {})) {
+    hole = check.message.find("{}", hole);
+    if (stages.is_early(size)) check.sizes.push_back(size);
+    if (!stages.is_early(size)) check.message.replace(hole, 2, "?");
+    ++hole;
+  }
+  return check;
+}
+
 }  // namespace
 
 std::int64_t ConstantPool::add(std::string_view data) {
@@ -138,9 +151,12 @@ void PhaseBuilder::build() {
     } else if (check.condition && !stages.is_size(check.condition)) {
       on_elements.emplace_back(graph_.add(make_fill(check.condition, {}, {check.at})), &check);
     } else {
-      const bool is_early =
-          stages.is_early(check.sizes) && (!check.condition || stages.is_early(check.condition));
-      (is_early && !prepare_->phase_.arguments.empty() ? prepare_->phase_ : phase_).checks.push_back(check);
+      const bool is_early = check.condition ? stages.is_early(check.condition) : stages.is_early(check.sizes);
+      if (!is_early || prepare_->phase_.arguments.empty()) {
+        phase_.checks.push_back(check);
+      } else {
+        prepare_->phase_.checks.push_back(without_late_sizes(check, stages));
+      }
     }
   }
   // No node has a destination yet, so a check that fails leaves the results as they were.

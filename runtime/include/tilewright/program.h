@@ -47,7 +47,7 @@ typedef struct tilewright_selected {
   /* Returns a tilewright_code. It takes an array of uint64_t: the address of this struct, `memory`, and then
      the data of each argument and result, which must be dense and must not overlap. */
   int (*run)(const void* addresses);
-  uint64_t memory[3];
+  uint64_t memory[4];
   tilewright_program program;
   const void* prepared;
   tilewright_context context;

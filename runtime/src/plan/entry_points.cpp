@@ -39,7 +39,7 @@ Status select(tilewright_program program, const void* prepared, const tilewright
   TILEWRIGHT_TRY(call.use_prepared(prepared));
   const Kernel kernel = call.only_kernel();
   *selected = {kernel != nullptr ? kernel : run_selected,
-               {call.frame().bases[kConstants], call.frame().bases[kPrepared], 0},
+               {0, call.frame().bases[kConstants], call.frame().bases[kPrepared], 0},
                program,
                prepared,
                context != nullptr ? *context : tilewright_context{}};

@@ -20,6 +20,7 @@ struct MapArguments {
 
   int32_t rows;
   int32_t columns;
+  int64_t zero = 0;         // which the compiler of the kernel does not know
   int64_t first[kMaxRank];  // the position along each loop, from the innermost out
   int64_t scalars[kMaxMapScalars];
   Rows operands[kMaxMapOperands];  // the result first

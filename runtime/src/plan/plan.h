@@ -69,7 +69,8 @@ struct PlanCheck {
 };
 
 /// What addresses are counted from. The arguments follow kFirstTensor, and then the results.
-enum Base : int32_t { kSelected, kConstants, kPrepared, kWorkspace, kFirstTensor };
+/// kZero is no memory, but a 0 that the compiler of a kernel does not know.
+enum Base : int32_t { kSelected, kZero, kConstants, kPrepared, kWorkspace, kFirstTensor };
 
 struct Place {
   int32_t base = kSelected;  // which stands for no memory

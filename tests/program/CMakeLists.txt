@@ -1,0 +1,15 @@
+# These two are compiled for the target, so they run in cross and sanitizer builds too.
+tilewright_add_library(layers PROGRAM layers.mlir FUNCTION forward)
+tilewright_add_library(small PROGRAM layers.mlir FUNCTION accumulate)
+tilewright_add_library(tables PROGRAM tables.mlir SCHEDULE tables.toml)
+tilewright_add_test(compiled_library_test SOURCES library_test.cpp LIBRARIES layers small tables)
+if(TARGET network_app)
+  add_test(NAME network_app COMMAND network_app)
+endif()
+
+if(TARGET tilewright_codegen)
+  tilewright_add_test(program_test SOURCES rewrites_test.cpp LIBRARIES tilewright_program)
+  foreach(name command random_programs scalar_operations)
+    tilewright_add_python_test(${name}_test ${name}_test.py)
+  endforeach()
+endif()
