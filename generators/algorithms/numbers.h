@@ -45,9 +45,10 @@ inline Halide::Expr choose(const Halide::Expr& condition, const Halide::Expr& a,
 
 /// NaN stays NaN.
 inline Halide::Expr clamp_number(const Halide::Expr& x, const Halide::Expr& least, const Halide::Expr& most) {
-  const Halide::Expr high = Halide::cast(x.type(), most);
-  const Halide::Expr raised = choose(below(x, least), Halide::cast(x.type(), least), x);
-  return choose(below(high, raised), high, raised);
+  // Each of these gives its second operand if that is NaN.
+  using Halide::Internal::Call;
+  return exact(Call::strict_min, Halide::cast(x.type(), most),
+               exact(Call::strict_max, Halide::cast(x.type(), least), x));
 }
 
 /// A number as `type`, which holds it exactly or is an integer that it wraps to.

@@ -56,6 +56,8 @@ class StageBuilder : public KernelBuilder {
 
   /// Stores `value` at (n, m) of `to`, a vector at a time.
   Func store(const Expr& value, ElementType widest);
+  /// The same for a long chain of operations, which needs several vectors in flight to fill the pipelines.
+  void store_interleaved(const Expr& value, ElementType widest);
 
   void store_rows(const Func& func, Operand operand) {
     output(func, operand.offset, {{row_of(operand), rows}});
@@ -69,6 +71,8 @@ class StageBuilder : public KernelBuilder {
   const Expr& column_stride() const { return column_stride_; }
 
  private:
+  Func define(const Expr& value);
+
   Expr stride(Operand operand, const char* suffix, std::size_t offset) {
     Expr& known = strides_[operand.offset + offset];
     if (!known.defined()) known = integer(operand.name + std::string(suffix), operand.offset + offset);
@@ -83,12 +87,25 @@ class StageBuilder : public KernelBuilder {
 #define TILEWRIGHT_AT(field) \
   StageBuilder::Operand { #field, offsetof(StageArguments, field) }
 
-Func StageBuilder::store(const Expr& value, ElementType widest) {
+Func StageBuilder::define(const Expr& value) {
   Func to("to");
   to(n, m) = value;
   output(to, offsetof(StageArguments, to), {{1, columns}, {row_of(TILEWRIGHT_AT(to)), rows}});
+  return to;
+}
+
+Func StageBuilder::store(const Expr& value, ElementType widest) {
+  Func to = define(value);
   if (lanes(widest) > 1) to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
   return to;
+}
+
+void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
+  Func to = define(value);
+  if (lanes(widest) == 1) return;
+  const int width = lanes(widest) * machine_.vector_registers / 8;
+  to.specialize(columns % width == 0).vectorize(n, width, Halide::TailStrategy::RoundUp);
+  to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
 }
 
 /// With the rows innermost, what depends on the column alone is computed once.
@@ -123,7 +140,9 @@ Define float_stage(ElementType sum, ElementType other, ElementType to,
         scale_add(stage.adjacent(TILEWRIGHT_AT(from), sum), stage.real(TILEWRIGHT_AT(scale), sum),
                   stage.adjacent(TILEWRIGHT_AT(other), other), stage.real(TILEWRIGHT_AT(other_scale), sum));
     x = clamped(stage, activation != nullptr ? activation(x) : x, sum);
-    stage.store(to == sum ? x : narrow(halide_type(to), x), sum);
+    if (to != sum) x = narrow(halide_type(to), x);
+    if (sum == f32 && (activation != nullptr || to != sum)) return stage.store_interleaved(x, sum);
+    stage.store(x, sum);
   };
 }
 

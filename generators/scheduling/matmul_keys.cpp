@@ -166,7 +166,8 @@ void read_walk_keys(const Section& rule, MatmulKeys& keys) {
     keys.prefetch_out = prefetch->flag("out");
   }
   if (const auto threads = rule.table("threads")) {
-    threads->allow_only({"grain", "pieces", "overhead"});
+    threads->allow_only({"grain", "pieces", "piece_grains", "overhead"});
+    keys.thread_piece_grains = threads->integer("piece_grains", 1, 4096);
     keys.thread_grain = threads->integer("grain", 1, kMaxSize);
     keys.thread_pieces = threads->integer("pieces", 1, 64);
     keys.thread_overhead = threads->integers("overhead", 0, 1 << 20);

@@ -71,6 +71,7 @@ struct MatmulKeys {
   std::optional<bool> prefetch_out;
   Number thread_grain;
   Number thread_pieces;
+  Number thread_piece_grains;
   List thread_overhead;
   Number sums_bytes;
 

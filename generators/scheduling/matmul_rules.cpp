@@ -7,6 +7,7 @@
 #include <ranges>
 
 #include "matmul/gemm.h"
+#include "matmul/select.h"
 #include "matmul/tile.h"
 
 namespace tilewright::gen {
@@ -65,6 +66,7 @@ MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
   take(keys.prefetch_out, base.prefetch_out);
   take(keys.thread_grain, base.thread_grain);
   take(keys.thread_pieces, base.thread_pieces);
+  take(keys.thread_piece_grains, base.thread_piece_grains);
   take(keys.thread_overhead, base.thread_overhead);
   take(keys.sums_bytes, base.sums_bytes);
   return keys;
@@ -247,6 +249,7 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   }
   rule.prefetch_sums = keys.prefetch_out.value_or(false);
   rule.thread_grain = keys.thread_grain.value_or(1);
+  rule.thread_piece_grains = keys.thread_piece_grains.value_or(1);
   rule.thread_pieces = keys.thread_pieces.value_or(1);
   if (keys.thread_overhead) std::ranges::copy(*keys.thread_overhead, rule.thread_overhead);
   rule.sums_bytes = keys.sums_bytes.value_or(0);
@@ -352,8 +355,10 @@ std::vector<MatmulTypes> stock_types(ElementType rhs) {
 
 PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
                                  int64_t k, int64_t n) {
-  return detail::packed_layout_of(MatmulRules(stock, machine, stock_types(rhs).front()).stock().back().rule,
-                                  rhs, k, n);
+  std::vector<MatmulRule> rules;
+  for (const MatmulSchedule& schedule : MatmulRules(stock, machine, stock_types(rhs).front()).stock())
+    rules.push_back(schedule.rule);
+  return detail::packed_layout_of(detail::rule_for_packing(rules, k, n), rhs, k, n);
 }
 
 Machine base_machine(const Machine& machine) {

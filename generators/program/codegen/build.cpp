@@ -33,9 +33,13 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
     const std::int64_t repeats_from = 2 * (loop == kM ? rule.rows[0] : rule.columns[0]);
     for (std::int64_t size = 1; size <= most; ++size) {
       // The sums of the rhs's columns are a product with one row.
-      const bool occurs = (!extent && size <= repeats_from) || size == plan.tile[loop] ||
-                          size == extent.value_or(0) % plan.tile[loop] ||
-                          (size == 1 && loop == kM && plan.finds_column_sums);
+      const bool occurs =
+          (!extent && size <= repeats_from) || size == plan.tile[loop] ||
+          size == extent.value_or(0) % plan.tile[loop] ||
+          // Threads may shorten a tile by whole kernels.
+          (loop == kM && size <= repeats_from &&
+           (size == rule.rows[0] || size % rule.rows[0] == extent.value_or(0) % rule.rows[0])) ||
+          (size == 1 && loop == kM && plan.finds_column_sums);
       for (const Part& part : occurs ? parts(rule, size) : std::vector<Part>()) used.insert(part.kernel);
     }
     return used;

@@ -4,6 +4,7 @@
 
 #include "matmul/gemm.h"
 #include "matmul/request.h"
+#include "matmul/select.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
@@ -46,7 +47,7 @@ void sum_columns(const MatmulEntry& entry, const Movers& movers, const Operand& 
 Result<PackedLayout> preferred_layout(const MatmulTable& table, int64_t k, int64_t n) noexcept {
   const MatmulEntry* entry = table.find(natural_lhs(table.rhs));
   if (entry == nullptr) return no_usable_isa("pack_rhs");
-  const PackedLayout layout = packed_layout_of(entry->rules.back(), table.rhs, k, n);
+  const PackedLayout layout = packed_layout_of(rule_for_packing(entry->rules, k, n), table.rhs, k, n);
   PackedSize size = {};
   TILEWRIGHT_TRY(measure_packed("pack_rhs", layout, size));
   return layout;

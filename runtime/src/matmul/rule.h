@@ -84,7 +84,8 @@ struct MatmulRule {
   bool fuses_copy = false;  // the first rows of a block pack its rhs as they multiply
   /// The forms of rhs with which a matmul of one block needs no walker: see direct.h.
   std::uint8_t direct_forms = 0;
-  std::uint8_t unused[6] = {};
+  std::uint16_t thread_piece_grains = 1;  // the least work in a piece, where a thread has several
+  std::uint8_t unused[4] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

@@ -32,8 +32,7 @@ const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contracti
   for (const MatmulRule& rule : rules) {
     if (!matches(rule, contraction.extent, lhs, rhs)) continue;
     if (!contraction.prepacked) return &rule;
-    // Sums along k are not one chain, which is what makes a row's bits independent of the others.
-    if (rule.form != KernelForm::along_k &&
+    if (may_take_prepacked(rule) &&
         rule_reads_rhs(rule, contraction.rhs, n, tile_columns(rule, contraction))) {
       return &rule;
     }

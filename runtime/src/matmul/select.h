@@ -25,6 +25,21 @@ namespace tilewright::detail {
          (rule.when_rhs & rhs_form) != 0;
 }
 
+/// Sums along k are not one chain, which is what makes a row's bits independent of the others. Integers have
+/// the same bits in any order.
+inline bool may_take_prepacked(const MatmulRule& rule) {
+  return rule.form != KernelForm::along_k || rule.sum == ElementType::i32;
+}
+
+/// The rule whose layout a k x n rhs is packed in: the one that a tall lhs would get.
+inline const MatmulRule& rule_for_packing(std::span<const MatmulRule> rules, int64_t k, int64_t n) {
+  const int64_t extent[3] = {INT32_MAX, n, k};
+  for (const MatmulRule& rule : rules) {
+    if (n >= 0 && k >= 0 && matches(rule, extent, kPlain, kPacked) && may_take_prepacked(rule)) return rule;
+  }
+  return rules.back();
+}
+
 /// The first rule whose conditions hold and that can read a prepacked rhs; or null.
 const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contraction& contraction);
 

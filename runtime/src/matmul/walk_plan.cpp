@@ -116,12 +116,22 @@ void WalkPlan::choose_home(const Contraction& contraction, const MatmulRule& rul
                saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxKernelOffset / 8;
 }
 
+/// A tile of several kernels' rows may give some up, so that the threads' shares come out even.
+bool WalkPlan::may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const {
+  const auto is_cut = [](const std::optional<Operand>& operand) {
+    return operand && operand->rows.tile != 0;
+  };
+  return tile[kM] % rule.rows[0] == 0 && !stages_tiles && lhs != PackLevel::whole && home != Home::whole &&
+         !is_cut(contraction.lhs) && !is_cut(contraction.start) && !is_cut(contraction.out);
+}
+
 void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
   const auto& [m, n, k] = contraction.extent;
+  int64_t shares = 1;  // how many threads the work is worth
   if (threads > 1) {
-    const int64_t work =
-        saturating_product(saturating_product(contraction.batch * m, n), std::max<int64_t>(k, 1));
-    workers = static_cast<int>(std::clamp<int64_t>(work / rule.thread_grain, 1, threads));
+    shares = saturating_product(saturating_product(contraction.batch * m, n), std::max<int64_t>(k, 1)) /
+             rule.thread_grain;
+    workers = static_cast<int>(std::clamp<int64_t>(shares, 1, threads));
   }
 
   // What a worker keeps for each element, row or column of its piece must not grow with the matrices.
@@ -138,12 +148,15 @@ void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& r
 
   if (workers > 1) {
     // Of the grids with enough pieces, take the one whose busiest worker finishes first.
-    const int64_t wanted = ceil_div(int64_t{workers} * rule.thread_pieces, contraction.batch);
+    const int64_t each =
+        std::clamp<int64_t>(shares / workers / rule.thread_piece_grains, 1, rule.thread_pieces);
+    const int64_t wanted = ceil_div(workers * each, contraction.batch);
+    const int64_t row_unit = may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM];
     const int64_t largest[2] = {piece[kM], piece[kN]};
     double least_time = 0;
     for (int64_t down = 1; down <= wanted; ++down) {
       const int64_t across = ceil_div(wanted, down);
-      const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), tile[kM]));
+      const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), row_unit));
       const int64_t columns = std::min(largest[kN], round_up(ceil_div(n, across), tile[kN]));
       const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
       const double time = static_cast<double>(turns) *
@@ -154,6 +167,7 @@ void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& r
       piece[kM] = rows;
       piece[kN] = columns;
     }
+    while (piece[kM] % tile[kM] != 0) tile[kM] -= row_unit;
   }
   for (const Loop loop : {kM, kN}) {
     pieces[loop] = ceil_div(contraction.extent[loop], piece[loop]);

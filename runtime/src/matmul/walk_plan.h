@@ -58,6 +58,7 @@ struct WalkPlan {
   void choose_levels(const Contraction& contraction, const MatmulRule& rule);
   void choose_depth(const Contraction& contraction, const MatmulRule& rule);
   void choose_home(const Contraction& contraction, const MatmulRule& rule);
+  bool may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const;
   void choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads);
   void place_buffers(const Contraction& contraction, const MatmulRule& rule);
 };
