@@ -131,6 +131,16 @@ TEST(Pool, KeepsTheAppsSignalsOffItsThreads) {
   EXPECT_TRUE(blocked[1]);
 }
 
+TEST(Pool, WorksOnAllTheCpusThatItsThreadWasGiven) {
+  cpu_set_t given, seen;
+  ASSERT_EQ(sched_getaffinity(0, sizeof given, &given), 0);
+  ASSERT_TRUE(threads_meet(2) && pool_falls_asleep());
+  EXPECT_TRUE(on_distinct_threads(2, [&](int worker) {
+    if (worker == 1) sched_getaffinity(0, sizeof seen, &seen);
+  }));
+  EXPECT_TRUE(CPU_EQUAL(&seen, &given));
+}
+
 TEST(Pool, HasThreadsInAForkedChild) {
   ASSERT_TRUE(threads_meet(3));
   EXPECT_TRUE(holds_in_child([] { return threads_meet(3); }));

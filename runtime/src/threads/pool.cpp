@@ -23,6 +23,7 @@ void tilewright::detail::run_on_default_pool(const ParallelJob& job) {
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <csignal>
 #include <ctime>
 #include <initializer_list>
@@ -65,13 +66,11 @@ bool spin_while(const std::atomic<int>& word, int old) {
   }
 }
 
-void futex_wait(std::atomic<int>& word, int old, unsigned bits = FUTEX_BITSET_MATCH_ANY) {
-  syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, old, nullptr, nullptr, bits);
+void sleep_while(std::atomic<int>& word, int old) {
+  while (word == old) syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, old, nullptr);
 }
 
-void futex_wake(std::atomic<int>& word, unsigned bits = FUTEX_BITSET_MATCH_ANY) {
-  syscall(SYS_futex, &word, FUTEX_WAKE_BITSET_PRIVATE, kMaxThreads, nullptr, nullptr, bits);
-}
+void wake(std::atomic<int>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 
 /// Two lines apart, because CPUs fetch lines in pairs.
 struct alignas(2 * kCacheLine) Mailbox {
@@ -88,9 +87,27 @@ struct alignas(2 * kCacheLine) Mailbox {
 
   std::atomic<int> state{idle};
   ParallelJob job;
-  pthread_t thread = {};
+  // Only callers use the second line.
+  alignas(kCacheLine) pthread_t thread = {};
+  unsigned missed = 0;  // jobs in a row that were taken back
 };
 static_assert(offsetof(Mailbox, job) + sizeof(ParallelJob) <= kCacheLine);
+
+/// Wakes a thread on any CPU but this one, or moves it if it is awake here. Its affinity is narrowed only
+/// meanwhile.
+///
+/// In a virtual machine an idle core can look busy to Linux, which then wakes a thread on the core of the
+/// thread that woke it, and leaves the two to share that core for milliseconds.
+void wake_elsewhere(Mailbox& box) {
+  cpu_set_t given = {};
+  const bool can_move =
+      pthread_getaffinity_np(box.thread, sizeof given, &given) == 0 && CPU_COUNT(&given) > 1;
+  cpu_set_t others = given;
+  CPU_CLR(sched_getcpu(), &others);
+  const bool narrowed = can_move && pthread_setaffinity_np(box.thread, sizeof others, &others) == 0;
+  wake(box.state);
+  if (narrowed) pthread_setaffinity_np(box.thread, sizeof given, &given);
+}
 
 /// Worker 0 is the caller, and worker w has mailbox w.
 class Pool {
@@ -99,13 +116,21 @@ class Pool {
     const bool ours = !busy_.exchange(true, std::memory_order_acquire);
     if (ours && started_ < job.workers - 1) grow(job.workers - 1);
     const int helpers = ours ? std::min(started_, job.workers - 1) : 0;
-    for (int w = 1; w <= helpers; ++w) mailboxes_[w].job = job;
-    tell(helpers, Mailbox::posted);
+    for (int w = 1; w <= helpers; ++w) {
+      Mailbox& box = mailboxes_[w];
+      box.job = job;
+      const bool asleep = box.state.exchange(Mailbox::posted) == Mailbox::asleep;
+      // A thread that keeps missing jobs may be waiting for this very core. If not, moving it soon becomes
+      // rare.
+      if (asleep || (box.missed > 1 && std::has_single_bit(box.missed))) wake_elsewhere(box);
+    }
     job.work(0);
     for (int w = helpers + 1; w < job.workers; ++w) job.work(w);
     for (int w = 1; w <= helpers; ++w) {
       Mailbox& box = mailboxes_[w];
-      if (box.state.load() == Mailbox::posted && box.change(Mailbox::posted, Mailbox::idle)) job.work(w);
+      const bool taken_back = box.state == Mailbox::posted && box.change(Mailbox::posted, Mailbox::idle);
+      box.missed = taken_back ? box.missed + 1 : 0;
+      if (taken_back) job.work(w);
     }
     for (int w = 1; w <= helpers; ++w) await(mailboxes_[w]);
     if (ours) busy_.store(false, std::memory_order_release);
@@ -114,7 +139,10 @@ class Pool {
   /// Joins the threads before their code is unloaded. Later calls, from other destructors, run serially.
   void stop() {
     if (busy_.exchange(true)) return;  // the process is exiting under a call that another thread is making
-    tell(started_, Mailbox::stopped);
+    for (int w = 1; w <= started_; ++w) {
+      mailboxes_[w].state = Mailbox::stopped;
+      wake(mailboxes_[w].state);
+    }
     for (int w = 1; w <= started_; ++w) pthread_join(mailboxes_[w].thread, nullptr);
   }
 
@@ -125,38 +153,23 @@ class Pool {
   }
 
  private:
-  static unsigned bell_bit(int worker) { return 1U << (worker % 32); }
-
   void grow(int wanted);
-
-  /// Sleepers share one futex, so that one system call wakes all those that are needed.
-  void tell(int helpers, Mailbox::State news) {
-    unsigned sleepers = 0;
-    for (int w = 1; w <= helpers; ++w) {
-      if (mailboxes_[w].state.exchange(news) == Mailbox::asleep) sleepers |= bell_bit(w);
-    }
-    if (sleepers == 0) return;
-    ++bell_;
-    futex_wake(bell_, sleepers);
-  }
 
   static void await(Mailbox& box) {
     if (spin_while(box.state, Mailbox::running) || !box.change(Mailbox::running, Mailbox::awaited)) return;
-    while (box.state == Mailbox::awaited) futex_wait(box.state, Mailbox::awaited);
+    sleep_while(box.state, Mailbox::awaited);
   }
 
   void serve(Mailbox& box) {
     const int worker = static_cast<int>(&box - mailboxes_);
     for (;;) {
       if (!spin_while(box.state, Mailbox::idle) && box.change(Mailbox::idle, Mailbox::asleep)) {
-        for (int rung = bell_; box.state == Mailbox::asleep; rung = bell_) {
-          futex_wait(bell_, rung, bell_bit(worker));
-        }
+        sleep_while(box.state, Mailbox::asleep);
       }
       if (box.change(Mailbox::posted, Mailbox::running)) {
         const ParallelJob job = box.job;
         job.work(worker);
-        if (box.state.exchange(Mailbox::idle) == Mailbox::awaited) futex_wake(box.state);
+        if (box.state.exchange(Mailbox::idle) == Mailbox::awaited) wake(box.state);
       } else if (box.state == Mailbox::stopped) {
         return;
       }
@@ -166,7 +179,6 @@ class Pool {
   /// Not a bool: GCC 12 needs libatomic to exchange one on RISC-V.
   std::atomic<int> busy_{false};
   int started_ = 0;
-  std::atomic<int> bell_{0};
   Mailbox mailboxes_[kMaxThreads];
 };
 
