@@ -94,7 +94,7 @@ def check_target(name, tool, folder, quick):
     target = TARGETS[name]
     build_folder = build("release" if quick and name == NATIVE else name, "tilewright_products")
     report(f"{name}: built")
-    if name != NATIVE and inner_loops.main(str(build_folder / "lib/libtilewright.a")) != 0:
+    if inner_loops.main(str(build_folder / "lib/libtilewright.a")) != 0:
         raise StepFailed("an inner loop is not as it should be")
 
     prefix = unpacked_archive(build_folder, "runtime", folder / "runtime")

@@ -39,11 +39,9 @@ MULTIPLICATIONS = [
 
 BRANCH = re.compile(r"(j|c?b|tb)\S* .*0x[0-9a-f]+ <|br|ret")
 
-# A use of the stack, a store or a call. On x86, which has few registers for addresses, only vectors count.
-SPILL = re.compile(
-    r"%[xyz]mm.*\(%rsp|\(%rsp.*%[xyz]mm|^call|^vmov\w+ %[xyz]mm\d+, [^%]"
-    r"|\bsp\b|^st[rpu\d]|^bl |^f?s[bhwd] |^vs\w+\.v v\d+, \(|^jalr? |\.store"
-)
+# A use of the stack, or a call. On x86, which has few registers for addresses, only vectors count.
+SPILL = re.compile(r"%[xyz]mm.*\(%rsp|\(%rsp.*%[xyz]mm|^call|\bsp\b|^bl |^jalr? ")
+STORE = re.compile(r"^v?mov\w+ %[xyz]mm\d+, [^%]|^st[rpu\d]|^f?s[bhwd] |^vs\w+\.v v\d+, \(|\.store")
 
 # Neoverse N1 is the Cortex-A76's server twin, and the one of the two that LLVM has a true model of.
 VECTOR_PIPES = {"neoverse-n1": 2, "neoverse-v2": 4}
@@ -94,8 +92,14 @@ class Kernel:
         for loop in self.inner_loops() or [[]]:
             if self.multiplications_in(loop) < least:
                 yield f"its inner loop has too few of {self.multiplication()}"
-            if spill := next(filter(SPILL.search, loop), None):
-                yield f"its inner loop leaves the registers: {spill}"
+            spills = list(filter(SPILL.search, loop))
+            if "_copying_" not in self.name[0]:  # which packs the rhs as it goes
+                spills += filter(STORE.search, loop)
+            # AVX2 keeps a mask in a vector register, and a kernel that has none to spare reloads it.
+            if self.name["isa"] == "avx2" and "_masked_" in self.name[0] and len(spills) == 1:
+                spills = list(filter(STORE.search, spills))
+            if spills:
+                yield f"its inner loop leaves the registers: {spills[0]}"
 
 
 def read_kernels(library: str) -> list[Kernel]:
