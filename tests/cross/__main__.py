@@ -130,8 +130,8 @@ def check_fetch_content(folder, quick):
         TILEWRIGHT_SCHEDULE_DIR=schedules,
         **settings,
     )
-    app.build("multiply")
-    app.test("multiply")
+    app.build("multiply", "network_app")
+    app.test("multiply|compiled_program")
     symbols = run("nm", app.folder / "multiply")
     if "_3x12x1_" not in symbols or "avx2" in symbols:
         raise StepFailed("FetchContent's build did not follow its options")

@@ -30,6 +30,7 @@ class App:
 
     def __init__(self, folder, **settings):
         self.source = Path(shutil.copytree(Path(__file__).parent / "app", folder / "my app"))
+        shutil.copytree(CHECKOUT / "examples/network", self.source / "network")
         self.folder = folder / "my build"
         definitions = [f"-D{name}={value}" for name, value in settings.items()]
         run("cmake", "-S", self.source, "-B", self.folder, "-G", "Ninja", *definitions)

@@ -28,3 +28,17 @@ if(CMAKE_CROSSCOMPILING_EMULATOR)
   # qemu-user 7.2 fails an assertion of its own when the child of a threaded process starts a thread.
   set_tests_properties(pool_test process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-*Forked*)
 endif()
+
+# Two compiled programs, the stock library, and a pipeline that brings Halide's own runtime, all in one program.
+if(TARGET tilewright_codegen)
+  include(TilewrightHalide)
+  find_package(fmt REQUIRED)
+  add_executable(write_halide_pipeline halide_pipeline.cpp)
+  target_link_libraries(write_halide_pipeline PRIVATE Halide::Halide fmt::fmt)
+  tilewright_use_precompiled(write_halide_pipeline tilewright_halide_headers)
+  add_custom_command(OUTPUT squares.o COMMAND write_halide_pipeline squares.o DEPENDS write_halide_pipeline)
+  tilewright_add_library(first_program PROGRAM square.mlir)
+  tilewright_add_library(second_program PROGRAM square.mlir)
+  tilewright_add_test(beside_halide_test SOURCES beside_halide_test.cpp ${CMAKE_CURRENT_BINARY_DIR}/squares.o
+    LIBRARIES first_program second_program Halide::Runtime ${CMAKE_DL_LIBS})
+endif()

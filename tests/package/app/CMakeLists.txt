@@ -18,4 +18,8 @@ add_test(NAME multiply COMMAND multiply)
 
 add_executable(check_target check_target.cpp)
 target_link_libraries(check_target PRIVATE tilewright::tilewright)
-add_test(NAME check_target COMMAND check_target ${CMAKE_CURRENT_SOURCE_DIR})
+add_test(NAME check_target COMMAND check_target)
+
+# The tests put a copy of examples/network here. It calls tilewright_add_library.
+add_subdirectory(network)
+add_test(NAME compiled_program COMMAND network_app)
