@@ -33,17 +33,14 @@ void run_against_stock(Session& session) {
     gen::Program program(std::make_shared<const gen::Source>("matmul.mlir", text));
     const gen::Executable executable(program, {});
     const Problem problem(shape, {});
-    const int64_t shapes[3][2] = {{shape.m, shape.k}, {shape.k, shape.n}, {shape.m, shape.n}};
-    const tilewright_view views[] = {{problem.lhs.data(), TILEWRIGHT_F32, 2, shapes[0], nullptr},
-                                     {problem.rhs.data(), TILEWRIGHT_F32, 2, shapes[1], nullptr},
-                                     {problem.out.data(), TILEWRIGHT_F32, 2, shapes[2], nullptr}};
+    const void* const data[] = {problem.lhs.data(), problem.rhs.data(), problem.out.data()};
     Case measured = problem.to_case();
     add_tilewright(problem, measured);
     measured.contenders[0].name = "stock";
     measured.contenders[0].role = Role::peer;
     measured.contenders.push_back(
         {kOurs, Role::ours, "compiled, checked", [&, linked = executable.program()] {
-           const Status status = detail::run(linked, nullptr, views, views + 2, {});
+           const Status status = detail::run_dense(linked, nullptr, data, {});
            if (!status.ok()) throw std::runtime_error(status.message());
          }});
     session.measure(std::move(measured));

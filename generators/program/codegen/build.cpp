@@ -17,42 +17,51 @@ using detail::kN;
 using Halide::Expr;
 using Halide::Internal::Stmt;
 
-// Blanks the recipes of a rule's list that a walk never calls. An extent that is not known may be any.
+// The numbers of the kernel sizes that a walk uses along m or n. An extent that is not known may be any.
+std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan& plan, detail::Loop loop,
+                         std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy) {
+  const std::int64_t tile = plan.tile[loop];
+  std::set<std::int64_t> sizes = {extent.value_or(0) % tile, extent.value_or(most) >= tile ? tile : 0};
+  // Past twice the largest kernel, the parts repeat.
+  const std::int64_t largest = loop == kM ? rule.rows[0] : rule.columns[0];
+  for (std::int64_t size = 1; !extent && size <= std::min({tile, most, 2 * largest}); ++size)
+    sizes.insert(size);
+  // Threads may shorten a tile by whole kernels.
+  for (const std::int64_t size : {largest, extent.value_or(0) % largest, extent.value_or(0) % largest + largest}) {
+    if (loop == kM && size <= std::min(tile, extent.value_or(0))) sizes.insert(size);
+  }
+  for (const std::int64_t size : std::set(sizes)) {
+    if (loop == kM && may_fuse_copy && size > largest) sizes.insert(size - largest);
+  }
+  // The sums of the rhs's columns are a product with one row.
+  if (loop == kM && plan.finds_column_sums) sizes.insert(1);
+  std::set<int> used;
+  for (const std::int64_t size : sizes) {
+    for (const Part& part : loop == kM ? row_parts(rule, size) : column_parts(rule, size))
+      used.insert(part.kernel);
+  }
+  return used;
+}
+
+// Blanks the recipes of a rule's list that a walk never calls.
 void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& step,
                          const detail::MatmulRule& rule, const KnownSize& known) {
   const detail::WalkPlan plan(typical_contraction(step, known), rule, 1);
-  const auto used_sizes = [&](detail::Loop loop,
-                              std::vector<Part> (*parts)(const detail::MatmulRule&, std::int64_t)) {
-    std::set<int> used;
-    const std::optional<std::int64_t> extent = known(step.extents[loop]);
-    const std::int64_t most =
-        std::min(plan.tile[loop], extent.value_or(step.rules.size() > 1 && &rule != &step.rules.back().rule
-                                                      ? rule.when[loop].most
-                                                      : INT64_MAX));
-    // Past twice the largest kernel, the parts repeat.
-    const std::int64_t repeats_from = 2 * (loop == kM ? rule.rows[0] : rule.columns[0]);
-    for (std::int64_t size = 1; size <= most; ++size) {
-      // The sums of the rhs's columns are a product with one row.
-      const bool occurs =
-          (!extent && size <= repeats_from) || size == plan.tile[loop] ||
-          size == extent.value_or(0) % plan.tile[loop] ||
-          // Threads may shorten a tile by whole kernels.
-          (loop == kM && size <= repeats_from &&
-           (size == rule.rows[0] || size % rule.rows[0] == extent.value_or(0) % rule.rows[0])) ||
-          (size == 1 && loop == kM && plan.finds_column_sums);
-      for (const Part& part : occurs ? parts(rule, size) : std::vector<Part>()) used.insert(part.kernel);
-    }
-    return used;
+  const bool may_fuse_copy =
+      rule.fuses_copy && !step.prepacked && (plan.rhs == detail::PackLevel::block || !is_known(step, known));
+  const auto used = [&](detail::Loop loop) {
+    const bool takes_any_size = &rule == &step.rules.back().rule;
+    return used_sizes(rule, plan, loop, known(step.extents[loop]),
+                      takes_any_size ? INT64_MAX : rule.when[loop].most, may_fuse_copy);
   };
-  const std::set<int> rows = used_sizes(kM, row_parts);
-  const std::set<int> columns = used_sizes(kN, column_parts);
-  for (int i = 0; i < std::ssize(recipes); ++i) {
-    const bool is_tile = i < rule.row_sizes * rule.column_sizes;
-    const bool is_used = is_tile
-                             ? rows.contains(i / rule.column_sizes) && columns.contains(i % rule.column_sizes)
-                             : i != rule.helper(detail::kAddProducts) || plan.subtracts_lhs_zero;
-    if (!is_used) recipes[i].name.clear();
+  const std::set<int> rows = used(kM);
+  const std::set<int> columns = used(kN);
+  for (int i = 0; i < rule.row_sizes * rule.column_sizes; ++i) {
+    if (!rows.contains(i / rule.column_sizes) || !columns.contains(i % rule.column_sizes))
+      recipes[i].name.clear();
   }
+  if (!plan.subtracts_lhs_zero) recipes[rule.helper(detail::kAddProducts)].name.clear();
+  if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 
 // Finds the case by halving, so that neither the code nor Halide's recursion is deep.
@@ -131,8 +140,15 @@ int Build::add_group(const std::vector<KernelRecipe>& recipes, Variant& variant)
 void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant) {
   const std::optional<KernelRecipe> direct =
       step.direct ? direct_kernel(step, variant.plan.places) : std::nullopt;
-  if (direct) step.direct_group = add_group({*direct}, variant);
-  if (!direct) step.direct.reset();
+  if (direct) {
+    std::vector<KernelRecipe> forms = {*direct};
+    const Phase& run = variant.steps.run;
+    const int tensors = static_cast<int>(run.arguments.size() + run.results.size());
+    if (is_one_step(variant.steps)) forms.push_back(*direct_kernel(step, variant.plan.places, tensors));
+    step.direct_group = add_group(forms, variant);
+  } else {
+    step.direct.reset();
+  }
   if (direct && step.direct->is_always) return;
   if (!step.finish_operands.empty())
     step.finish_group = add_group({epilogue_kernel(step, variant.steps.machine)}, variant);

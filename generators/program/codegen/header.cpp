@@ -113,11 +113,13 @@ class HeaderWriter {
         "The workspace that a call with these shapes and this context's threads needs.", "_workspace_bytes",
         join({inputs, "const tilewright_context* context", "size_t* bytes"}), views("arguments", arguments_),
         fmt::format("workspace_bytes({}_program, {}, arguments, NULL, context, bytes)", prefix_, prepared));
+    const bool is_static = has_static_interface(graph_);
     function("Runs the function. Every check comes before the first write to a result.", "",
              join({inputs, parameters(results_), "const tilewright_context* context"}),
-             views("arguments", arguments_) + views("results", results_),
-             fmt::format("run({}_program, {}, arguments, results, context)", prefix_, prepared));
-    if (has_static_interface(graph_)) write_unchecked(prepared);
+             is_static ? data_list() : views("arguments", arguments_) + views("results", results_),
+             fmt::format("{}({}_program, {}, {}, context)", is_static ? "run_dense" : "run", prefix_,
+                         prepared, is_static ? "data" : "arguments, results"));
+    if (is_static) write_unchecked(prepared);
     return text_ + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   }
 
@@ -205,24 +207,33 @@ int {prefix}_program(void* link);
              join({weights_.empty() ? "" : "const void* prepared", "const tilewright_context* context",
                    "tilewright_selected* selected"}),
              "", fmt::format("select({}_program, {}, context, selected)", prefix_, prepared));
-    std::string addresses;
-    for (const CTensors* tensors : {&arguments_, &results_}) {
-      for (const CTensor& tensor : *tensors)
-        addresses += fmt::format("      (uintptr_t){},\n", tensor.address());
-    }
     text_ += fmt::format(
         R"(/* Runs the function, and trusts the pointers: they must be valid, aligned to their elements, and apart. */
 static inline tilewright_code {}_unchecked(
     {}) {{
-  const uint64_t addresses[] = {{
-      (uintptr_t)selected, selected->memory[0], selected->memory[1], selected->memory[2], selected->memory[3],
-{}  }};
-  return (tilewright_code)selected->run(addresses);
+  typedef int (*kernel_type)({});
+  if (selected->kernel != NULL) {{
+    return (tilewright_code)((kernel_type)selected->kernel)({});
+  }}
+{}  return tilewright_program_run_selected(selected, data);
 }}
 
 )",
         prefix_, join({"const tilewright_selected* selected", parameters(arguments_), parameters(results_)}),
-        addresses);
+        join(std::vector<std::string>(1 + arguments_.size() + results_.size(), "const void*")),
+        join({"selected->memory", addresses()}), data_list());
+  }
+
+  std::string addresses() const {
+    std::vector<std::string> all;
+    for (const CTensors* tensors : {&arguments_, &results_}) {
+      for (const CTensor& tensor : *tensors) all.push_back(tensor.address());
+    }
+    return join(all);
+  }
+
+  std::string data_list() const {
+    return fmt::format("  const void* const data[] = {{{}}};\n", addresses().empty() ? "NULL" : addresses());
   }
 
   const Graph& graph_;

@@ -138,10 +138,17 @@ struct DirectKernel {
         kernel.body = Halide::Internal::LetStmt::make(fmt::format("base{}", i),
                                                       base_address(operands[i].base), kernel.body);
     }
+    for (int i = 0; i < tensors; ++i)
+      kernel.args.emplace_back(fmt::format("tensor{}", i), Halide::Argument::InputScalar, Halide::Handle(), 0,
+                               Halide::ArgumentEstimates());
     return kernel;
   }
 
-  static Expr base_address(int base) {
+  Expr base_address(int base) const {
+    if (tensors > 0 && base >= detail::kFirstTensor) {
+      return Halide::reinterpret<std::uint64_t>(Halide::Internal::Variable::make(
+          Halide::Handle(), fmt::format("tensor{}", base - detail::kFirstTensor)));
+    }
     return Halide::Internal::Load::make(Halide::UInt(64), "arguments", base, {}, {},
                                         Halide::Internal::const_true(), {});
   }
@@ -175,7 +182,7 @@ struct DirectKernel {
       const Expr base = Halide::Internal::Variable::make(Halide::UInt(64), fmt::format("base{}", i));
       addresses.push_back(base + Halide::reinterpret<std::uint64_t>(bytes));
     }
-    addresses.push_back(base_address(detail::kZero));
+    addresses.push_back(base_address(detail::kNowhere));
     const Stmt body = BindAddresses(addresses).mutate(tile);
     return schedule.rule.inner_tiles == kN ? loop("tile_m", rows.count, loop("tile_n", columns.count, body))
                                            : loop("tile_n", columns.count, loop("tile_m", rows.count, body));
@@ -250,8 +257,8 @@ struct DirectKernel {
 
   std::string name() const {
     const TileShape shape = shape_of(walk.rows[0].size, walk.columns[0].size);
-    std::vector<int64_t> numbers = {batch,          depth,        static_cast<int>(shape.form), shape.tile_k,
-                                    schedule.lanes, shape.unroll, schedule.rule.inner_tiles};
+    std::vector<int64_t> numbers = {tensors,      batch,          depth,        static_cast<int>(shape.form),
+                                    shape.tile_k, schedule.lanes, shape.unroll, schedule.rule.inner_tiles};
     for (const std::vector<Band>* bands : {&walk.rows, &walk.columns}) {
       for (const Band& band : *bands)
         numbers.insert(numbers.end(), {band.first, band.size, band.step, band.count});
@@ -272,6 +279,7 @@ struct DirectKernel {
   int64_t batch;
   int64_t depth;
   Scalar epilogue;
+  int tensors;  // that are parameters of their own
   std::vector<Placed> operands = {};
 };
 
@@ -297,9 +305,9 @@ KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine) {
   return map_recipe(step.finish, strides, machine);
 }
 
-std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places) {
-  DirectKernel kernel = {step.rules[0], *step.direct, step.batch->value, step.extents[kK]->value,
-                         step.finish.body};
+std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places, int tensors) {
+  DirectKernel kernel = {step.rules[0],           *step.direct,     step.batch->value,
+                         step.extents[kK]->value, step.finish.body, tensors};
   // An epilogue may use instructions that an extension's check refuses, and only dot products gain from one.
   if (kernel.schedule.rule.form == detail::KernelForm::rows ||
       kernel.schedule.rule.form == detail::KernelForm::interleaved) {

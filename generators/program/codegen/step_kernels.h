@@ -12,6 +12,8 @@ KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine);
 
 // The whole of a step that has a DirectWalk. It takes the plan's bases. Nothing if a buffer that it uses has
 // no fixed place.
-std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places);
+// With a count of `tensors`, it is the form that tilewright_selected::kernel describes.
+std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places,
+                                          int tensors = 0);
 
 }  // namespace tilewright::gen

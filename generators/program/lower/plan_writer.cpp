@@ -35,6 +35,7 @@ class PlanWriter {
     plan.run.instructions = array(sizes_.run);
     plan.constants = array(sizes_.constants);
     plan.is_static = has_static_interface(graph_) ? 1 : 0;
+    plan.is_one_step = is_one_step(program_) ? 1 : 0;
     std::memcpy(written_.bytes.data(), &plan, sizeof plan);
     plan.identity = std::hash<std::string>()(written_.bytes);
     std::memcpy(written_.bytes.data(), &plan, sizeof plan);
@@ -146,7 +147,7 @@ class PlanWriter {
   }
 
   detail::Place place(const Buffer* buffer, Scalar offset) {
-    if (!buffer) return {detail::kSelected, sizes_.constant(0)};
+    if (!buffer) return {detail::kNowhere, sizes_.constant(0)};
     const detail::Place start = starts_.at(buffer);
     const Size bytes =
         sizes_.integer(IntegerOp::mul, sizes_.of(offset), sizes_.constant(bytes_of(buffer->type)));
@@ -161,8 +162,9 @@ class PlanWriter {
   detail::PlanTensor tensor(const Buffer* buffer) {
     // The caller's view of it may have strides.
     if (!buffer->shape.empty()) needs_mover(bytes_of(buffer->type));
-    return {text(buffer->name), storage_type(buffer->type), buffer->type == Element::i1 ? 1 : 0,
-            sizes(buffer->shape), buffer->may_be_result};
+    return {text(buffer->name),    storage_type(buffer->type),          bytes_of(buffer->type),
+            sizes_.bytes(*buffer), buffer->type == Element::i1 ? 1 : 0, sizes(buffer->shape),
+            buffer->may_be_result};
   }
 
   detail::PlanCheck check(const Check& of) {
@@ -196,7 +198,7 @@ class PlanWriter {
 
   detail::Step step(const MoveStep& move, Offset) {
     needs_mover(bytes_of(move.to.buffer->type));
-    const detail::Place value = move.bits ? detail::Place{detail::kSelected, sizes_.of(move.bits)}
+    const detail::Place value = move.bits ? detail::Place{detail::kNowhere, sizes_.of(move.bits)}
                                           : place(move.value.buffer, move.value.offset);
     return step_of(move.kind, detail::MoveStep{view(move.from), view(move.to),
                                                move.bits || move.value.buffer ? 1 : 0, value, sizes(move.low),

@@ -53,11 +53,15 @@ Size SizeWriter::integer(IntegerOp op, Size a, Size b, int bits) {
   return add({Instruction::Kind::integer, op, static_cast<std::uint16_t>(bits), a, b});
 }
 
-Size SizeWriter::bytes_in_lines(const Buffer& buffer) {
-  Size bytes = constant(bytes_of(buffer.type));
+Size SizeWriter::bytes(const Buffer& buffer) {
+  Size product = constant(bytes_of(buffer.type));
   for (const Scalar extent : buffer.shape)
-    bytes = add({.kind = Instruction::Kind::times_bytes, .a = bytes, .b = of(extent)});
-  return integer(IntegerOp::bit_and, add_bytes(bytes, constant(detail::kCacheLine - 1)),
+    product = add({.kind = Instruction::Kind::times_bytes, .a = product, .b = of(extent)});
+  return product;
+}
+
+Size SizeWriter::bytes_in_lines(const Buffer& buffer) {
+  return integer(IntegerOp::bit_and, add_bytes(bytes(buffer), constant(detail::kCacheLine - 1)),
                  constant(-detail::kCacheLine));
 }
 

@@ -23,6 +23,7 @@ class SizeWriter {
   Size add_bytes(Size a, Size b) {
     return add({.kind = detail::Instruction::Kind::add_bytes, .a = a, .b = b});
   }
+  Size bytes(const Buffer& buffer);
   Size bytes_in_lines(const Buffer& buffer);
 
   std::vector<std::int64_t> constants;

@@ -48,6 +48,15 @@ void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit
   }
 }
 
+bool is_one_step(const LoweredProgram& program) {
+  const Phase& run = program.run;
+  bool is_alone = run.steps.size() == 1 && run.checks.empty() && has_static_interface(*program.graph);
+  if (is_alone)
+    for_each_buffer(run.steps[0],
+                    [&](const Buffer* buffer) { is_alone &= buffer->kind != Buffer::Kind::workspace; });
+  return is_alone;
+}
+
 std::optional<std::int64_t> constant_size(Scalar size) {
   return size->is_constant() ? std::optional(size->value) : std::nullopt;
 }

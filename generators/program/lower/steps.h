@@ -146,6 +146,9 @@ struct LoweredProgram {
   Phase run = {};
 };
 
+// Whether a call has static shapes and runs a single step, with no checks and no buffers of its own.
+bool is_one_step(const LoweredProgram& program);
+
 // Calls visit(buffer) for each buffer that a step reads or writes.
 void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit);
 

@@ -42,11 +42,16 @@ tilewright_status tilewright_program_run(tilewright_program program, const void*
                                          const tilewright_view* arguments, const tilewright_view* results,
                                          const tilewright_context* context);
 
-/* A program of static shapes whose version, instruction set, weights and context have been checked. */
+/* The rest are for a program whose arguments and results all have static shapes. `data` has the address of
+   each argument and then of each result, and all are dense. */
+tilewright_status tilewright_program_run_dense(tilewright_program program, const void* prepared,
+                                               const void* const* data, const tilewright_context* context);
+
+/* A program whose version, instruction set, weights and context have been checked. */
 typedef struct tilewright_selected {
-  /* Returns a tilewright_code. It takes an array of uint64_t: the address of this struct, `memory`, and then
-     the data of each argument and result, which must be dense and must not overlap. */
-  int (*run)(const void* addresses);
+  /* Not null if one kernel does all the work. It returns an int, and its parameters are all `const void*`:
+     `memory`, and then each entry of `data`. */
+  void (*kernel)(void);
   uint64_t memory[4];
   tilewright_program program;
   const void* prepared;
@@ -55,6 +60,9 @@ typedef struct tilewright_selected {
 
 tilewright_status tilewright_program_select(tilewright_program program, const void* prepared,
                                             const tilewright_context* context, tilewright_selected* selected);
+
+/* Trusts that the addresses are valid, aligned to their elements, and apart. */
+tilewright_code tilewright_program_run_selected(const tilewright_selected* selected, const void* const* data);
 
 #ifdef __cplusplus
 }

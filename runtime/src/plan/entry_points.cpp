@@ -1,4 +1,6 @@
 // The calls of tilewright/program.h, each as a sequence of the executor's stages.
+#include <algorithm>
+
 #include "c_api/convert.h"
 #include "plan/executor.h"
 #include "support/scratch.h"
@@ -13,36 +15,63 @@ Status measure_run(Executor& call, Program program, const void* prepared, const 
   return call.measure(arguments);
 }
 
-Status run_dense(const tilewright_selected& selected, const Address* tensors) {
-  Executor call;
-  TILEWRIGHT_TRY(call.open({selected.program}, &Plan::run, c_api::context_of(&selected.context)));
-  TILEWRIGHT_TRY(call.use_prepared(selected.prepared));
-  TILEWRIGHT_TRY(call.measure(nullptr, tensors));
-  return call.execute();
+Status open_static(Executor& call, Program program, const void* prepared, const Context& context) {
+  TILEWRIGHT_TRY(call.open(program, &Plan::run, context));
+  if (call.frame().plan().is_static != 0) return call.use_prepared(prepared);
+  return Status::error(StatusCode::invalid_argument, "%s: this call is only for a program of static shapes",
+                       call.name());
 }
 
-int run_selected(const void* addresses) {
-  const auto* bases = static_cast<const Address*>(addresses);
-  return static_cast<int>(
-      run_dense(*at_address<const tilewright_selected>(bases[kSelected]), bases + kFirstTensor).code());
+/// Stores the two forms of the kernel that is the whole program, if there is one.
+bool get_only_kernel(Frame& frame, Kernel* forms) {
+  const int32_t group =
+      frame.plan().is_one_step != 0 ? direct_group(frame, frame[frame.plan().run.steps][0]) : -1;
+  if (group >= 0) frame.get_kernels(group, forms);
+  return group >= 0;
+}
+
+/// A small matmul takes less time than the executor's stages do. This runs a program that is one kernel and
+/// has no weights, if nothing about the call is in doubt, and otherwise does nothing.
+bool try_only_kernel(Program program, const void* const* data, const Context& context) {
+  Frame frame;
+  if (program.link == nullptr || data == nullptr || !frame.open(program.link, program.closure, context))
+    return false;
+  const Plan& plan = frame.plan();
+  const bool has_sound_context =
+      context.threads >= 0 && (context.workspace != nullptr || context.workspace_bytes == 0);
+  if (plan.is_one_step == 0 || plan.prepare.arguments.count != 0 || !has_sound_context) return false;
+  std::transform(data, data + plan.run.arguments.count + plan.run.results.count, frame.bases + kFirstTensor,
+                 address_of);
+  Kernel forms[2];
+  if (!is_plainly_apart(frame, plan.run, 0) || !get_only_kernel(frame, forms)) return false;
+  forms[0](frame.bases);
+  return true;
+}
+
+Status run_static(Program program, const void* prepared, const void* const* data, const Context& context,
+                  bool checks_memory) {
+  Executor call;
+  TILEWRIGHT_TRY(open_static(call, program, prepared, context));
+  TILEWRIGHT_TRY(c_api::require(call.name(), "data", data));
+  TILEWRIGHT_TRY(call.measure(nullptr, data));
+  if (checks_memory) TILEWRIGHT_TRY(call.check_memory());
+  return call.execute();
 }
 
 Status select(tilewright_program program, const void* prepared, const tilewright_context* context,
               tilewright_selected* selected) {
   Executor call;
-  TILEWRIGHT_TRY(call.open({program}, &Plan::run, c_api::context_of(context)));
+  TILEWRIGHT_TRY(open_static(call, {program}, prepared, c_api::context_of(context)));
   TILEWRIGHT_TRY(c_api::require(call.name(), "selected", selected));
-  if (call.frame().plan().is_static == 0) {
-    return Status::error(StatusCode::invalid_argument, "%s: only a program of static shapes can be selected",
-                         call.name());
-  }
-  TILEWRIGHT_TRY(call.use_prepared(prepared));
-  const Kernel kernel = call.only_kernel();
-  *selected = {kernel != nullptr ? kernel : run_selected,
-               {0, call.frame().bases[kConstants], call.frame().bases[kPrepared], 0},
+  Kernel forms[2] = {};
+  get_only_kernel(call.frame(), forms);
+  *selected = {reinterpret_cast<void (*)()>(forms[1]),
+               {},
                program,
                prepared,
                context != nullptr ? *context : tilewright_context{}};
+  static_assert(sizeof selected->memory == kFirstTensor * sizeof(Address));
+  std::copy_n(call.frame().bases, kFirstTensor, selected->memory);
   return {};
 }
 
@@ -103,6 +132,11 @@ Status run(Program program, const void* prepared, const tilewright_view* argumen
   return call.execute();
 }
 
+Status run_dense(Program program, const void* prepared, const void* const* data, const Context& context) {
+  return try_only_kernel(program, data, context) ? Status()
+                                                 : run_static(program, prepared, data, context, true);
+}
+
 }  // namespace tilewright::detail
 
 namespace detail = tilewright::detail;
@@ -137,6 +171,18 @@ tilewright_status tilewright_program_run(tilewright_program program, const void*
                                          const tilewright_view* arguments, const tilewright_view* results,
                                          const tilewright_context* context) {
   return to_c(detail::run({program}, prepared, arguments, results, context_of(context)));
+}
+
+tilewright_status tilewright_program_run_dense(tilewright_program program, const void* prepared,
+                                               const void* const* data, const tilewright_context* context) {
+  return to_c(detail::run_dense({program}, prepared, data, context_of(context)));
+}
+
+tilewright_code tilewright_program_run_selected(const tilewright_selected* selected,
+                                                const void* const* data) {
+  return static_cast<tilewright_code>(
+      detail::run_static({selected->program}, selected->prepared, data, context_of(&selected->context), false)
+          .code());
 }
 
 tilewright_status tilewright_program_select(tilewright_program program, const void* prepared,

@@ -4,7 +4,6 @@
 #include <cinttypes>
 #include <cstring>
 
-#include "cpu/family.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
@@ -48,23 +47,24 @@ bool is_dense(const tilewright_view& view) {
 /// A caller's view with its strides spelt out, or a run of bytes.
 class Executor::TensorRegion : public Region {
  public:
-  TensorRegion(const Executor& call, int tensor) : TensorRegion(call, tensor, *call.view(tensor)) {}
-  TensorRegion(const char* what, Address first, int64_t bytes)
-      : Region{what, at_address(first), 1, 1, dense_, dense_ + 1}, dense_{bytes, 1} {}
-  TensorRegion(const TensorRegion&) = delete;
-
- private:
-  TensorRegion(const Executor& call, int tensor, const tilewright_view& given)
-      : Region{call.frame_.text(call.planned(tensor).name),
-               given.data,
-               size_of(call.planned(tensor).type),
-               given.rank,
-               given.shape,
-               given.strides != nullptr ? given.strides : dense_} {
+  TensorRegion(const Executor& call, int tensor) {
+    const PlanTensor& planned = call.planned(tensor);
+    const tilewright_view* given = call.view(tensor);
+    name = call.frame_.text(planned.name);
+    data = at_address(call.frame_.bases[kFirstTensor + tensor]);
+    element_bytes = planned.element_bytes;
+    rank = planned.shape.count;
+    shape = given != nullptr ? given->shape : call.frame_.evaluate(planned.shape, shape_).data();
+    strides = given != nullptr && given->strides != nullptr ? given->strides : dense_;
     std::uint64_t stride = 1;  // wraps only for a shape that check_region refuses
     for (int d = rank; d-- > 0; stride *= shape[d]) dense_[d] = static_cast<int64_t>(stride);
   }
+  TensorRegion(const char* what, Address first, int64_t bytes)
+      : Region{what, at_address(first), 1, 1, shape_, dense_}, shape_{bytes}, dense_{1} {}
+  TensorRegion(const TensorRegion&) = delete;
 
+ private:
+  int64_t shape_[kMaxRank] = {};
   int64_t dense_[kMaxRank] = {};
 };
 
@@ -78,13 +78,6 @@ const tilewright_view* Executor::view(int tensor) const {
   return arguments_ != nullptr ? arguments_ + tensor : nullptr;
 }
 
-int64_t Executor::dense_bytes(int tensor) const {
-  const PlanTensor& wanted = planned(tensor);
-  int64_t bytes = size_of(wanted.type);
-  for (const Size extent : frame_[wanted.shape]) bytes = times_bytes(bytes, frame_[extent]);
-  return bytes;
-}
-
 bool Executor::is_staged(int tensor) const {
   return has_staged_ && view(tensor) != nullptr && !is_dense(*view(tensor));
 }
@@ -95,19 +88,12 @@ int64_t Executor::prepared_header_bytes() const {
 
 Status Executor::open(Program program, Phase Plan::* phase, const Context& context) {
   if (program.link == nullptr) return Status::error(kInvalid, "the program is null");
-  frame_.program = program.link;
-  frame_.context = context;
-  Link& link = frame_.link;
-  link.isas = usable_isas();
-  link.cpu = static_cast<int32_t>(cpu_family());
-  link.closure = address_of(program.closure);
-  program.link(&link);
-  if (link.library_version != link.runtime_version) return refuse_version(link.library_version);
-  if (link.plan == 0) return no_usable_isa("the compiled program");
+  const Link& link = frame_.link;
+  if (!frame_.open(program.link, program.closure, context)) {
+    return link.library_version != link.runtime_version ? refuse_version(link.library_version)
+                                                        : no_usable_isa("the compiled program");
+  }
   phase_ = &(frame_.plan().*phase);
-  frame_.constants = frame_[frame_.plan().constants].data();
-  for (int base = 0; base < kFirstTensor + tensor_count(); ++base) frame_.bases[base] = 0;
-  frame_.bases[kConstants] = link.constants;
   for (int bytes = 1; bytes <= 8; bytes *= 2) {
     const MoveTable* table = frame_.move_table(bytes);
     if (table != nullptr && select_mover(*table, link.isas) == nullptr) return no_usable_isa(name());
@@ -160,24 +146,18 @@ Status Executor::check_view(int tensor) const {
 }
 
 Status Executor::load(int tensor, int64_t position, int64_t& value) const {
-  const PlanTensor& wanted = planned(tensor);
-  const int bytes = size_of(wanted.type);
-  const tilewright_view* given = view(tensor);
-  if (given != nullptr) TILEWRIGHT_TRY(check_region(name(), TensorRegion(*this, tensor)));
+  const TensorRegion region(*this, tensor);
+  TILEWRIGHT_TRY(check_region(name(), region));
   value = 0;
-  if (position < 0) return {};
+  if (position < 0 || region.empty()) return {};
   int64_t offset = 0;
-  for (int64_t d = wanted.shape.count, dense = 1; d-- > 0;) {
-    const int64_t extent = given != nullptr ? given->shape[d] : frame_[frame_[wanted.shape][d]];
-    if (extent == 0) return {};
-    offset += position % extent * (given != nullptr && given->strides != nullptr ? given->strides[d] : dense);
-    position /= extent;
-    dense = times_bytes(dense, extent);
-  }
+  for (int d = region.rank; d-- > 0; position /= region.shape[d])
+    offset += position % region.shape[d] * region.strides[d];
   if (position != 0) return {};
   std::uint64_t bits = 0;
-  std::memcpy(&bits, at_address(frame_.bases[kFirstTensor + tensor] + offset * bytes), bytes);
-  value = wanted.is_truth != 0 ? (bits != 0 ? -1 : 0) : sign_extend(bits, 8 * bytes);
+  std::memcpy(&bits, static_cast<const std::byte*>(region.data) + offset * region.element_bytes,
+              region.element_bytes);
+  value = planned(tensor).is_truth != 0 ? (bits != 0 ? -1 : 0) : sign_extend(bits, 8 * region.element_bytes);
   return {};
 }
 
@@ -194,10 +174,10 @@ Status Executor::evaluate(const Instruction& instruction, int64_t& value) const 
   return {};
 }
 
-Status Executor::measure(const tilewright_view* arguments, const Address* dense) {
+Status Executor::measure(const tilewright_view* arguments, const void* const* dense) {
   arguments_ = arguments;
   if (dense != nullptr) {
-    std::copy_n(dense, tensor_count(), frame_.bases + kFirstTensor);
+    std::transform(dense, dense + tensor_count(), frame_.bases + kFirstTensor, address_of);
   } else if (arguments == nullptr && phase_->arguments.count != 0) {
     return Status::error(kInvalid, "%s: the list of arguments is null", name());
   }
@@ -240,32 +220,6 @@ Status Executor::workspace_bytes(int64_t& bytes) const {
                        "%s: with these sizes, a tensor is too large for any memory", name());
 }
 
-/// The common case, decided from the two ends of each block of memory.
-bool Executor::is_plainly_disjoint() const {
-  constexpr int kMostTensors = 16;
-  if (has_staged_ || tensor_count() > kMostTensors) return false;
-  Address first[kMostTensors + 2];
-  Address end[kMostTensors + 2];
-  int count = 0;
-  bool is_apart = true;
-  const auto add = [&](Address address, int64_t bytes, bool is_written) {
-    for (int i = 0; is_written && i < count; ++i)
-      is_apart &= address + bytes <= first[i] || end[i] <= address;
-    first[count] = address;
-    end[count++] = address + bytes;
-  };
-  add(frame_.bases[kPrepared], prepared_bytes_, false);
-  for (int tensor = 0; tensor < tensor_count(); ++tensor) {
-    const Address address = frame_.bases[kFirstTensor + tensor];
-    const int64_t bytes = dense_bytes(tensor);
-    is_apart &=
-        address != 0 && (address & (size_of(planned(tensor).type) - 1)) == 0 && bytes < PTRDIFF_MAX / 16;
-    add(address, bytes, is_result(tensor));
-  }
-  add(address_of(frame_.context.workspace), static_cast<int64_t>(frame_.context.workspace_bytes), true);
-  return is_apart;
-}
-
 /// Refuses a region that shares memory with the prepared weights, or with any tensor before number `tensor`.
 Status Executor::check_apart(const Region& written, int tensor) const {
   for (int other = 0; other < tensor; ++other) {
@@ -282,7 +236,7 @@ Status Executor::check_apart(const Region& written, int tensor) const {
 }
 
 Status Executor::check_memory() const {
-  if (is_plainly_disjoint()) return {};
+  if (!has_staged_ && is_plainly_apart(frame_, *phase_, prepared_bytes_)) return {};
   for (int tensor = 0; tensor < tensor_count(); ++tensor) {
     const TensorRegion region(*this, tensor);
     TILEWRIGHT_TRY(check_region(name(), region));
@@ -356,15 +310,6 @@ Status Executor::prepare(void* memory, std::size_t bytes) {
   std::memcpy(header + sizeof(PreparedHeader), frame_.registers,
               phase_->instructions.count * sizeof(int64_t));
   return {};
-}
-
-Kernel Executor::only_kernel() {
-  const std::span<const Step> steps = frame_[phase_->steps];
-  const bool is_alone = steps.size() == 1 && phase_->checks.count == 0 && frame_[phase_->buffer_bytes] == 0;
-  Kernel kernel = nullptr;
-  if (const int32_t group = is_alone ? direct_group(frame_, steps[0]) : -1; group >= 0)
-    frame_.get_kernels(group, &kernel);
-  return kernel;
 }
 
 }  // namespace tilewright::detail

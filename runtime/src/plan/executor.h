@@ -13,6 +13,39 @@ struct Program {
   const void* closure = nullptr;
 };
 
+/// Whether dense tensors pass check_memory, as far as the two ends of each show. That is the common case.
+inline bool is_plainly_apart(const Frame& frame, const Phase& phase, int64_t prepared_bytes) {
+  constexpr int kMostTensors = 16;
+  if (phase.arguments.count + phase.results.count > kMostTensors) return false;
+  Address first[kMostTensors + 1];
+  Address end[kMostTensors + 1];
+  first[0] = frame.bases[kPrepared];
+  end[0] = first[0] + prepared_bytes;
+  int count = 1;
+  bool is_apart = true;
+  const auto take = [&](const PlanTensor& tensor) {
+    first[count] = frame.bases[kFirstTensor + count - 1];
+    end[count] = first[count] + frame[tensor.bytes];
+    is_apart &= first[count] != 0 && (first[count] & (tensor.element_bytes - 1)) == 0 &&
+                frame[tensor.bytes] < PTRDIFF_MAX / 16;
+  };
+  const auto test = [&](Address from, Address to) {
+    for (int i = 0; i < count; ++i) is_apart &= to <= first[i] || end[i] <= from;
+  };
+  for (const PlanTensor& argument : frame[phase.arguments]) {
+    take(argument);
+    ++count;
+  }
+  for (const PlanTensor& result : frame[phase.results]) {
+    take(result);
+    test(first[count], end[count]);
+    ++count;
+  }
+  const Address workspace = address_of(frame.context.workspace);
+  if (workspace != 0) test(workspace, workspace + frame.context.workspace_bytes);
+  return is_apart;
+}
+
 class Executor {
  public:
   Executor() {}  // NOLINT: `= default` would zero the frame's arrays
@@ -23,7 +56,7 @@ class Executor {
   Status use_prepared(const void* prepared);
   /// Computes every size and makes every size check. With `dense` in place of views, the shapes are static
   /// and it holds the address of each argument and result.
-  Status measure(const tilewright_view* arguments, const Address* dense = nullptr);
+  Status measure(const tilewright_view* arguments, const void* const* dense = nullptr);
   Status take_results(const tilewright_view* results);
   /// From a cache line boundary. Refuses a size that no memory could hold.
   Status workspace_bytes(int64_t& bytes) const;
@@ -35,10 +68,7 @@ class Executor {
   Status prepared_bytes(int64_t& bytes) const;
   Status prepare(void* memory, std::size_t bytes);
 
-  /// The one kernel that is the whole of the run phase, or null.
-  Kernel only_kernel();
-
-  const Frame& frame() const { return frame_; }
+  Frame& frame() { return frame_; }
   const Phase& phase() const { return *phase_; }
   const char* name() const { return frame_.text(frame_.plan().function); }
 
@@ -50,14 +80,14 @@ class Executor {
   const PlanTensor& planned(int tensor) const;
   /// Null if the caller gave none, which means that it is dense.
   const tilewright_view* view(int tensor) const;
-  int64_t dense_bytes(int tensor) const;
+  int64_t dense_bytes(int tensor) const { return frame_[planned(tensor).bytes]; }
   bool is_staged(int tensor) const;
   int64_t prepared_header_bytes() const;
 
   Status check_view(int tensor) const;
   Status evaluate(const Instruction& instruction, int64_t& value) const;
   Status load(int tensor, int64_t position, int64_t& value) const;
-  bool is_plainly_disjoint() const;
+
   Status check_apart(const Region& written, int tensor) const;
   Status stage(int tensor) const;
 
@@ -79,5 +109,6 @@ Status workspace_bytes(Program program, const void* prepared, const tilewright_v
                        const tilewright_view* results, const Context& context, std::size_t* bytes);
 Status run(Program program, const void* prepared, const tilewright_view* arguments,
            const tilewright_view* results, const Context& context);
+Status run_dense(Program program, const void* prepared, const void* const* data, const Context& context);
 
 }  // namespace tilewright::detail

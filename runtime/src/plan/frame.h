@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "cpu/family.h"
 #include "layout/move.h"
 #include "plan/link.h"
 #include "tilewright/context.h"
@@ -17,6 +18,21 @@ T* at_address(Address address) {
 
 /// Its arrays are left uninitialized, since a call uses only their start.
 struct Frame {  // NOLINT(*-member-init)
+  /// Asks a library for its plan. False if it has none for this version and this CPU.
+  bool open(tilewright_program library, const void* closure, const Context& given) {
+    program = library;
+    context = given;
+    link.isas = usable_isas();
+    link.cpu = static_cast<int32_t>(cpu_family());
+    link.closure = address_of(closure);
+    program(&link);
+    if (link.plan == 0) return false;
+    constants = (*this)[plan().constants].data();
+    bases[kNowhere] = bases[kPrepared] = bases[kWorkspace] = 0;
+    bases[kConstants] = link.constants;
+    return true;
+  }
+
   template <class T>
   const T& at(int32_t offset) const {
     return *at_address<const T>(link.plan + offset);

@@ -91,8 +91,8 @@ Contraction contraction_of(const Frame& frame, const MatmulStep& step) {
   contraction.lhs = operand_of(frame, step.lhs);
   contraction.rhs = operand_of(frame, step.rhs);
   contraction.prepacked = step.prepacked != 0;
-  if (step.start.place.base != kSelected) contraction.start = operand_of(frame, step.start);
-  if (step.out.place.base != kSelected) contraction.out = operand_of(frame, step.out);
+  if (step.start.place.base != kNowhere) contraction.start = operand_of(frame, step.start);
+  if (step.out.place.base != kNowhere) contraction.out = operand_of(frame, step.out);
   if (step.finish_operands.count != 0) contraction.finish = Epilogue::finish;
   return contraction;
 }

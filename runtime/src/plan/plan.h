@@ -69,12 +69,12 @@ struct PlanCheck {
 };
 
 /// What addresses are counted from. The arguments follow kFirstTensor, and then the results.
-/// kZero is no memory, but a 0 that the compiler of a kernel does not know.
-enum Base : int32_t { kSelected, kZero, kConstants, kPrepared, kWorkspace, kFirstTensor };
+/// kNowhere is no memory: its address is a 0 that the compiler of a kernel does not know.
+enum Base : int32_t { kNowhere, kConstants, kPrepared, kWorkspace, kFirstTensor };
 
 struct Place {
-  int32_t base = kSelected;  // which stands for no memory
-  Size offset = 0;           // in bytes
+  int32_t base = kNowhere;
+  Size offset = 0;  // in bytes
 };
 
 struct PlanView {
@@ -149,7 +149,8 @@ struct MatmulStep {
   int32_t finish_group = 0;
 };
 
-/// A kernel that takes the bases as its argument, and has every shape and offset built in.
+/// A kernel that takes the bases as its argument, and has every shape and offset built in. If it is all
+/// of a program, its group has a second form of it, for tilewright_selected::kernel.
 struct KernelStep {
   int32_t group = 0;
 };
@@ -172,6 +173,8 @@ struct Step {
 struct PlanTensor {
   Text name;
   ElementType type = ElementType::f32;
+  int32_t element_bytes = 0;
+  Size bytes = 0;
   int32_t is_truth = 0;  // an i1, in a byte
   Array<Size> shape;
   int32_t may_be_result = -1;  // the result that may have the very same elements as this argument
@@ -194,6 +197,8 @@ struct Plan {
   Phase prepare;
   Phase run;
   Size prepared_bytes = 0;
+  int32_t is_one_step = 0;  // whether `run` has just one, and no checks or buffers
+  int32_t unused = 0;
   int32_t is_static = 0;  // whether the types give every shape that `run` takes and returns
 };
 
