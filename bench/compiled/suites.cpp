@@ -40,8 +40,7 @@ void run_against_stock(Session& session) {
     measured.contenders[0].role = Role::peer;
     measured.contenders.push_back(
         {kOurs, Role::ours, "compiled, checked", [&, linked = executable.program()] {
-           const Status status = detail::run_dense(linked, nullptr, data, {});
-           if (!status.ok()) throw std::runtime_error(status.message());
+           require(tilewright_program_run_dense(linked, nullptr, data, nullptr));
          }});
     session.measure(std::move(measured));
   }

@@ -7,6 +7,7 @@
 #include "cli/program_options.h"
 #include "files/files.h"
 #include "files/npy.h"
+#include "plan/plan.h"
 #include "program/codegen/executable.h"
 
 namespace tilewright::cli {

@@ -3,10 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cstddef>
 
 #include "kernels/kernel.h"
 #include "matmul/walk_plan.h"
+#include "program/codegen/link_functions.h"
 #include "program/codegen/step_kernels.h"
 
 namespace tilewright::gen {
@@ -14,8 +14,6 @@ namespace {
 
 using detail::kM;
 using detail::kN;
-using Halide::Expr;
-using Halide::Internal::Stmt;
 
 // The numbers of the kernel sizes that a walk uses along m or n. An extent that is not known may be any.
 std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan& plan, detail::Loop loop,
@@ -27,7 +25,8 @@ std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan&
   for (std::int64_t size = 1; !extent && size <= std::min({tile, most, 2 * largest}); ++size)
     sizes.insert(size);
   // Threads may shorten a tile by whole kernels.
-  for (const std::int64_t size : {largest, extent.value_or(0) % largest, extent.value_or(0) % largest + largest}) {
+  for (const std::int64_t size :
+       {largest, extent.value_or(0) % largest, extent.value_or(0) % largest + largest}) {
     if (loop == kM && size <= std::min(tile, extent.value_or(0))) sizes.insert(size);
   }
   for (const std::int64_t size : std::set(sizes)) {
@@ -64,32 +63,7 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 
-// Finds the case by halving, so that neither the code nor Halide's recursion is deep.
-Stmt switch_on(const Expr& value, std::span<const std::pair<int, Stmt>> cases) {
-  using Halide::Internal::IfThenElse;
-  if (cases.size() == 1) return IfThenElse::make(value == cases[0].first, cases[0].second);
-  const std::size_t half = cases.size() / 2;
-  return IfThenElse::make(value < cases[half].first, switch_on(value, cases.first(half)),
-                          switch_on(value, cases.subspan(half)));
-}
-
 }  // namespace
-
-Expr link_field(Halide::Type type, std::size_t offset) {
-  return Halide::Internal::Load::make(type, "link", static_cast<int>(offset / type.bytes()), {}, {},
-                                      Halide::Internal::const_true(), {});
-}
-
-Stmt set_link_field(std::size_t offset, const Expr& value) {
-  return Halide::Internal::Store::make("link", value, static_cast<int>(offset / value.type().bytes()), {},
-                                       Halide::Internal::const_true(), {});
-}
-
-Halide::Internal::LoweredFunc link_function(const std::string& symbol, const Stmt& body) {
-  const Halide::Internal::LoweredArgument link("link", Halide::Argument::InputScalar, Halide::Handle(), 0,
-                                               {});
-  return {symbol, std::vector{link}, body, Halide::LinkageType::External, Halide::NameMangling::C};
-}
 
 Build::Build(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
              std::optional<detail::Cpu> cpu, const KnownSize& known) {
@@ -165,9 +139,8 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
 }
 
 Halide::Module Build::module(Isa isa, const std::string& symbol) const {
-  using namespace Halide::Internal;
   const Machine machine = find_machine(variants_.front().steps.machine.target, detail::name_of(isa));
-  std::vector<LoweredFunc> functions;
+  std::vector<Halide::Internal::LoweredFunc> functions;
   std::map<int, std::string> symbols;
   for (const int number : identity_dims(kernels_.size())) {
     const std::string& name = kernels_[number].name;
@@ -178,24 +151,13 @@ Halide::Module Build::module(Isa isa, const std::string& symbol) const {
         symbol + "_" + (is_own ? name.substr(0, name.find('_') + 1) + std::to_string(number) : name);
     functions.push_back(kernels_[number].lower(symbols[number]));
   }
-  const Halide::Type pointer = Halide::UInt(halide_target(machine).bits);
-  std::vector<std::pair<int, Stmt>> cases;
+  std::map<int, GroupSymbols> groups;
   for (const auto& [group, number] : groups_) {
-    std::vector<Stmt> stores;
     for (const auto& [place, kernel] : group) {
-      if (!symbols.contains(kernel)) continue;
-      const Expr address =
-          Halide::reinterpret<std::uint64_t>(Variable::make(Halide::Handle(), "::" + symbols[kernel]));
-      stores.push_back(Store::make("kernels", Halide::cast(pointer, address), place, {}, const_true(), {}));
+      if (symbols.contains(kernel)) groups[number].emplace_back(place, symbols[kernel]);
     }
-    if (!stores.empty()) cases.emplace_back(number, Block::make(stores));
   }
-  std::ranges::sort(cases, {}, &std::pair<int, Stmt>::first);
-  const Expr table =
-      Halide::reinterpret(Halide::Handle(), link_field(Halide::UInt(64), offsetof(detail::Link, kernels)));
-  functions.push_back(link_function(
-      symbol, LetStmt::make("kernels", table,
-                            switch_on(link_field(Halide::Int(32), offsetof(detail::Link, group)), cases))));
+  functions.push_back(kernel_lookup(symbol, groups, halide_target(machine).bits));
   return make_module(symbol, machine, functions);
 }
 

@@ -52,9 +52,4 @@ class Build {
   std::map<Group, int> groups_;
 };
 
-// For the functions that take a Link, which they call "link".
-Halide::Expr link_field(Halide::Type type, std::size_t offset);
-Halide::Internal::Stmt set_link_field(std::size_t offset, const Halide::Expr& value);
-Halide::Internal::LoweredFunc link_function(const std::string& symbol, const Halide::Internal::Stmt& body);
-
 }  // namespace tilewright::gen

@@ -4,7 +4,9 @@
 
 #include <cstring>
 
-#include "program/codegen/build.h"
+#include "kernels/kernel.h"
+#include "plan/executor.h"
+#include "program/codegen/link_functions.h"
 #include "program/limits.h"
 
 // Halide's JIT first compiles Halide's whole runtime, which takes most of a second and which no kernel uses.
@@ -44,34 +46,20 @@ struct Executable::State {
       : graph(program.graph),
         build(program, schedule, {machine}, detail::cpu_family(), sizes_given(graph, expected)),
         constants(build.constants().size() + detail::kCacheLine) {
-    std::memcpy(detail::align_to_cache_line(constants.data()), build.constants().data(),
-                build.constants().size());
-    for (const Isa isa : build.variants()[0].kernel_isas) {
-      Halide::Module module = build.module(isa, "program");
-      module.functions().back().linkage = Halide::LinkageType::ExternalPlusArgv;
-      modules.emplace_back(module, module.functions().back());
-    }
+    std::byte* aligned = detail::align_to_cache_line(constants.data());
+    std::memcpy(aligned, build.constants().data(), build.constants().size());
+    std::vector<Halide::Internal::JITModule> kernels;
+    for (const Isa isa : build.variants()[0].kernel_isas)
+      kernels.push_back(compile(build.module(isa, kernels_symbol("jit", isa)), {}));
+    library = compile(make_module("jit", machines_of(machine.target).front(),
+                                  {entry_point(build, "jit", detail::address_of(aligned))}),
+                      kernels);
   }
 
-  // What a compiled library's own function does.
-  static int link(void* address) {
-    detail::Link& link = *static_cast<detail::Link*>(address);
-    State& state = *detail::at_address<State>(link.closure);
-    link.library_version = link.runtime_version;
-    if (link.group != detail::kAskForPlan) {
-      for (const Halide::Internal::JITModule& module : state.modules)
-        reinterpret_cast<tilewright_program>(module.main_function())(address);
-    } else if (const Build::Variant& variant = state.build.variants()[0];
-               detail::contains(link.isas, variant.steps.machine.isa)) {
-      using namespace detail;
-      link.plan = address_of(variant.plan.bytes.data());
-      link.constants = address_of(align_to_cache_line(state.constants.data()));
-      const Address parts[] = {tilewright_part_move_1(), tilewright_part_move_2(), tilewright_part_move_4(),
-                               tilewright_part_move_8(), tilewright_part_matmul()};
-      for (int part = 0; part < kPartCount; ++part)
-        link.parts[part] = variant.plan.parts[part] ? parts[part] : 0;
-    }
-    return 0;
+  static Halide::Internal::JITModule compile(Halide::Module module,
+                                             const std::vector<Halide::Internal::JITModule>& dependencies) {
+    module.functions().back().linkage = Halide::LinkageType::ExternalPlusArgv;
+    return {module, module.functions().back(), dependencies};
   }
 
   std::vector<tilewright_view> of_phase(Views arguments, Phase LoweredProgram::* phase) const {
@@ -98,7 +86,7 @@ struct Executable::State {
   Build build;
   std::vector<std::byte> constants;
   std::vector<std::byte> prepared = {};
-  std::vector<Halide::Internal::JITModule> modules = {};
+  Halide::Internal::JITModule library = {};
 };
 
 Executable::Executable(Program& program, const Schedule& schedule, Views expected, const Machine& machine)
@@ -106,7 +94,9 @@ Executable::Executable(Program& program, const Schedule& schedule, Views expecte
 
 Executable::~Executable() = default;
 
-detail::Program Executable::program() const { return {State::link, state_.get()}; }
+tilewright_program Executable::program() const {
+  return reinterpret_cast<tilewright_program>(state_->library.main_function());
+}
 
 void Executable::prepare(Views arguments, const Context& context) {
   const std::vector<tilewright_view> weights = state_->of_phase(arguments, &LoweredProgram::prepare);

@@ -5,8 +5,9 @@
 #include <memory>
 #include <span>
 
-#include "plan/executor.h"
 #include "program/program.h"
+#include "tilewright/context.h"
+#include "tilewright/program.h"
 
 namespace tilewright::gen {
 
@@ -19,8 +20,8 @@ class Executable {
              const Machine& machine = host_machine());
   ~Executable();
 
-  // For the calls of plan/executor.h.
-  detail::Program program() const;
+  // For the calls of tilewright/program.h.
+  tilewright_program program() const;
 
   // Those below take a view for each of the function's arguments, weights included. They throw InputError,
   // which shows the line of a check that fails. If there are weights, `prepare` comes first.

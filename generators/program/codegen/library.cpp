@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cstddef>
 #include <cstring>
 #include <sstream>
 
@@ -13,18 +12,11 @@
 #include "kernels/object_file.h"
 #include "program/codegen/build.h"
 #include "program/codegen/header.h"
+#include "program/codegen/link_functions.h"
 #include "program/lower/explain.h"
 
 namespace tilewright::gen {
 namespace {
-
-using detail::Link;
-using Halide::Expr;
-using Halide::Internal::Block;
-using Halide::Internal::Call;
-using Halide::Internal::Evaluate;
-using Halide::Internal::IfThenElse;
-using Halide::Internal::Stmt;
 
 // Halide writes only to named files, and LLVM ends the process if such a write fails. These are in memory, so
 // a full disk can only fail the writes that we make ourselves.
@@ -48,53 +40,6 @@ std::string compiled(const Halide::Module& module, Halide::OutputFileType type) 
   const MemoryFile file;
   module.compile({{type, file.path()}});
   return file.contents();
-}
-
-Expr address_of_bytes(const std::string& bytes) {
-  return Halide::reinterpret<std::uint64_t>(Halide::Internal::StringImm::make(bytes));
-}
-
-Stmt call_with_link(const std::string& symbol) {
-  return Evaluate::make(Call::make(
-      Halide::Int(32), symbol, {Halide::Internal::Variable::make(Halide::Handle(), "link")}, Call::Extern));
-}
-
-std::string kernels_symbol(const std::string& prefix, Isa isa) {
-  return fmt::format("{}_{}", prefix, detail::name_of(isa));
-}
-
-Stmt answer_for(const Build::Variant& variant, const std::string& prefix, bool has_constants) {
-  std::vector<Stmt> describe = {set_link_field(offsetof(Link, plan), address_of_bytes(variant.plan.bytes))};
-  if (has_constants) describe.push_back(call_with_link(prefix + "_constants"));
-  for (int part = 0; part < detail::kPartCount; ++part) {
-    const Expr address = Call::make(Halide::UInt(64), detail::kPartSymbols[part], {}, Call::Extern);
-    if (variant.plan.parts[part])
-      describe.push_back(set_link_field(offsetof(Link, parts) + part * sizeof(detail::Address), address));
-  }
-  std::vector<Stmt> store_kernels;
-  for (const Isa isa : variant.kernel_isas)
-    store_kernels.push_back(call_with_link(kernels_symbol(prefix, isa)));
-  return IfThenElse::make(link_field(Halide::Int(32), offsetof(Link, group)) == detail::kAskForPlan,
-                          Block::make(describe), Block::make(store_kernels));
-}
-
-// The library's one public function, as plan/link.h describes it.
-Halide::Internal::LoweredFunc entry_point(const Build& build, const std::string& prefix) {
-  Stmt answer;
-  for (const Build::Variant& variant : build.variants()) {
-    Expr is_usable = (link_field(Halide::UInt(32), offsetof(Link, isas)) &
-                      Expr(detail::bit_of(variant.steps.machine.isa))) != 0;
-    if (variant.cpu != detail::Cpu::other)
-      is_usable =
-          is_usable && link_field(Halide::Int(32), offsetof(Link, cpu)) == static_cast<int>(variant.cpu);
-    answer = IfThenElse::make(is_usable, answer_for(variant, prefix, !build.constants().empty()), answer);
-  }
-  const Expr version(detail::link_version());
-  return link_function(
-      prefix + "_program",
-      Block::make(set_link_field(offsetof(Link, library_version), version),
-                  IfThenElse::make(link_field(Halide::UInt(32), offsetof(Link, runtime_version)) == version,
-                                   answer)));
 }
 
 // An object file, and the one symbol that it defines.
@@ -142,7 +87,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
     members.push_back({module.functions().back().name, object.contents()});
   };
   const Machine baseline = machines_of(machines[0].target).front();
-  add(make_module(name, baseline, {entry_point(build, prefix)}), baseline);
+  add(make_module(name, baseline, {entry_point(build, prefix, std::nullopt)}), baseline);
   std::set<Isa> isas;
   for (const Build::Variant& variant : build.variants())
     isas.insert(variant.kernel_isas.begin(), variant.kernel_isas.end());
@@ -151,8 +96,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
   if (!build.constants().empty()) {
     // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
     const Machine widest = base_machine(machines.back());
-    const Stmt store = set_link_field(offsetof(Link, constants), address_of_bytes(build.constants()));
-    add(make_module(name, widest, {link_function(prefix + "_constants", store)}), widest);
+    add(make_module(name, widest, {constants_function(prefix, build.constants())}), widest);
   }
   return {archive_of(members), library_header(name, program.graph, build.variants().back().steps, machines)};
 }

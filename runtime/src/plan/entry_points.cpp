@@ -34,8 +34,7 @@ bool get_only_kernel(Frame& frame, Kernel* forms) {
 /// has no weights, if nothing about the call is in doubt, and otherwise does nothing.
 bool try_only_kernel(Program program, const void* const* data, const Context& context) {
   Frame frame;
-  if (program.link == nullptr || data == nullptr || !frame.open(program.link, program.closure, context))
-    return false;
+  if (program == nullptr || data == nullptr || !frame.open(program, context)) return false;
   const Plan& plan = frame.plan();
   const bool has_sound_context =
       context.threads >= 0 && (context.workspace != nullptr || context.workspace_bytes == 0);
@@ -61,7 +60,7 @@ Status run_static(Program program, const void* prepared, const void* const* data
 Status select(tilewright_program program, const void* prepared, const tilewright_context* context,
               tilewright_selected* selected) {
   Executor call;
-  TILEWRIGHT_TRY(open_static(call, {program}, prepared, c_api::context_of(context)));
+  TILEWRIGHT_TRY(open_static(call, program, prepared, c_api::context_of(context)));
   TILEWRIGHT_TRY(c_api::require(call.name(), "selected", selected));
   Kernel forms[2] = {};
   get_only_kernel(call.frame(), forms);
@@ -146,42 +145,42 @@ using tilewright::c_api::to_c;
 tilewright_status tilewright_program_prepared_bytes(tilewright_program program,
                                                     const tilewright_view* weights, size_t* bytes,
                                                     size_t* workspace_bytes) {
-  return to_c(detail::prepared_bytes({program}, weights, bytes, workspace_bytes));
+  return to_c(detail::prepared_bytes(program, weights, bytes, workspace_bytes));
 }
 
 tilewright_status tilewright_program_prepare(tilewright_program program, const tilewright_view* weights,
                                              void* prepared, size_t bytes,
                                              const tilewright_context* context) {
-  return to_c(detail::prepare({program}, weights, prepared, bytes, context_of(context)));
+  return to_c(detail::prepare(program, weights, prepared, bytes, context_of(context)));
 }
 
 tilewright_status tilewright_program_result_shapes(tilewright_program program, const void* prepared,
                                                    const tilewright_view* arguments, int64_t* const* shapes) {
-  return to_c(detail::result_shapes({program}, prepared, arguments, shapes));
+  return to_c(detail::result_shapes(program, prepared, arguments, shapes));
 }
 
 tilewright_status tilewright_program_workspace_bytes(tilewright_program program, const void* prepared,
                                                      const tilewright_view* arguments,
                                                      const tilewright_view* results,
                                                      const tilewright_context* context, size_t* bytes) {
-  return to_c(detail::workspace_bytes({program}, prepared, arguments, results, context_of(context), bytes));
+  return to_c(detail::workspace_bytes(program, prepared, arguments, results, context_of(context), bytes));
 }
 
 tilewright_status tilewright_program_run(tilewright_program program, const void* prepared,
                                          const tilewright_view* arguments, const tilewright_view* results,
                                          const tilewright_context* context) {
-  return to_c(detail::run({program}, prepared, arguments, results, context_of(context)));
+  return to_c(detail::run(program, prepared, arguments, results, context_of(context)));
 }
 
 tilewright_status tilewright_program_run_dense(tilewright_program program, const void* prepared,
                                                const void* const* data, const tilewright_context* context) {
-  return to_c(detail::run_dense({program}, prepared, data, context_of(context)));
+  return to_c(detail::run_dense(program, prepared, data, context_of(context)));
 }
 
 tilewright_code tilewright_program_run_selected(const tilewright_selected* selected,
                                                 const void* const* data) {
   return static_cast<tilewright_code>(
-      detail::run_static({selected->program}, selected->prepared, data, context_of(&selected->context), false)
+      detail::run_static(selected->program, selected->prepared, data, context_of(&selected->context), false)
           .code());
 }
 

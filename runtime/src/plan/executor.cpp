@@ -87,9 +87,9 @@ int64_t Executor::prepared_header_bytes() const {
 }
 
 Status Executor::open(Program program, Phase Plan::* phase, const Context& context) {
-  if (program.link == nullptr) return Status::error(kInvalid, "the program is null");
+  if (program == nullptr) return Status::error(kInvalid, "the program is null");
   const Link& link = frame_.link;
-  if (!frame_.open(program.link, program.closure, context)) {
+  if (!frame_.open(program, context)) {
     return link.library_version != link.runtime_version ? refuse_version(link.library_version)
                                                         : no_usable_isa("the compiled program");
   }

@@ -7,11 +7,7 @@
 
 namespace tilewright::detail {
 
-/// A compiled library, or a function that stands for one together with what it reads from Link::closure.
-struct Program {
-  tilewright_program link;
-  const void* closure = nullptr;
-};
+using Program = tilewright_program;
 
 /// Whether dense tensors pass check_memory, as far as the two ends of each show. That is the common case.
 inline bool is_plainly_apart(const Frame& frame, const Phase& phase, int64_t prepared_bytes) {

@@ -19,12 +19,12 @@ T* at_address(Address address) {
 /// Its arrays are left uninitialized, since a call uses only their start.
 struct Frame {  // NOLINT(*-member-init)
   /// Asks a library for its plan. False if it has none for this version and this CPU.
-  bool open(tilewright_program library, const void* closure, const Context& given) {
+  bool open(tilewright_program library, const Context& given) {
     program = library;
     context = given;
     link.isas = usable_isas();
     link.cpu = static_cast<int32_t>(cpu_family());
-    link.closure = address_of(closure);
+
     program(&link);
     if (link.plan == 0) return false;
     constants = (*this)[plan().constants].data();

@@ -50,7 +50,6 @@ struct Link {
   int32_t cpu = 0;              // a Cpu, for a library that holds tuned plans
   int32_t unused = 0;
   Address kernels = 0;  // an array of Kernel
-  Address closure = 0;  // for a program that was compiled just in time
 
   Address plan = 0;
   Address constants = 0;
