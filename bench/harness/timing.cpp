@@ -1,5 +1,6 @@
 #include "harness/timing.h"
 
+#include <sched.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,7 +26,17 @@ bool another_thread_runs() {
   return false;
 }
 
+cpu_set_t affinity_now() {
+  cpu_set_t cpus = {};
+  sched_getaffinity(0, sizeof cpus, &cpus);
+  return cpus;
+}
+
+const cpu_set_t kGivenCpus = affinity_now();
+
 void wait_until_idle() {
+  // Creating a oneDNN primitive can leave this thread pinned to one CPU, and later threads would inherit that.
+  sched_setaffinity(0, sizeof kGivenCpus, &kGivenCpus);
   const auto deadline = Clock::now() + std::chrono::seconds(10);
   while (another_thread_runs()) {
     if (Clock::now() > deadline)
