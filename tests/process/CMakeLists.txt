@@ -24,8 +24,8 @@ if(TARGET tilewright_codegen)
   tilewright_add_python_test(linking_test linking_test.py)
 endif()
 
-if(CMAKE_CROSSCOMPILING_EMULATOR)
-  # qemu-user 7.2 fails an assertion of its own when the child of a threaded process starts a thread.
+if(CMAKE_CROSSCOMPILING_EMULATOR OR TILEWRIGHT_SANITIZE MATCHES thread)
+  # qemu-user 7.2 and ThreadSanitizer fail checks of their own when the child of a threaded process starts a thread.
   set_tests_properties(pool_test process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-*Forked*)
 endif()
 
