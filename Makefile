@@ -37,6 +37,7 @@ cross-test:
 bench:
 	scripts/setup.sh build bench
 	scripts/peers.sh
+	scripts/setup.sh iree || echo "IREE could not be installed, so it will be missing"
 	$(CONFIGURE)
 	$(COMPILE) --target benchmarks
 	python bench/run.py "$(BUILD)" $(BENCH_ARGS)

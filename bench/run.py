@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from compiled import command_times
+from compiled import against_iree, command_times
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -102,6 +102,7 @@ def main() -> int:
         results = {"format": 1, "f32_matmul_added_bytes": added_bytes, "runs": reports}
         if wanted("--suite compiled "):
             results["command_seconds"] = command_times.measure(options.build)
+            results["against_iree"] = against_iree.measure(options.build)
         (folder / "results.json").write_text(json.dumps(results, indent=1) + "\n")
         plot(reports, folder / "results.png")
         print(f"Wrote {folder / 'results.json'} and {folder / 'results.png'}")

@@ -5,10 +5,12 @@ PYTHONPATH=tests python -m cross [--quick] [TARGET...]
 
 import argparse
 import os
+import re
 import shutil
 import sys
 import tempfile
 import time
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,23 +73,39 @@ def unpacked_archive(build_folder, component, folder):
     return folder
 
 
-def added_sizes(target, prefix, folder):
-    """What each entry point adds to a stripped static program."""
+def print_added_sizes(target, prefix, folder):
+    """What each entry point adds to a stripped static program, and how much of that is each instruction set's."""
+    program = folder / "sized"
 
-    def size(*names):
+    def link(names, *options):
         if "wasm" in target.c_compiler:
             kept = [f"-Wl,--export={name}" for name in names]
         else:
             kept = ["-Wl,-z,max-page-size=4096", *(f"-Wl,--require-defined={name}" for name in names)]
-        libraries = [prefix / "lib/libtilewright.a", "-lpthread", "-lm"]
-        options = ["-static", "-s", "-Wl,--gc-sections", *kept]
-        run(*target.c_compiler.split(), folder / "empty.c", *options, *libraries, "-o", folder / "sized")
-        return (folder / "sized").stat().st_size
+        inputs = [folder / "empty.c", prefix / "lib/libtilewright.a", "-lpthread", "-lm"]
+        run(
+            *target.c_compiler.split(),
+            "-static",
+            "-Wl,--gc-sections",
+            *options,
+            *kept,
+            *inputs,
+            "-o",
+            program,
+        )
+        return program.stat().st_size
 
     (folder / "empty.c").write_text('#include <stdio.h>\nint main(int n, char** v) { printf("%d", n); }\n')
-    empty = size()
-    names = ["pack_x32", *(f"matmul_{kind}" for kind in ("f32", "f64", "f16", "bf16", "i8"))]
-    return ", ".join(f"{name} {(size(f'tilewright_{name}') - empty) / 1000:.0f}" for name in names)
+    empty = link([], "-s")
+    for name in ["pack_x32", *(f"matmul_{kind}" for kind in ("f32", "f64", "f16", "bf16", "i8"))]:
+        added = link([f"tilewright_{name}"], "-s") - empty
+        link([f"tilewright_{name}"])
+        shares = Counter()
+        listing = run("llvm-nm-22", "--print-size", "--radix=d", program)
+        for size, isa in re.findall(rf"(?m)(\d+) [tT] tilewright_\w+?_({inner_loops.ISA})$", listing):
+            shares[isa] += int(size)
+        parts = ", ".join(f"{isa} {size / 1000:.0f}" for isa, size in sorted(shares.items()))
+        print(f"tilewright_{name} adds {added / 1000:.0f} KB to an app, with kernels of: {parts}")
 
 
 def check_target(name, tool, folder, quick):
@@ -98,7 +116,7 @@ def check_target(name, tool, folder, quick):
         raise StepFailed("an inner loop is not as it should be")
 
     prefix = unpacked_archive(build_folder, "runtime", folder / "runtime")
-    report(f"{name}: KB added to an app: {added_sizes(target, prefix, folder)}")
+    print_added_sizes(target, prefix, folder)
     multiply_with_pkg_config(prefix, folder, target.c_compiler.split(), target.emulator.split(maxsplit=2))
     toolchain = tool / f"share/tilewright/toolchains/{name}.cmake"
     app = App(folder, CMAKE_TOOLCHAIN_FILE=toolchain, CMAKE_PREFIX_PATH=f"{prefix};{tool}")

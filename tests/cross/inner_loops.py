@@ -13,10 +13,11 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+ISA = r"sse2|avx\w+|neon\w*|generic|rvv|simd128"
 KERNEL_NAME = re.compile(
     r"tilewright_matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
     r"_(?P<form>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
-    r"_(?P<isa>sse2|avx\w+|neon\w*|generic|rvv|simd128)$"
+    rf"_(?P<isa>{ISA})$"
 )
 
 # The first row whose instruction set and sum match gives the multiplication: of vectors, and of scalars.
