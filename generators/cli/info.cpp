@@ -2,10 +2,12 @@
 
 #include <fstream>
 #include <map>
+#include <set>
 
 #include "cli/command.h"
 #include "cpu/family.h"
-#include "scheduling/targets.h"
+#include "kernels/matmul_kernels.h"
+#include "program/program.h"
 #include "tilewright/context.h"
 #include "tilewright/version.h"
 
@@ -18,6 +20,26 @@ std::string cpu_name() {
     if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
   }
   return "unknown";
+}
+
+/// What the stock rules give each pair of types on this CPU.
+void print_kernels() {
+  const gen::ScheduleFolder stock = gen::stock_folder();
+  fmt::print("kernels:\n");
+  using enum ElementType;
+  for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
+    for (const gen::MatmulTypes& types : gen::stock_types(rhs)) {
+      const std::vector<gen::MatmulSchedule> rules =
+          gen::MatmulRules(stock, gen::host_machine(), types, detail::cpu_family()).stock();
+      std::set<std::string> names;
+      for (const gen::MatmulSchedule& rule : rules) {
+        for (const gen::KernelRecipe& kernel : gen::rule_kernels(rule)) names.insert(kernel.name);
+      }
+      names.erase("");
+      fmt::print("  {} x {}: {} kernels in {} rules; for large matrices, {}\n", name_of(types.lhs),
+                 name_of(rhs), names.size(), rules.size(), gen::rule_kernels(rules.back()).front().name);
+    }
+  }
 }
 
 void print_info() {
@@ -34,6 +56,7 @@ void print_info() {
   fmt::print("CPU: {} (family {})\n", cpu_name(), name_of(detail::cpu_family()));
   fmt::print("threads: {}\n", default_threads());
   fmt::print("instruction set: {} (the CPU has {})\n", instruction_set(), fmt::join(supported, ", "));
+  print_kernels();
   fmt::print("targets:\n");
   for (const auto& [target, isas] : targets) {
     fmt::print("  {}{}: {}\n", target, target == gen::host_target() ? " (host)" : "", fmt::join(isas, ", "));

@@ -205,7 +205,7 @@ class Plans(ToolTest):
     def test_a_network_is_two_fused_steps_on_weights_that_were_packed_once(self):
         plan = self.call("explain", self.NETWORK, "--schedule", self.NETWORK.with_name("schedule.toml"))
         prepare, run = plan.split("steps as the weights are prepared:")[1].split("\nsteps:")
-        self.assertIn("pack 32x10 of %w2 into 1x32x1x16", prepare)
+        self.assertIn("pack 32x10 of %w2 into 1x32x1x16 of prepared %w2", prepare)
         self.assertEqual(
             [line.split()[1] for line in run.splitlines() if line[2:3].isdigit()], ["matmul", "matmul"]
         )

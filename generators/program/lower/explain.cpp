@@ -47,7 +47,10 @@ class WalkOutline {
         step_(step),
         rule_(schedule.rule),
         contraction_(within_rule(typical_contraction(step))),
-        plan_(contraction_, rule_, threads) {}
+        plan_(contraction_, rule_, threads) {
+    // The walker may shorten a tile to suit the size that it is given.
+    if (!step.extents[kM]->is_constant()) plan_.tile[kM] = rule_.tile[kM];
+  }
 
   void write() {
     const int outside = out_.depth;
@@ -137,8 +140,8 @@ class WalkOutline {
     out_.open("for each tile of {} along k:", k);
     if (plan_.lhs == PackLevel::tile) out_.line("copy and pad the lhs into a buffer of {}x{}", m, k);
     if (plan_.rhs == PackLevel::tile) out_.line("copy and pad the rhs into a buffer of {}x{}", k, n);
-    out_.line("multiply {}x{} by {}x{}, in kernels of up to {}x{} sums", m, k, k, n, rule_.rows[0],
-              rule_.columns[0]);
+    out_.line("multiply {}x{} by {}x{}, in kernels of up to {}x{} sums", m, k, k, n,
+              row_parts(rule_, m)[0].size, column_parts(rule_, n)[0].size);
     out_.depth = in_tile;
     if (plan_.stages_sums) out_.line("copy the sums back");
     if (!step_.finish_operands.empty())
@@ -252,6 +255,21 @@ class Explainer {
     out_.line("run the kernel on {}", extents_text(unit));
   }
 
+  // Of one of several rules, on the sizes that are dynamic.
+  static std::string conditions(const MatmulStep& matmul, const MatmulSchedule& schedule) {
+    if (&schedule == &matmul.rules.back()) return ", for any other call";
+    std::vector<std::string> parts;
+    for (const int loop : {kM, kN, kK}) {
+      const auto [least, most] = schedule.rule.when[loop];
+      if (matmul.extents[loop]->is_constant() || (least == 0 && most == INT64_MAX)) continue;
+      parts.push_back(fmt::format("{} is {}{}", "mnk"[loop], least,
+                                  most == INT64_MAX ? " or more"
+                                  : most == least   ? ""
+                                                    : fmt::format(" to {}", most)));
+    }
+    return parts.empty() ? ", if the strides suit it" : fmt::format(", if {}", fmt::join(parts, " and "));
+  }
+
   void describe(const MatmulStep& matmul) {
     const Buffer* result = (matmul.finish_operands.empty() ? matmul.out : matmul.finish_operands[0]).buffer;
     out_.open("{}: matmul of {} and {} into {}, with {}m x n x k = {}", place_, matmul.lhs.buffer->name,
@@ -267,9 +285,7 @@ class Explainer {
       out_.open("{}{}:",
                 place ? fmt::format("by the rule at {}:{}", place->file, place->line)
                       : "by the operands' own tiles",
-                matmul.rules.size() == 1            ? ""
-                : &schedule == &matmul.rules.back() ? ", otherwise"
-                                                    : ", if it matches");
+                matmul.rules.size() == 1 ? "" : conditions(matmul, schedule));
       if (matmul.direct && (matmul.direct->is_always || threads_ == 1))
         return describe(*matmul.direct, matmul, schedule.rule.tile[kK]);
       WalkOutline(out_, matmul, schedule, threads_).write();

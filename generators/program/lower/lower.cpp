@@ -227,6 +227,7 @@ View PhaseBuilder::keep(Tensor tensor) {
     const View weight = std::exchange(kept, temporary(tensor->type, tensor->shape, kept.buffer->name));
     copy(weight, kept, tensor->origin);
   }
+  if (kept.buffer->kind != Buffer::Kind::prepared) kept.buffer->name.insert(0, "prepared ");
   kept.buffer->kind = Buffer::Kind::prepared;
   const bool is_moved = tensor->as<node::Pack>() || tensor->as<node::Unpack>() || tensor->as<node::Pad>() ||
                         tensor->as<node::Map>();

@@ -1,0 +1,62 @@
+// What the fuzzers try on any bytes. Each may refuse them with an InputError, and must do nothing else wrong.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+
+#include "files/npy.h"
+#include "program/lower/explain.h"
+#include "program/lower/lower.h"
+#include "program/program.h"
+
+namespace tilewright::fuzz {
+
+/// An array that is read must come back the same once it is written.
+inline void read_npy(const std::string& bytes) {
+  gen::NpyArray array;
+  try {
+    array = gen::parse_npy(bytes, "fuzz.npy");
+  } catch (const gen::InputError&) {
+    return;
+  }
+  const gen::NpyArray again = gen::parse_npy(gen::npy_header(array) + array.data, "again.npy");
+  if (again.shape != array.shape || again.strides() != array.strides() || again.data != array.data) {
+    throw std::logic_error("the array changed");
+  }
+}
+
+/// A program that is accepted must print as one that is, and either get a plan or be refused.
+inline void read_program(const std::string& text) {
+  static const gen::Machine machine = gen::find_machine("x86-64-linux", "avx2");
+  static const gen::Schedule schedule;
+  static gen::Rules rules(schedule, machine);
+  const auto source = [](const std::string& of) {
+    return std::make_shared<const gen::Source>("fuzz.mlir", of);
+  };
+  std::string printed;
+  try {
+    gen::Program program(source(text));
+    gen::ConstantPool constants;
+    const gen::LoweredProgram steps = gen::lower(program.graph, rules, rules, constants);
+    gen::explain(steps, gen::write_plan(steps), 2);
+    printed = gen::optimized_text(source(text), {}, schedule, machine);
+  } catch (const gen::InputError&) {
+    return;
+  }
+  try {
+    gen::optimized_text(source(printed), {}, schedule, machine);
+  } catch (const gen::InputError& error) {
+    // Rewrites make sizes static, so a check that was bound to fail at run time may now fail at once. Only
+    // the errors of a malformed text count.
+    for (const char* sign :
+         {"expected ", " is not defined", "defined already", "is used as", "not supported"}) {
+      if (std::string_view(error.what()).substr(0, std::string_view(error.what()).find('\n')).find(sign) !=
+              std::string_view::npos &&
+          printed.find("cf.assert") == std::string::npos) {
+        throw;
+      }
+    }
+  }
+}
+
+}  // namespace tilewright::fuzz
