@@ -5,11 +5,18 @@
 
 #include <cstdint>
 #include <functional>
+#include <stdexcept>
 #include <string>
 #include <variant>
 #include <vector>
 
 namespace tilewright::cli {
+
+/// Options that do not go together. main() exits with status 2.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
 
 /// An option or a positional argument. Only main.cpp includes the parser, which is slow to compile.
 struct Option {
@@ -31,6 +38,7 @@ Command run_command();
 Command opt_command();
 Command explain_command();
 Command compile_command();
+Command tune_command();
 Command info_command();
 Command pack_command();
 

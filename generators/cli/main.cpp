@@ -39,6 +39,7 @@ int run_tool(int argc, char** argv) {
            opt_command(),
            explain_command(),
            compile_command(),
+           tune_command(),
            pack_command(),
            info_command(),
        }) {
@@ -67,6 +68,9 @@ int main(int argc, char** argv) {
   std::signal(SIGXFSZ, SIG_IGN);
   try {
     return tilewright::cli::run_tool(argc, argv);
+  } catch (const tilewright::cli::UsageError& error) {
+    std::fprintf(stderr, "%s\nRun with --help for more information.\n", error.what());
+    return tilewright::cli::kBadUsage;
   } catch (const tilewright::gen::InputError& error) {
     std::fprintf(stderr, "%s\n", error.what());
   } catch (const tilewright::gen::ScheduleError& error) {

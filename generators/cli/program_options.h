@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
+#include "files/npy.h"
 #include "program/program.h"
 
 namespace tilewright::cli {
@@ -29,5 +30,8 @@ struct ProgramOptions {
   std::string schedule_path;
   std::string function;
 };
+
+/// Throws InputError unless the .npy file suits the parameter.
+gen::NpyArray read_argument(const std::string& path, const gen::Parameter& parameter);
 
 }  // namespace tilewright::cli

@@ -27,22 +27,6 @@ char kind_of(Element type) {
   return type == Element::i1 ? 'b' : type == Element::bf16 ? 'V' : gen::is_float(type) ? 'f' : 'i';
 }
 
-NpyArray read_argument(const std::string& path, const gen::Parameter& parameter) {
-  NpyArray array = gen::parse_npy(gen::read_file(path, memory_bytes()), path);
-  const gen::WrittenType& type = parameter.type;
-  const char kind = kind_of(type.element);
-  const bool has_kind = array.kind == kind || (array.kind == 'u' && (kind == 'i' || kind == 'V'));
-  const auto fits = [](std::int64_t wanted, std::int64_t given) {
-    return wanted == gen::WrittenType::kDynamic || wanted == given;
-  };
-  if (has_kind && array.element_bytes == gen::bytes_of(type.element) &&
-      std::ranges::equal(type.extents, array.shape, fits))
-    return array;
-  throw gen::InputError(fmt::format("{}: error: it holds {} {}, but %{} is {}", path,
-                                    array.shape.empty() ? "one" : gen::extents_text(array.shape),
-                                    array.type_name(), parameter.name, type.text()));
-}
-
 tilewright_view view_of(const NpyArray& array, Element type, const std::int64_t* strides) {
   return {array.data.data(), static_cast<int>(gen::storage_type(type)), static_cast<int>(array.shape.size()),
           array.shape.data(), strides};
@@ -106,6 +90,22 @@ void run(const RunOptions& options) {
 }
 
 }  // namespace
+
+NpyArray read_argument(const std::string& path, const gen::Parameter& parameter) {
+  NpyArray array = gen::parse_npy(gen::read_file(path, memory_bytes()), path);
+  const gen::WrittenType& type = parameter.type;
+  const char kind = kind_of(type.element);
+  const bool has_kind = array.kind == kind || (array.kind == 'u' && (kind == 'i' || kind == 'V'));
+  const auto fits = [](std::int64_t wanted, std::int64_t given) {
+    return wanted == gen::WrittenType::kDynamic || wanted == given;
+  };
+  if (has_kind && array.element_bytes == gen::bytes_of(type.element) &&
+      std::ranges::equal(type.extents, array.shape, fits))
+    return array;
+  throw gen::InputError(fmt::format("{}: error: it holds {} {}, but %{} is {}", path,
+                                    array.shape.empty() ? "one" : gen::extents_text(array.shape),
+                                    array.type_name(), parameter.name, type.text()));
+}
 
 Command run_command() {
   const auto options = std::make_shared<RunOptions>();

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <ranges>
 
 #include "matmul/gemm.h"
 #include "matmul/select.h"
@@ -273,17 +272,16 @@ bool MatmulRules::selects(const MatmulKeys& keys) {
 }
 
 void MatmulRules::read_tuned(const ScheduleFolder& stock) {
-  std::vector<MatmulKeys> special;
-  std::vector<MatmulKeys> general;
+  std::vector<MatmulKeys> tuned;
   for (const Section& file : stock.tuned) {
     for (const MatmulKeys& keys : read_matmul_keys(file)) {
       if (!selects(keys)) continue;
-      (is_general(keys.when) ? general : special).push_back(keys);
+      tuned.push_back(keys);
       is_tuned_for_extension_ |= std::ranges::count(keys.when.isas, asked_) != 0;
     }
   }
-  for (const MatmulKeys& keys : std::views::reverse(general)) general_ = inherit(keys, general_);
-  special_.insert(special_.begin(), special.begin(), special.end());
+
+  special_.insert(special_.begin(), tuned.begin(), tuned.end());
 }
 
 void MatmulRules::read_stock(const ScheduleFolder& stock) {

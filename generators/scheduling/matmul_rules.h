@@ -2,7 +2,7 @@
 //
 // A key that a rule leaves out comes from the machine's general rule for those types, which is the first in
 // its stock file with no other condition, and failing that from defaults.toml. Tuned rules go before the
-// stock file's, except that a tuned rule with no other condition only changes keys of the general one.
+// stock file's.
 #pragma once
 
 #include <optional>

@@ -4,6 +4,7 @@ PYTHONPATH=tests python -m cross [--quick] [TARGET...]
 """
 
 import argparse
+import json
 import os
 import re
 import shutil
@@ -108,6 +109,37 @@ def print_added_sizes(target, prefix, folder):
         print(f"tilewright_{name} adds {added / 1000:.0f} KB to an app, with kernels of: {parts}")
 
 
+def check_tune(name, tool, folder):
+    """Tunes through the emulator. Its timings mean nothing, but every candidate's result is checked."""
+    cpu, isa = list(TARGETS[name].cpus.items())[-1]
+    (folder / "shapes.csv").write_text("op,m,n,k,tile\nmatmul,9,20,11\npack,40,30,,4x4\n")
+    options = [
+        "--target",
+        name,
+        "--runner",
+        TARGETS[name].emulator,
+        "--keys",
+        "unroll,order",
+        "--budget",
+        600,
+    ]
+    run(
+        tool / "bin/tilewright",
+        "tune",
+        "--shapes",
+        "shapes.csv",
+        "-o",
+        "s.toml",
+        *options,
+        cwd=folder,
+        QEMU_CPU=cpu,
+    )
+    records = [json.loads(line) for line in (folder / "s.jsonl").read_text().splitlines()]
+    if {(each["isa"], each["failure"]) for each in records} != {(isa, "")} or len(records) < 6:
+        raise StepFailed(f"tune did not measure as it should: {records}")
+    report(f"{name}: tune checked and timed {len(records)} candidates with {isa}")
+
+
 def check_target(name, tool, folder, quick):
     target = TARGETS[name]
     build_folder = build("release" if quick and name == NATIVE else name, "tilewright_products")
@@ -124,6 +156,8 @@ def check_target(name, tool, folder, quick):
     for cpu, isa in (target.cpus | ODD_CPUS.get(name, {})).items():
         app.test(QEMU_CPU=cpu, EXPECTED_ISA=isa)
         report(f"{name}: the archive's app passed with {isa} on {cpu}")
+    if not quick or name == "arm-64-linux":
+        check_tune(name, tool, folder)
     if quick:
         return
 

@@ -3,11 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernels/kernel.h"
 #include "matmul/walk_plan.h"
 #include "program/codegen/link_functions.h"
 #include "program/codegen/step_kernels.h"
+#include "program/limits.h"
 
 namespace tilewright::gen {
 namespace {
@@ -64,6 +66,23 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
 }
 
 }  // namespace
+
+KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> arguments) {
+  if (arguments.empty()) return constant_size;
+  return [&graph, arguments](Scalar size) {
+    return constant_size(
+        graph.scalars.transform(size, std::not_fn(&ScalarNode::is_constant), [&](Scalar leaf) {
+          if (leaf->op != ScalarOp::extent && leaf->op != ScalarOp::argument) return leaf;
+          if (leaf->op == ScalarOp::extent)
+            return graph.scalars.size(
+                arguments[leaf->value / kMaxTensorRank].shape[leaf->value % kMaxTensorRank]);
+          std::int64_t bits = 0;
+          std::memcpy(&bits, arguments[leaf->value].data, bytes_of(leaf->type));
+          return leaf->type == Element::i1 ? graph.scalars.truth(bits != 0)
+                                           : graph.scalars.constant(leaf->type, bits);
+        }));
+  };
+}
 
 Build::Build(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
              std::optional<detail::Cpu> cpu, const KnownSize& known) {

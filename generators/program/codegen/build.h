@@ -10,11 +10,15 @@
 #include "program/lower/lower.h"
 #include "program/lower/plan_writer.h"
 #include "program/program.h"
+#include "tilewright/c_api.h"
 
 namespace tilewright::gen {
 
 class Build {
  public:
+  // Pairs of a place in the group and a kernel's number.
+  using Group = std::vector<std::pair<int, int>>;
+
   struct Variant {
     LoweredProgram steps;
     detail::Cpu cpu;  // that it is for, or `other` for any
@@ -31,6 +35,9 @@ class Build {
 
   const std::deque<Variant>& variants() const { return variants_; }
   const std::string& constants() const { return constants_.bytes(); }
+  const std::vector<KernelRecipe>& kernels() const { return kernels_; }
+  // With the number of each.
+  const std::map<Group, int>& groups() const { return groups_; }
   std::size_t kernel_count() const { return kernels_.size(); }
 
   // Lowers the kernels that are compiled for `isa`. The module's last function is `symbol`, which takes a
@@ -38,9 +45,6 @@ class Build {
   Halide::Module module(Isa isa, const std::string& symbol) const;
 
  private:
-  // Pairs of a place in the group and a kernel's number.
-  using Group = std::vector<std::pair<int, int>>;
-
   void add_variant(Program& program, Rules& rules, Rules& widest, const KnownSize& known);
   int add_group(const std::vector<KernelRecipe>& recipes, Variant& variant);
   void add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant);
@@ -51,5 +55,8 @@ class Build {
   std::map<std::string, int> kernel_numbers_;
   std::map<Group, int> groups_;
 };
+
+// The sizes that follow from the shapes and the scalars of `arguments`, which must outlive the result.
+KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> arguments);
 
 }  // namespace tilewright::gen

@@ -7,7 +7,6 @@
 #include "kernels/kernel.h"
 #include "plan/executor.h"
 #include "program/codegen/link_functions.h"
-#include "program/limits.h"
 
 // Halide's JIT first compiles Halide's whole runtime, which takes most of a second and which no kernel uses.
 // The dynamic linker prefers this definition to the library's own.
@@ -20,24 +19,6 @@ namespace tilewright::gen {
 namespace {
 
 using Views = std::span<const tilewright_view>;
-
-// The sizes that follow from the shapes and the scalars of `arguments`.
-KnownSize sizes_given(const Graph& graph, Views arguments) {
-  if (arguments.empty()) return constant_size;
-  return [&graph, arguments](Scalar size) {
-    return constant_size(
-        graph.scalars.transform(size, std::not_fn(&ScalarNode::is_constant), [&](Scalar leaf) {
-          if (leaf->op != ScalarOp::extent && leaf->op != ScalarOp::argument) return leaf;
-          if (leaf->op == ScalarOp::extent)
-            return graph.scalars.size(
-                arguments[leaf->value / kMaxTensorRank].shape[leaf->value % kMaxTensorRank]);
-          std::int64_t bits = 0;
-          std::memcpy(&bits, arguments[leaf->value].data, bytes_of(leaf->type));
-          return leaf->type == Element::i1 ? graph.scalars.truth(bits != 0)
-                                           : graph.scalars.constant(leaf->type, bits);
-        }));
-  };
-}
 
 }  // namespace
 

@@ -1,0 +1,141 @@
+#include "tuning/log.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstring>
+#include <nlohmann/json.hpp>
+
+#include "files/files.h"
+#include "files/input_error.h"
+
+namespace tilewright::tuning {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t kMaxLogBytes = std::size_t{1} << 32;
+constexpr std::string_view kKinds[] = {"start", "trial", "race"};
+constexpr std::string_view kLineStart = R"({"format":)";
+
+/// Calls visit(name, member) for each field that is stored as it is.
+void for_each_field(auto& record, const auto& visit) {
+  visit("target", record.setup.target);
+  visit("cpu", record.setup.cpu);
+  visit("family", record.setup.family);
+  visit("isa", record.setup.isa);
+  visit("threads", record.setup.threads);
+  visit("version", record.setup.version);
+  visit("start", record.setup.start);
+  visit("job", record.job);
+  visit("name", record.name);
+  visit("change", record.change);
+  visit("rules", record.rules);
+  visit("signature", record.signature);
+  visit("rival", record.rival);
+  visit("times", record.timings.candidate);
+  visit("rival_times", record.timings.rival);
+  visit("won", record.won);
+  visit("failure", record.failure);
+  visit("seconds", record.seconds);
+  visit("compile_seconds", record.compile_seconds);
+}
+
+Record parse_record(std::string_view line) {
+  const json object = json::parse(line);
+  if (const int format = object.at("format"); format != kLogFormat)
+    throw std::runtime_error(
+        fmt::format("it has log format {}, but this tilewright reads format {}", format, kLogFormat));
+  Record record;
+  for_each_field(record, [&](const char* name, auto& member) { object.at(name).get_to(member); });
+  const auto* kind = std::ranges::find(kKinds, object.at("kind").get<std::string>());
+  if (kind == std::end(kKinds)) throw std::runtime_error("its kind is not start, trial or race");
+  record.kind = static_cast<Record::Kind>(kind - kKinds);
+  const auto& [rival, candidate] = record.timings;
+  const auto is_time = [](double seconds) { return seconds > 0; };
+  if (rival.size() != candidate.size() || !std::ranges::all_of(rival, is_time) ||
+      !std::ranges::all_of(candidate, is_time) || record.seconds < 0 ||
+      rival.empty() == record.failure.empty() || (record.won && rival.empty())) {
+    throw std::runtime_error("it must have pairs of positive times, or else a failure");
+  }
+  return record;
+}
+
+/// Leaves in `text` what follows the last whole record.
+std::vector<Record> parse_log(std::string_view& text, const std::filesystem::path& path) {
+  std::vector<Record> records;
+  for (int number = 1; !text.empty(); ++number) {
+    const std::size_t end = text.find('\n');
+    const std::string_view line = text.substr(0, end);
+    try {
+      if (line.find_first_not_of(" \t\r") != std::string_view::npos) records.push_back(parse_record(line));
+    } catch (const std::exception& error) {
+      const bool is_cut_short = end == std::string_view::npos &&
+                                line.starts_with(kLineStart.substr(0, line.size())) && !json::accept(line);
+      if (is_cut_short) break;
+      throw gen::InputError(fmt::format("{}:{}:1: error: this is not a line of a tuning log: {}",
+                                        path.string(), number, error.what()));
+    }
+    text.remove_prefix(std::min(line.size() + 1, text.size()));
+  }
+  return records;
+}
+
+}  // namespace
+
+std::vector<Record> read_log(const std::filesystem::path& path) {
+  const std::string bytes = gen::read_file(path, kMaxLogBytes);
+  std::string_view text = bytes;
+  return parse_log(text, path);
+}
+
+Log::Log(const std::filesystem::path& path)
+    : path_(path), file_(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
+  if (file_ < 0) refuse(std::strerror(errno));
+  try {
+    if (!std::filesystem::is_regular_file(path)) refuse("a log must be an ordinary file");
+    // The children of a run that was killed take a moment to let go.
+    for (int attempt = 0; flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
+      if (attempt == 10) refuse("another run is using it; give each run its own --output or --log");
+      usleep(20'000);
+    }
+    const std::string bytes = gen::read_file(path, kMaxLogBytes);
+    std::string_view rest = bytes;
+    records = parse_log(rest, path);
+    const bool lacks_newline = rest.empty() && !bytes.empty() && bytes.back() != '\n';
+    if (ftruncate(file_, std::ssize(bytes) - std::ssize(rest)) != 0 ||
+        (lacks_newline && write(file_, "\n", 1) != 1))
+      refuse(std::strerror(errno));
+  } catch (...) {
+    close(file_);
+    throw;
+  }
+}
+
+Log::~Log() {
+  if (lseek(file_, 0, SEEK_END) == 0) unlink(path_.c_str());
+  close(file_);
+}
+
+void Log::append(const Record& record) {
+  json object = {{"kind", kKinds[static_cast<int>(record.kind)]}};
+  for_each_field(record, [&](const char* name, const auto& member) { object[name] = member; });
+  // The format goes first, by which a line that was cut short is known for ours.
+  const std::string line = fmt::format("{}{},{}\n", kLineStart, kLogFormat,
+                                       object.dump(-1, ' ', false, json::error_handler_t::replace).substr(1));
+  for (std::string_view rest = line; !rest.empty();) {
+    const ssize_t written = write(file_, rest.data(), rest.size());
+    if (written < 0) refuse(std::strerror(errno));
+    rest.remove_prefix(written);
+  }
+}
+
+void Log::refuse(std::string_view reason) const {
+  throw gen::InputError(fmt::format("{}: error: cannot write it: {}", path_.string(), reason));
+}
+
+}  // namespace tilewright::tuning

@@ -1,0 +1,176 @@
+#include "tuning/measure/probe_builder.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "files/files.h"
+#include "kernels/kernel.h"
+#include "kernels/move_unit.h"
+#include "kernels/object_file.h"
+#include "probe/protocol.h"
+#include "tilewright/version.h"
+#include "tuning/measure/process.h"
+#include "tuning/search/record.h"
+
+namespace tilewright::tuning {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct Toolchain {
+  std::string_view target;
+  const char* compiler;
+  const char* link_flags;
+};
+
+/// As in cmake/toolchains.
+constexpr Toolchain kToolchains[] = {
+    {"x86-64-linux", "c++", "-pthread"},
+    {"arm-64-linux", "aarch64-linux-gnu-g++", "-pthread"},
+    {"riscv-64-linux", "riscv64-linux-gnu-g++", "-pthread"},
+    {"wasm-32-wasi", "clang++-22 --target=wasm32-wasi -msimd128 -Wno-deprecated",
+     "-Wl,-z,stack-size=1048576"}};
+
+constexpr const char* kProgram = "/proc/self/exe";
+
+fs::path tool_folder() {
+  return (fs::read_symlink(kProgram).parent_path() / TILEWRIGHT_TOOL_FOLDER).lexically_normal();
+}
+fs::path host_archive() { return tool_folder() / "libtilewright_probe.a"; }
+
+std::string symbol_of(std::size_t number) { return fmt::format("tilewright_probe_kernel_{}", number); }
+
+void write_text(const fs::path& path, const std::string& text) {
+  gen::OutputFiles files;
+  files.write(path, {text});
+  files.commit();
+}
+
+void run_tools(const std::vector<Process::Body>& commands, const std::string& compiler) {
+  try {
+    run_all(commands, INFINITY);
+  } catch (const std::runtime_error& error) {
+    throw std::runtime_error(fmt::format(
+        "cannot build the measuring program with '{}', which --cxx can replace: {}", compiler, error.what()));
+  }
+}
+
+}  // namespace
+
+ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compiler, bool is_static,
+                           fs::path folder)
+    : folder_(std::move(folder)) {
+  const Toolchain& toolchain =
+      *std::ranges::find(kToolchains, gen::machines_of(target).front().target, &Toolchain::target);
+  compiler_ = compiler.empty() ? toolchain.compiler : compiler;
+  link_flags_ = std::string(toolchain.link_flags) + (is_static ? " -static" : "");
+  if (target == gen::host_target()) {
+    runtime_ = {host_archive()};
+    prefer_quick_linker();
+  } else {
+    build_runtime(target);
+  }
+  link();
+  // Halide's first compilation is the slowest, and every child would repeat it.
+  const gen::Machine machine = gen::machines_of(target).front();
+  gen::write_object(gen::make_module("empty", machine, {}), machine, folder_ / "empty.o");
+}
+
+/// Linking is half of what a candidate with new kernels costs, and gold takes half the time of GNU ld.
+void ProbeBuilder::prefer_quick_linker() {
+  const std::string usual = std::exchange(link_flags_, link_flags_ + " -fuse-ld=gold");
+  try {
+    link();
+  } catch (const std::runtime_error&) {
+    link_flags_ = usual;
+  }
+}
+
+void ProbeBuilder::build_runtime(const std::string& target) {
+  const fs::path root = tool_folder() / "runtime";
+  std::vector<Process::Body> commands = {shell(compiler_ + " --version")};
+  run_tools(commands, compiler_);
+  const auto next_object = [&] {
+    return runtime_.emplace_back(folder_ / fmt::format("runtime_{}.o", runtime_.size()));
+  };
+  const auto add_source = [&](const fs::path& source) {
+    commands.push_back(shell(fmt::format("{} -std=c++20 -O2 -fno-exceptions -fno-rtti -I{} -I{} -c {} -o {}",
+                                         compiler_, shell_word(root / "include"), shell_word(root / "src"),
+                                         shell_word(source), shell_word(next_object()))));
+  };
+  for (const char* part :
+       {"probe", "src/cpu", "src/support", "src/threads", "src/layout", "src/matmul", "src/plan"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(root / part)) {
+      if (entry.path().extension() == ".cpp") add_source(entry.path());
+    }
+  }
+  add_source(root / "src/c_api/convert.cpp");
+
+  std::vector<gen::Machine> machines = gen::machines_of(target);
+  std::erase_if(machines,
+                [](const gen::Machine& machine) { return gen::base_machine(machine).isa != machine.isa; });
+  for (const char* name : {"move_1", "move_2", "move_4", "move_8"}) {
+    const gen::Unit unit = gen::find_move_unit(name);
+    write_text(folder_ / fmt::format("{}.cpp", name), unit.table(machines, gen::stock_folder()));
+    add_source(folder_ / fmt::format("{}.cpp", name));
+    for (const gen::Machine& machine : machines) {
+      commands.emplace_back([=, object = next_object()] {
+        gen::write_object(gen::make_module(name, machine, unit.kernels(machine, gen::stock_folder())),
+                          machine, object);
+      });
+    }
+  }
+  run_tools(commands, compiler_);
+}
+
+std::int32_t ProbeBuilder::number_of(const gen::KernelRecipe& kernel) const {
+  if (kernel.name.empty()) return probe::kNoKernel;
+  const auto found = numbers_.find(kernel.name);
+  return found != numbers_.end() ? found->second : probe::kMissingKernel;
+}
+
+bool ProbeBuilder::compile(const std::vector<gen::KernelRecipe>& kernels, double deadline) {
+  std::vector<std::string> names;
+  std::vector<Process::Body> compilations;
+  for (const gen::KernelRecipe& kernel : kernels) {
+    if (numbers_.contains(kernel.name) || std::ranges::count(names, kernel.name) != 0) continue;
+    compilations.emplace_back([&, symbol = symbol_of(numbers_.size() + names.size())] {
+      gen::write_object(gen::make_module(symbol, kernel.machine, {kernel.lower(symbol)}), kernel.machine,
+                        folder_ / (symbol + ".o"));
+    });
+    names.push_back(kernel.name);
+  }
+  std::size_t finished = 0;
+  const bool is_in_time = run_all(compilations, deadline, &finished);
+  for (const std::string& name : std::span(names).first(finished)) numbers_.emplace(name, numbers_.size());
+  return is_in_time;
+}
+
+void ProbeBuilder::link() {
+  if (linked_ == std::ssize(numbers_)) return;
+  std::string declarations, list, objects;
+  for (std::size_t number = 0; number < numbers_.size(); ++number) {
+    declarations += fmt::format("int {}(const void*);\n", symbol_of(number));
+    list += symbol_of(number) + ",\n";
+    objects += shell_word(folder_ / (symbol_of(number) + ".o")) + "\n";
+  }
+  for (const fs::path& file : runtime_) objects += shell_word(file) + "\n";
+  write_text(folder_ / "kernels.cpp",
+             fmt::format(
+                 "extern \"C\" {{\n{}int (*tilewright_probe_kernels[])(const void*) = {{\n{}nullptr}};\n}}\n",
+                 declarations, list));
+  write_text(folder_ / "objects.txt", objects);
+  run_tools({shell(fmt::format("{} {} @{} {} -s -o {}", compiler_, shell_word(folder_ / "kernels.cpp"),
+                               shell_word(folder_ / "objects.txt"), link_flags_, shell_word(program())))},
+            compiler_);
+  linked_ = std::ssize(numbers_);
+}
+
+std::string kernel_version() {
+  return fmt::format(
+      "{}+{}", TILEWRIGHT_VERSION,
+      digest(digest(gen::read_file(kProgram, SIZE_MAX)) + digest(gen::read_file(host_archive(), SIZE_MAX))));
+}
+
+}  // namespace tilewright::tuning

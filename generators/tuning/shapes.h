@@ -1,0 +1,55 @@
+// The shape file of `tune --shapes`. docs/tuning.md gives its columns.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "matmul/rule.h"
+#include "probe/protocol.h"
+#include "scheduling/matmul_rules.h"
+
+namespace tilewright::tuning {
+
+struct MatmulShape {
+  std::int64_t m = 1;
+  std::int64_t n = 1;
+  std::int64_t k = 1;
+  gen::MatmulTypes types = {ElementType::f32, ElementType::f32, ElementType::f32};
+  detail::Form lhs = detail::kPlain;
+  detail::Form rhs = detail::kPlain;
+  // No rule can tell shapes apart by these.
+  std::int64_t batch = 1;
+  std::int64_t lhs_stride = 0;  // 0 if it is dense
+  std::int64_t rhs_stride = 0;
+  std::int64_t out_stride = 0;
+
+  double count = 1;
+  std::string place;  // "file:line:1"
+
+  /// As in "f32 128x768x768 rhs=packed". Shapes with one name get one rule.
+  std::string name() const;
+  /// With no layout for a packed rhs.
+  probe::Matmul operands() const;
+};
+
+struct MoveShape {
+  probe::Move move;
+  int element_bytes = 4;
+  double count = 1;
+  std::string place;
+
+  std::string name() const;
+};
+
+struct Shapes {
+  std::vector<MatmulShape> matmuls;
+  std::vector<MoveShape> moves;
+  bool has_counts = false;
+};
+
+/// Rows with one name become one shape, with the sum of their counts and the batch and strides that have the
+/// most. Throws InputError.
+Shapes parse_shapes(std::string_view text, const std::string& path);
+
+}  // namespace tilewright::tuning

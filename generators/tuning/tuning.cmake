@@ -1,0 +1,21 @@
+# The autotuner. tilewright_search chooses, logs and reports with neither Halide nor a clock, and tilewright_tuner
+# compiles and measures.
+add_library(tilewright_search STATIC)
+foreach(name log report shapes measure/process search/choice search/record search/search search/session
+    spaces/matmul_space spaces/program_space spaces/rule_text spaces/walk_space)
+  target_sources(tilewright_search PRIVATE tuning/${name}.cpp)
+endforeach()
+target_include_directories(tilewright_search PUBLIC ${PROJECT_SOURCE_DIR}/runtime)
+target_link_libraries(tilewright_search PUBLIC tilewright tilewright_files tilewright_stock_schedules)
+tilewright_use_precompiled(tilewright_search tilewright_plain_headers)
+
+add_library(tilewright_tuner STATIC
+  tuning/library_tasks.cpp tuning/measure/device.cpp tuning/measure/probe_builder.cpp tuning/program_tasks.cpp)
+target_link_libraries(tilewright_tuner PUBLIC tilewright_search tilewright_compiler tilewright_move_kernels)
+tilewright_use_precompiled(tilewright_tuner tilewright_halide_headers)
+set_property(SOURCE tuning/measure/probe_builder.cpp PROPERTY COMPILE_DEFINITIONS
+  TILEWRIGHT_TOOL_FOLDER="${halide_from_command}")
+
+target_sources(tilewright_cli PRIVATE cli/tune.cpp)
+target_link_libraries(tilewright_cli PRIVATE tilewright_tuner)
+set_target_properties(tilewright_cli PROPERTIES TILEWRIGHT_TOOL_FOLDER ${halide_from_command})

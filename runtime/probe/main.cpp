@@ -1,0 +1,190 @@
+// The probe's loop: it answers the requests of protocol.h until its input ends.
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cinttypes>
+#include <cstdio>
+
+#include "case.h"
+#include "cpu/family.h"
+#include "cpu/isa.h"
+#include "support/basics.h"
+
+/// The kernels that have been compiled so far. The tuner writes this list, and links the probe again when it
+/// grows.
+extern "C" tilewright::detail::Kernel tilewright_probe_kernels[];
+
+namespace tilewright::probe {
+namespace {
+
+// A kernel that is missing is replaced by a stand-in that notes its call, so that only those are compiled
+// that the walk really needs. The last stands in for all that do not get one of their own.
+constexpr int kStandIns = 256;
+std::atomic<bool> was_called[kStandIns];
+
+template <int... Number>
+constexpr std::array<detail::Kernel, kStandIns> stand_ins(std::integer_sequence<int, Number...> /*numbers*/) {
+  return {[](const void*) {
+    was_called[Number].store(true, std::memory_order_relaxed);
+    return 0;
+  }...};
+}
+
+void reply(const std::string& line) {
+  std::printf("%s%s\n", kReplyMark, line.c_str());
+  std::fflush(stdout);
+}
+
+std::string error_reply(const Status& status) {
+  std::string line = std::string("error ") + status.message();
+  std::ranges::replace(line, '\n', ' ');
+  return line;
+}
+
+std::string seat_candidate(Case& open, int seat, Parts parts) {
+  static constexpr std::array kStandIn = stand_ins(std::make_integer_sequence<int, kStandIns>());
+  Candidate& candidate = open.seats[seat] = {std::move(parts), {}};
+  std::vector<std::size_t> missing;
+  for (const int32_t number : candidate.parts[0].as<const int32_t>()) {
+    if (number == kMissingKernel) {
+      missing.push_back(candidate.kernels.size());
+      candidate.kernels.push_back(kStandIn[std::min<std::size_t>(missing.size(), kStandIns) - 1]);
+    } else {
+      candidate.kernels.push_back(number == kNoKernel ? nullptr : tilewright_probe_kernels[number]);
+    }
+  }
+  for (std::atomic<bool>& flag : was_called) flag.store(false, std::memory_order_relaxed);
+  Status status = open.prepare(seat);
+  if (status.ok()) status = open.call(seat);
+  std::string needed;
+  for (std::size_t i = 0; i < missing.size(); ++i) {
+    if (was_called[std::min<std::size_t>(i, kStandIns - 1)]) needed += " " + std::to_string(missing[i]);
+  }
+  if (!needed.empty()) return "need" + needed;
+  if (status.ok()) status = open.check();
+  return status.ok() ? "ok" : error_reply(status);
+}
+
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+/// A sample is short, so that the machine changes little between one seat's and the other's. It is the median
+/// of a few stretches, so that an interrupt spoils only one of them.
+Status sample(Case& open, int seat, double& seconds) {
+  constexpr double kSample = 1e-3;
+  constexpr double kStretch = kSample / 5;
+  const auto stretch = [&](int64_t calls, double& each) {
+    const double start = now();
+    for (int64_t i = 0; i < calls; ++i) TILEWRIGHT_TRY(open.call(seat));
+    each = std::max(now() - start, 1e-9) / static_cast<double>(calls);
+    return Status();
+  };
+  // The first call takes the caches over from the other seat, which matters little to a long one.
+  TILEWRIGHT_TRY(stretch(1, seconds));
+  if (seconds > 2 * kSample) return {};
+  std::vector<double> times;
+  for (const double end = now() + kSample; times.empty() || now() < end; times.push_back(seconds))
+    TILEWRIGHT_TRY(stretch(1 + static_cast<int64_t>(kStretch / std::max(seconds, 1e-8)), seconds));
+  std::ranges::sort(times);
+  seconds = times[(times.size() - 1) / 2];
+  return {};
+}
+
+std::string time_seats(Case& open, int first) {
+  double seconds[kSeats] = {};
+  for (const int seat : {first, 1 - first}) {
+    if (const Status status = sample(open, seat, seconds[seat]); !status.ok()) return error_reply(status);
+  }
+  char line[64];
+  std::snprintf(line, sizeof line, "ok %.5g %.5g", seconds[0], seconds[1]);
+  return line;
+}
+
+/// What follows the colon, or the whole, of the first line of a file that starts with `key`; or nothing.
+std::string find_line(const std::string& path, std::string_view key = "") {
+  std::string found;
+  if (std::FILE* file = std::fopen(path.c_str(), "r")) {
+    for (char line[256]; found.empty() && std::fgets(line, sizeof line, file) != nullptr;) {
+      if (std::string_view(line).starts_with(key)) found = line;
+    }
+    std::fclose(file);
+  }
+  found.erase(0, found.find_first_not_of(' ', found.find(':') + 1));
+  return found.substr(0, found.find('\n'));
+}
+
+int64_t kibibytes(const std::string& text) { return std::strtoll(text.c_str(), nullptr, 10) * 1024; }
+
+/// 0 if the system does not say.
+int64_t cache_bytes(const char* level) {
+  for (const char* index : {"0", "1", "2", "3"}) {
+    const std::string folder = std::string("/sys/devices/system/cpu/cpu0/cache/index") + index;
+    if (find_line(folder + "/level") == level && find_line(folder + "/type") != "Instruction")
+      return kibibytes(find_line(folder + "/size"));
+  }
+  return 0;
+}
+
+std::string set_up(int threads, const Bytes& cap, Context& context) {
+  const std::string name(cap.as<char>().data(), cap.size());
+  const detail::IsaSet isas = detail::cap_isas(detail::hardware_isas(), name.c_str());
+  if (isas == 0) return "error this CPU has no instruction set named " + name;
+  detail::set_usable_isas(isas);
+  context.threads = threads > 0 ? threads : default_threads();
+  std::string cpu;
+  for (const char* key : {"model name", "CPU part", "uarch"})
+    cpu = cpu.empty() ? find_line("/proc/cpuinfo", key) : cpu;
+  std::string line = std::string("ok ") + instruction_set() + " " + name_of(detail::cpu_family());
+  for (const int64_t number : {int64_t{context.threads}, cache_bytes("1"), cache_bytes("2"),
+                               kibibytes(find_line("/proc/meminfo", "MemTotal"))})
+    line += " " + std::to_string(number);
+  return line + " " + (cpu.empty() ? "unknown CPU" : cpu);
+}
+
+bool read_request(Request& request, Parts& parts) {
+  const auto read = [](void* to, std::size_t bytes) { return std::fread(to, 1, bytes, stdin) == bytes; };
+  if (!read(&request, sizeof request)) return false;
+  for (int i = 0; i < request.parts; ++i) {
+    int64_t size = 0;
+    if (!read(&size, sizeof size) || !read(parts.emplace_back(size).data(), size)) return false;
+  }
+  return true;
+}
+
+void set_time_limit([[maybe_unused]] int seconds) {
+#if !defined(__wasm__)
+  alarm(seconds);
+#endif
+}
+
+void serve() {
+  Context context;
+  std::unique_ptr<Case> open;
+  reply("ok");
+  Request request = {};
+  for (Parts parts; read_request(request, parts); parts = Parts()) {
+    set_time_limit(request.seconds);
+    std::string answer = "ok";
+    if (request.verb != Verb::seat && request.verb != Verb::time) open.reset();
+    switch (request.verb) {
+      case Verb::set_up: answer = set_up(request.number, parts[0], context); break;
+      case Verb::open_matmul: open = matmul_case(parts[0].as<const Matmul>()[0]); break;
+      case Verb::open_moves: open = move_case(parts[0].as<const Move>(), request.number); break;
+      case Verb::open_program: open = program_case(std::move(parts)); break;
+      case Verb::seat: answer = seat_candidate(*open, request.number, std::move(parts)); break;
+      case Verb::time: answer = time_seats(*open, request.number); break;
+    }
+    if (open) open->context = context;
+    set_time_limit(0);
+    reply(answer);
+  }
+}
+
+}  // namespace
+}  // namespace tilewright::probe
+
+int main() { tilewright::probe::serve(); }

@@ -1,0 +1,68 @@
+"""A runner that passes requests on to the probe, but makes up the timings, and any faults that it is asked for.
+
+fake_timings.py SPEEDUP PROBE. Every candidate is SPEEDUP times as fast as its job's first. FAULTS lists what
+happens to the candidates after that one, in order: ok, crash, hang, stall or wrong.
+"""
+
+import array
+import os
+import struct
+import subprocess
+import sys
+import time
+import zlib
+from pathlib import Path
+
+SEAT, TIME = 4, 5
+
+FAULTS = ["ok", *os.environ.get("FAULTS", "").split()]
+
+
+def number_of(candidate, job):
+    """The file outlives the probe, which starts again for new kernels."""
+    file = Path(f"seen-{zlib.crc32(job)}.txt")
+    seen = file.read_text().split() if file.exists() else []
+    if candidate not in seen:
+        seen.append(candidate)
+        file.write_text("\n".join(seen))
+    return seen.index(candidate)
+
+
+def with_kernels_exchanged(numbers):
+    kernels = array.array("i", numbers)
+    compiled = sorted({number for number in kernels if number >= 0})
+    exchanged = dict(zip(compiled, reversed(compiled), strict=True))
+    return array.array("i", [exchanged.get(number, number) for number in kernels]).tobytes()
+
+
+def main():
+    speedup = float(sys.argv[1])
+    probe = subprocess.Popen(sys.argv[2], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    requests, seconds, job = sys.stdin.buffer, [0, 0], b""
+    print("a runner may print what it likes", probe.stdout.readline().decode(), end="", flush=True)
+    while header := requests.read(16):
+        verb, seat, count, _ = struct.unpack("4i", header)
+        parts = [requests.read(*struct.unpack("q", requests.read(8))) for _ in range(count)]
+        if verb == TIME:
+            print("tilewright-probe: ok", *seconds, flush=True)
+            continue
+        if verb != SEAT:
+            job = b"".join(parts)
+        else:
+            number = number_of(parts[1].hex(), job)
+            seconds[seat] = 1e-3 / speedup if number else 1e-3
+            fault = FAULTS[number] if number < len(FAULTS) else "ok"
+            if fault == "crash":
+                os.abort()
+            if fault == "stall":
+                Path("stalled").touch()
+            if fault in ("hang", "stall"):
+                time.sleep(600)
+            if fault == "wrong":
+                parts[0] = with_kernels_exchanged(parts[0])
+        probe.stdin.write(header + b"".join(struct.pack("q", len(part)) + part for part in parts))
+        probe.stdin.flush()
+        print(probe.stdout.readline().decode(), end="", flush=True)
+
+
+main()

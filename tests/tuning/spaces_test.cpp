@@ -1,0 +1,165 @@
+// Shape files, the printing of rules, and the candidates that the spaces give.
+#include <gmock/gmock.h>
+
+#include <cstring>
+#include <set>
+
+#include "files/input_error.h"
+#include "tuning/shapes.h"
+#include "tuning/spaces/matmul_space.h"
+#include "tuning/spaces/rule_text.h"
+#include "tuning/spaces/walk_space.h"
+
+namespace tilewright::tuning {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using enum ElementType;
+
+constexpr Hardware kHardware = {4, 32 << 10, 1 << 20};
+
+std::vector<std::string> names(const std::string& text) {
+  const Shapes shapes = parse_shapes(text, "s.csv");
+  std::vector<std::string> found;
+  for (const MatmulShape& shape : shapes.matmuls) found.push_back(shape.name());
+  for (const MoveShape& shape : shapes.moves) found.push_back(shape.name());
+  return found;
+}
+
+TEST(ShapeFile, IsReadAsPeopleSaveIt) {
+  for (const char* text : {"m,n,k\n1,2,3\n40,50,60\n", "\xEF\xBB\xBFM;N;K\r\n1;2;3\r\n;;\r\n40;50;60",
+                           "m,n,k\r1,2,3\r40,50,60\r",
+                           "My \"shapes\n\nk\t n\tnote\tm\n3\t2\t12\" wide\t1\n# more\n60.0\t50\t\t\"40\"\n",
+                           "group,m,n,k,\n\"a, \"\"b\"\"\nc\",1,2,3,\ngroup,m,n,k,\n,40,50,60,,\n,1,2,3\n"}) {
+    EXPECT_THAT(names(text), ElementsAre("f32 1x2x3", "f32 40x50x60")) << text;
+  }
+}
+
+TEST(ShapeFile, HasTypesFormsAndMoves) {
+  EXPECT_THAT(
+      names("op,m,n,k,Type,lhs,rhs,tile,layout,padding\n,2,3,4,U8xI8,,packed\nmatmul,2,3,4,f64,transposed\n,"
+            "2,1,4,,,transposed\n"
+            "pack,20,30,,bf16,,,8x2,NMnm\nunpack,20,30,,,,,4\npad,20,30,,i8,,,,,1x2\n"),
+      ElementsAre("u8xi8 2x3x4 rhs=packed", "f64 2x3x4 lhs=transposed", "f32 2x1x4",
+                  "pack 16-bit 20x30 NMnm 2x8", "unpack 32-bit 20x30 MNmn 4x4", "pad 8-bit 20x30 by 1x2"));
+}
+
+TEST(ShapeFile, RowsOfOneShapeAddUp) {
+  const Shapes shapes =
+      parse_shapes("m,n,k,lhs stride,count\n2,3,4,10,5\n2,3,4,20,4\n2,3,4,20,3\n2,3,4,30,1", "s.csv");
+  ASSERT_EQ(shapes.matmuls.size(), 1);
+  EXPECT_EQ(shapes.matmuls[0].count, 13);
+  EXPECT_EQ(shapes.matmuls[0].operands().lhs.row_stride, 20);
+}
+
+TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"", "s.csv:1:1: error: no line"},
+      {"1,2,3\n", "names the columns m, n and k"},
+      {"m,n,k\n", "s.csv:2:1: error: there is no shape"},
+      {"m,n,k,M\n1,2,3,4", "two columns named m"},
+      {"m,n,k\n1,2,3\n\n1,0,3", "s.csv:4:1: error: n is \"0\""},
+      {"m,n,k\n1,2", "k is \"\""},
+      {"m,n,k\n1,024,2,3", "more cells"},
+      {"m;n;k\n1.000;2;3", "m is \"1.000\""},
+      {"m,n,k\n1,2,99999999999999999999", "from 1 to 16777216"},
+      {"m,n,k\n\"1,2,3\n", "never closed"},
+      {"m,n,k,types\n1,2,3,float", "one of f32, f64"},
+      {"m,n,k,lhs\n1,2,3,packed", "one of plain, transposed, strided"},
+      {"m,n,k,rhs_stride\n4,5,6,4", "at least 5"},
+      {"op,m,n\npack,4,4", "tile is \"\""}};
+  for (const auto& [text, reason] : cases)
+    EXPECT_THAT([csv = text] { names(csv); }, testing::ThrowsMessage<gen::InputError>(HasSubstr(reason)));
+}
+
+// If this fails, a key has been added that rule_text does not print.
+TEST(RuleText, EveryStockRuleIsReadBackAsItself) {
+  for (const gen::Machine& machine : gen::all_machines()) {
+    for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
+      for (const gen::MatmulTypes& types : gen::stock_types(rhs)) {
+        const gen::MatmulRules rules(gen::stock_folder(), machine, types, detail::Cpu::zen5);
+        for (const gen::MatmulSchedule& stock : rules.stock()) {
+          const std::string text = rule_text(stock.keys);
+          const gen::MatmulSchedule again = rules.resolve(gen::read_matmul_keys(parse_rules(text)).at(0));
+          EXPECT_EQ(std::memcmp(&again.rule, &stock.rule, sizeof stock.rule), 0) << text;
+          EXPECT_EQ(std::tie(again.lanes, again.unroll, again.prefetch_cache),
+                    std::tie(stock.lanes, stock.unroll, stock.prefetch_cache));
+        }
+      }
+    }
+  }
+}
+
+TEST(RuleText, ANameStaysAName) {
+  gen::MatmulKeys keys;
+  keys.when.name = "a\"\n[[matmul]]\\";
+  EXPECT_EQ(gen::read_matmul_keys(parse_rules(rule_text(keys))).at(0).when.name, keys.when.name);
+}
+
+TEST(MatmulSpace, TilesFitTheRegistersAndTheShape) {
+  for (const auto& [rows, vectors] : register_tiles(16, 1000, 1000)) EXPECT_LE(rows * vectors + 2, 16);
+  EXPECT_EQ(register_tiles(32, 7, 3).front(), std::pair(7, 3));
+  EXPECT_EQ(register_tiles(32, 1, 1).size(), 1);
+}
+
+MatmulSpace square_space(const gen::Machine& machine, std::int64_t size) {
+  detail::Contraction contraction;
+  std::ranges::fill(contraction.extent, size);
+  contraction.out = contraction.lhs = contraction.rhs = {0, f32, false, {size}, {1}};
+  const gen::MatmulRules rules(gen::stock_schedule, machine, {f32, f32, f32});
+  return {rules, contraction, rules.stock().back().keys, kHardware};
+}
+
+/// Those of the knobs that lead to valid rules that run otherwise.
+std::set<std::string> keys_that_change(const Space& space) {
+  std::set<std::string> keys;
+  for (std::size_t knob = 0; knob < space.knobs().size(); ++knob) {
+    for (const Change& change : space.changes(knob, space.start())) {
+      const std::optional<std::string> signature = space.signature(change.rules());
+      if (signature && signature != space.signature(space.start())) keys.insert(space.knobs()[knob].key);
+    }
+  }
+  keys.erase("");
+  return keys;
+}
+
+TEST(MatmulSpace, EveryKeyCanBeChangedOnEveryMachine) {
+  for (const gen::Machine& machine : gen::all_machines())
+    EXPECT_THAT(keys_that_change(square_space(machine, 2000)), testing::UnorderedElementsAreArray(kKeyNames))
+        << machine.isa_name();
+}
+
+TEST(MatmulSpace, RulesThatRunAlikeAreOneAndTheCachesRuleOthersOut) {
+  const gen::Machine machine = gen::find_machine("x86-64-linux", "avx2");
+  const MatmulSpace small = square_space(machine, 40);
+  EXPECT_EQ(small.signature("[[matmul]]\nblock = [100, 100, 100]\norder = 'NKMmn'"),
+            small.signature("[[matmul]]\nblock = [0, 0, 64]\norder = 'MKNmn'"));
+  EXPECT_NE(small.signature("[[matmul]]\nblock = [0, 0, 0]"),
+            small.signature("[[matmul]]\nblock = [0, 0, 20]"));
+  EXPECT_EQ(small.signature("[[matmul]]\nvectorize = 'k'"), std::nullopt);
+  EXPECT_EQ(square_space(machine, 4000).signature("[[matmul]]\nblock = [0, 0, 0]"), std::nullopt);
+}
+
+TEST(WalkSpace, ChangesTilesBlocksOrdersAndThreads) {
+  gen::WalkKeys start = gen::library_walks(gen::stock_schedule, gen::Isa::avx2, 4).back();
+  start.rule.most_bytes = 1 << 22;
+  EXPECT_THAT(keys_that_change(WalkSpace(start, kHardware)),
+              ElementsAre("block", "order", "threads", "tile"));
+}
+
+TEST(WalkSpace, ATunedRuleGoesFirstWhereItApplies) {
+  gen::ScheduleFolder folder = gen::stock_schedule;
+  folder.tuned = {
+      parse_rules("[[walk]]\nwhen = { isa = 'avx2', cpu = 'zen3', element_bytes = 2, min_bytes = 9 }\nread = "
+                  "7\nwrite = 7\nblock = 7\nthread = 7")};
+  const gen::WalkKeys first = gen::library_walks(folder, gen::Isa::avx2, 2).front();
+  EXPECT_EQ(first.rule.least_bytes, 9);
+  EXPECT_TRUE(first.suits(detail::Cpu::zen3));
+  EXPECT_FALSE(first.suits(detail::Cpu::other));
+  EXPECT_NE(gen::library_walks(folder, gen::Isa::avx2, 4).front().rule.read_bytes, 7);
+  EXPECT_NE(gen::library_walks(folder, gen::Isa::sse2, 2).front().rule.read_bytes, 7);
+}
+
+}  // namespace
+}  // namespace tilewright::tuning
