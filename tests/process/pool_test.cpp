@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 #include <sched.h>
 
+#include <algorithm>
 #include <atomic>
 #include <csignal>
+#include <numeric>
 #include <random>
 #include <vector>
 

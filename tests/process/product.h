@@ -22,7 +22,9 @@ struct Product {
   }
 
   View<const float, 2> lhs() const { return view(a.data(), {m, k}); }
-  View<const float, 2> rhs() const { return view(b.data(), {k, n}); }
+  View<const float, 2> rhs() const {
+    return rhs_by_columns ? view(b.data(), {n, k}).transposed() : view(b.data(), {k, n});
+  }
   View<float, 2> out() { return view(c.data(), {m, n}); }
 
   Status run(const Context& context = {}) { return matmul(lhs(), rhs(), out(), {.context = context}); }
@@ -31,7 +33,8 @@ struct Product {
   bool is_right() const {
     for (std::int64_t i = m * n - 1; i >= 0; i -= m * n / 300 | 1) {
       double sum = 0;
-      for (std::int64_t j = 0; j < k; ++j) sum += double{a[i / n * k + j]} * b[j * n + i % n];
+      for (std::int64_t j = 0; j < k; ++j)
+        sum += double{a[i / n * k + j]} * b[rhs_by_columns ? i % n * k + j : j * n + i % n];
       if (!(std::abs(c[i] - sum) < 1e-6 * static_cast<double>(k))) return false;
     }
     return std::ranges::count(c, kUnwritten) == 0;
@@ -50,6 +53,7 @@ struct Product {
   static constexpr float kUnwritten = -12345;
   std::int64_t m, n, k;
   std::vector<float> a, b, c;
+  bool rhs_by_columns = false;
 };
 
 /// A caller's pool that runs the tasks last to first, and notes the most that it was given in `pool`.

@@ -73,19 +73,13 @@ struct Rations {
 
 /// A transposed rhs must be packed, so this product needs a workspace under any schedule.
 struct NeedsWorkspace : Product {
-  NeedsWorkspace() : Product(150, 160, 170), columns(b.size()) {
-    for (std::int64_t i = 0; i < k * n; ++i) columns[i % n * k + i / n] = b[i];
-  }
-  View<const float, 2> rhs() const { return view(columns.data(), {n, k}).transposed(); }
-  Status run(const Context& context) { return matmul(lhs(), rhs(), out(), {.context = context}); }
+  NeedsWorkspace() : Product(150, 160, 170) { rhs_by_columns = true; }
   std::size_t workspace_bytes(const Context& context) {
     return *matmul_workspace_bytes(lhs(), rhs(), out(), {.context = context});
   }
   void run_through_blas() {
-    cblas_sgemm(kRowMajor, kNoTrans, kTrans, m, n, k, 1, a.data(), k, columns.data(), k, 0, c.data(), n);
+    cblas_sgemm(kRowMajor, kNoTrans, kTrans, m, n, k, 1, a.data(), k, b.data(), k, 0, c.data(), n);
   }
-
-  std::vector<float> columns;
 };
 
 void on_a_128_kib_stack(std::function<void()> body) {
