@@ -51,7 +51,7 @@ OutputFiles::~OutputFiles() {
 
 void OutputFiles::write(const fs::path& path, std::initializer_list<std::string_view> pieces) {
   write(path, [&](std::ostream& stream) {
-    for (const std::string_view piece : pieces) stream.write(piece.data(), std::ssize(piece));
+    for (const std::string_view piece : pieces) stream << piece;
   });
 }
 

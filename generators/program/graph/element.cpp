@@ -84,7 +84,7 @@ double decode_float(std::uint64_t bits, Element type) {
 }
 
 std::string WrittenType::text() const {
-  const std::string name(name_of(element));
+  std::string name(name_of(element));
   if (!is_tensor) return name;
   return "tensor<" + (extents.empty() ? "" : extents_text(extents) + "x") + name + ">";
 }

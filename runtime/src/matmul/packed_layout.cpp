@@ -23,8 +23,7 @@ Status measure_packed(const char* operation, const PackedLayout& layout, PackedS
   if (layout.k < 0 || layout.n < 0) return refuse("an extent is negative");
   if (layout.tile_k < 1 || layout.tile_n < 1 || layout.tile_k > kMaxTile || layout.tile_n > kMaxTile)
     return refuse("a tile's sides are 1 to 65536");
-  if ((tiles != "NK" && tiles != "KN") ||
-      (inside != std::string_view("nk", 3) && inside != std::string_view("kn", 3))) {
+  if ((tiles != "NK" && tiles != "KN") || (inside != "nk\0"sv && inside != "kn\0"sv)) {
     return refuse("the order must be NKnk, NKkn, KNnk or KNkn");
   }
   if (layout.k >= kMaxBytes / 8 || layout.n >= kMaxBytes / 8 ||
