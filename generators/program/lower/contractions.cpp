@@ -218,12 +218,15 @@ class PhaseBuilder::ContractionBuilder {
     const Dims inside = inside_by_columns ? Dims{1, 0} : Dims{0, 1};
     Tiling tiling = {pick(*dims, inside), pick(*dims, by_columns ? Dims{1, 0} : Dims{0, 1})};
     if (dims->size() > 2) tiling.outer_dims_perm.insert(tiling.outer_dims_perm.begin(), dims->back());
-    Node pack = make_pack(scalars_, source, tiling, pick(tiles, inside), source->origin);
-    if (std::optional<Node> folded = folded_constant(pack)) {
-      pack = std::move(*folded);
-      phase_.lowering_.program.fired.push_back({11, "fold-constant-layout", node_.origin.at});
+    Tensor& pack =
+        phase_.lowering_.constants.packed[{source, tiles, tiling.inner_dims_pos, tiling.outer_dims_perm}];
+    if (!pack) {
+      const Node node = make_pack(scalars_, source, tiling, pick(tiles, inside), source->origin);
+      pack = phase_.graph_.add(folded_constant(node).value_or(node));
     }
-    const View packed = phase_.view(phase_.graph_.add(std::move(pack)));
+    if (pack->as<node::Constant>())
+      phase_.lowering_.program.fired.push_back({11, "fold-constant-layout", node_.origin.at});
+    const View packed = phase_.view(pack);
     step_.notes.push_back(
         fmt::format("the {} is packed ahead as {}", input == 0 ? "lhs" : "rhs",
                     layout_name({by_columns, inside_by_columns}, input == 0 ? "mk" : "kn")));

@@ -1,6 +1,7 @@
 // Turns a simplified graph into steps for one machine.
 #pragma once
 
+#include <map>
 #include <string>
 #include <unordered_map>
 
@@ -15,6 +16,10 @@ class ConstantPool {
   // Returns the offset.
   std::int64_t add(std::string_view data);
   const std::string& bytes() const { return bytes_; }
+
+  // What each constant became when it was packed for a contraction, by tiles and tiling. Most machines agree,
+  // and each copy would stay in the graph.
+  std::map<std::tuple<Tensor, Shape, Dims, Dims>, Tensor> packed;
 
  private:
   std::string bytes_;

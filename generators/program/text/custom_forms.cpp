@@ -171,7 +171,8 @@ void Parser::small_form(Operation& op) {
     in_.expect(":");
     return type();
   };
-  accept_attributes(in_, op.attributes);
+  // The brace after tensor.generate opens its region.
+  if (op.form != Form::generate) accept_attributes(in_, op.attributes);
   switch (op.form) {
     case Form::constant:
       op.attributes["value"] = in_.here();

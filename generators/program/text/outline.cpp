@@ -22,7 +22,7 @@ void skip_unknown_item(Scanner& in, Offset start) {
   while (!in.at_end() && in.peek() != '}' && !in.next_is("{-#")) {
     const char c = in.peek();
     const std::size_t last = text.find_last_not_of(" \t", in.here() - 1);
-    const bool starts_line = text[last] == '\n' && previous != in.here();
+    const bool starts_line = previous != in.here() && text[last] == '\n';
     if (starts_line && (starts_item(in.peek_word()) || c == '#' || c == '!' || c == '"' || c == '%')) return;
     previous = in.here();
     if (c == '"') {
