@@ -8,6 +8,7 @@ namespace tilewright {
 namespace detail {
 
 Status measure_packed(const char* operation, const PackedLayout& layout, PackedSize& size) {
+  using namespace std::string_view_literals;
   constexpr int32_t kMaxTile = 1 << 16;
   constexpr int64_t kMaxBytes = sizeof(void*) == 8 ? int64_t{1} << 60 : INT32_MAX;
   const std::string_view tiles(layout.order, 2);
