@@ -8,7 +8,7 @@ import random
 import unittest
 
 import numpy as np
-from program.random_programs import RandomProgram, random_schedule
+from program.random_programs import TYPES, RandomProgram, random_schedule
 from program.tool import MLIR_OPT, ToolTest
 
 
@@ -38,6 +38,34 @@ class RandomPrograms(ToolTest):
                     self.call(self.write("printed.mlir", printed), program=MLIR_OPT)
                 if seed % 4 == 1:
                     self.check(printed, program, [])
+
+    def test_a_static_matmul_has_every_kernel_that_the_stock_rules_call(self):
+        isas = self.instruction_sets()
+        first, end = map(int, os.environ.get("SEEDS", "0:16").split(":"))
+        for seed in range(first, end):
+            choices = random.Random(seed)
+            m, n, k = (choices.randint(1, choices.choice([8, 70, 300, 900])) for _ in range(3))
+            given, summed = choices.choice(
+                [("f32", "f32")] * 3 + [("f64", "f64"), ("f16", "f32"), ("i8", "i32")]
+            )
+            a, b = (np.random.default_rng(seed).integers(-3, 4, shape) for shape in ((m, k), (k, n)))
+            turns = choices.random() < 0.3
+            lhs, out = f"tensor<{m}x{k}x{given}>", f"tensor<{m}x{n}x{summed}>"
+            rhs = f"tensor<{n}x{k}x{given}>" if turns else f"tensor<{k}x{n}x{given}>"
+            text = f"""func.func @f(%a: {lhs}, %b: {rhs} {"{tilewright.constant}" * (seed % 3 == 0)}) -> {out} {{
+              %zeros = arith.constant dense<0> : {out}
+              %c = linalg.matmul{"_transpose_b" * turns} ins(%a, %b : {lhs}, {rhs}) outs(%zeros : {out}) -> {out}
+              %twice = linalg.add ins(%c, %c : {out}, {out}) outs(%c : {out}) -> {out}
+              return {"%twice" if seed % 2 else "%c"} : {out}
+            }}"""
+            inputs = [x.astype(TYPES[given], order="C") for x in (a, b.T if turns else b)]
+            with self.subTest(seed=seed):
+                variables = {
+                    "TILEWRIGHT_ISA": choices.choice(isas),
+                    "TILEWRIGHT_NUM_THREADS": choices.choice("1237"),
+                }
+                (got,) = self.run_program(text, inputs, **variables)
+                np.testing.assert_array_equal(got, a.astype(float) @ b * (1 + seed % 2))
 
 
 if __name__ == "__main__":

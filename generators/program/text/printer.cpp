@@ -285,12 +285,15 @@ class Printer {
     for (const Shape* list : {&window.sizes, &window.strides}) text += " " + out_.mixed_list(*list);
     return text;
   }
+  // MLIR wants even an empty slice to start at an element.
   std::string print(const node::Slice& slice) {
+    if (is_statically_empty(slice.sizes)) return destination().name;
     const Operand source = operand(node_->inputs[0]);
     return define(fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(slice),
                               source.type.text(), type()));
   }
   std::string print(const node::Insert& insert) {
+    if (is_statically_empty(insert.sizes)) return cast(operand(node_->inputs[1]), type_of(node_)).name;
     const Operand part =
         cast(operand(node_->inputs[0]), {node_->type, true, static_extents(pick(insert.sizes, insert.kept))});
     const Operand whole = cast(operand(node_->inputs[1]), type_of(node_));
