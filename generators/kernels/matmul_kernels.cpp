@@ -54,26 +54,16 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   const Expr copy = builder.scalar("copy_address", Halide::UInt(64), offsetof(TileArguments, copy));
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
 
-  const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
-  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), offsetof(TileArguments, lhs),
-                                               {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
-  const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
-  const Expr rhs_n = shape.form == KernelForm::rows      ? 1
-                     : shape.form == KernelForm::along_k ? rhs_inner
-                                                         : shape.tile_k;
-  const bool in_words =
-      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
-  const Halide::ImageParam rhs =
-      in_words ? builder.input("rhs", Halide::UInt(32), offsetof(TileArguments, rhs), {{1}})
-               : builder.input("rhs", halide_type(types.rhs), offsetof(TileArguments, rhs),
-                               {{rhs_k}, {rhs_step}, {rhs_n}});
+  const TileFactors factors =
+      tile_factors(builder, types, shape, {lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner},
+                   offsetof(TileArguments, lhs), offsetof(TileArguments, rhs));
   const Halide::Type sum = halide_type(types.sum);
   const Halide::ImageParam start =
       builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
 
   MatmulAlgorithm matmul(
-      sum, elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape),
-      [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k, steps);
+      sum, factors.lhs, factors.rhs, [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k,
+      steps);
   const int whole = shape.columns - shape.lanes;
   const Expr width =
       shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
@@ -81,7 +71,7 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   schedule_tile(matmul, shape);
   return builder.lower(symbol, machine, [&](Halide::Internal::Stmt body) {
     if (shape.form == KernelForm::along_k) body = add_lanes_in_halves(body);
-    if (shape.copies_rhs) body = insert_copy(body, shape, rhs, rhs_step, copy, copy_step);
+    if (shape.copies_rhs) body = insert_copy(body, shape, factors.rhs_buffer, rhs_step, copy, copy_step);
     return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
                              lhs_row);
   });
@@ -104,6 +94,39 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 
 }  // namespace
 
+TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
+  const detail::MatmulRule& rule = schedule.rule;
+  return {.form = rule.form,
+          .rows = rule.rows[r],
+          .columns = rule.columns[c],
+          .tile_k = static_cast<int>(rule.tile[detail::kK]),
+          .lanes = schedule.lanes,
+          .dot_group = schedule.dot_group,
+          .masked = rule.least_columns[c] != rule.columns[c],
+          // Kernels for narrow edges are too rare to be worth the size.
+          .unroll = c == 0 ? schedule.unroll : 1,
+          .prefetch_lines = rule.prefetch_lines,
+          .prefetch_cache = schedule.prefetch_cache};
+}
+
+TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
+                         const FactorStrides& strides, std::size_t lhs_offset, std::size_t rhs_offset) {
+  const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner] = strides;
+  const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
+  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), lhs_offset,
+                                               {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
+  const Expr rhs_n = shape.form == KernelForm::rows      ? 1
+                     : shape.form == KernelForm::along_k ? rhs_inner
+                                                         : shape.tile_k;
+  const bool in_words =
+      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
+  const Halide::ImageParam rhs =
+      in_words ? builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}})
+               : builder.input("rhs", halide_type(types.rhs), rhs_offset, {{rhs_k}, {rhs_step}, {rhs_n}});
+  return {elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape), rhs};
+}
+
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   const detail::MatmulRule& rule = schedule.rule;
   const MatmulTypes types = {rule.kernel_lhs, schedule.types.rhs, rule.sum};
@@ -111,30 +134,17 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   const Machine machine = rule.form == KernelForm::dot || rule.form == KernelForm::along_k
                               ? schedule.machine
                               : base_machine(schedule.machine);
-  const auto shape_of = [&](int r, int c) {
-    return TileShape{.form = rule.form,
-                     .rows = rule.rows[r],
-                     .columns = rule.columns[c],
-                     .tile_k = static_cast<int>(rule.tile[detail::kK]),
-                     .lanes = schedule.lanes,
-                     .dot_group = schedule.dot_group,
-                     .masked = rule.least_columns[c] != rule.columns[c],
-                     // Kernels for narrow edges are too rare to be worth the size.
-                     .unroll = c == 0 ? schedule.unroll : 1,
-                     .prefetch_lines = rule.prefetch_lines,
-                     .prefetch_cache = schedule.prefetch_cache};
-  };
   const auto recipe = [&](const TileShape& shape) {
     return KernelRecipe{tile_name(machine, types, shape), machine,
                         [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};
   };
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {
-    for (int c = 0; c < rule.column_sizes; ++c) kernels.push_back(recipe(shape_of(r, c)));
+    for (int c = 0; c < rule.column_sizes; ++c) kernels.push_back(recipe(tile_shape(schedule, r, c)));
   }
   for (const KernelRecipe& helper : helper_kernels(schedule)) kernels.push_back(helper);
   if (rule.fuses_copy) {
-    TileShape shape = shape_of(0, 0);
+    TileShape shape = tile_shape(schedule, 0, 0);
     shape.copies_rhs = true;
     shape.unroll = 1;
     kernels[rule.helper(detail::kCopyRhs)] = recipe(shape);

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "kernels/kernel.h"
 #include "scheduling/matmul_rules.h"
+#include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {
 
@@ -21,5 +23,25 @@ struct KernelRecipe {
 
 /// The list that a rule's first_kernel points to: its tile kernels, and then one place for each Helper.
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule);
+
+// The parts of a tile kernel that a compiled program's kernels of static shape share with it.
+
+/// Of the kernel for the rule's rows[r] and columns[c].
+TileShape tile_shape(const MatmulSchedule& schedule, int r, int c);
+
+/// As in TileArguments.
+struct FactorStrides {
+  Halide::Expr lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner;
+};
+
+struct TileFactors {
+  MatmulAlgorithm::Input lhs;
+  MatmulAlgorithm::Input rhs;
+  Halide::ImageParam rhs_buffer;
+};
+
+/// Declares the lhs and the rhs, whose addresses are at those offsets in the kernel's arguments.
+TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
+                         const FactorStrides& strides, std::size_t lhs_offset, std::size_t rhs_offset);
 
 }  // namespace tilewright::gen

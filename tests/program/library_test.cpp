@@ -1,6 +1,7 @@
 // Compiled libraries, as an app calls them.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <numeric>
@@ -187,6 +188,28 @@ TEST(CompiledCall, UsesTheCallersThreadsAndExactlyTheWorkspaceThatItAsksFor) {
   EXPECT_EQ(y.copy(), layers.expected(x.data(), 1001));
   EXPECT_GT(forks, 0);
 }
+
+#if !defined(__wasm__) && !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+TEST(CompiledCall, FitsASmallStack) {
+  const auto calls = [](void*) -> void* {
+    std::vector<int64_t> keys(21), copied(21);
+    std::vector<std::int32_t> found(21);
+    EXPECT_THAT(tables_forward(keys.data(), 5, copied.data(), found.data(), nullptr), Succeeds());
+    const Layers layers(300);
+    const Numbers x(50 * 300, 1), y(50 * 2, 2);
+    const int64_t x_shape[] = {50, 300}, y_shape[] = {50, 2};
+    EXPECT_THAT(layers_forward(layers.prepared(), x.data(), x_shape, y.data(), y_shape, nullptr), Succeeds());
+    return nullptr;
+  };
+  pthread_attr_t attributes;
+  pthread_t thread;
+  pthread_attr_init(&attributes);
+  ASSERT_EQ(pthread_attr_setstacksize(&attributes, 128 << 10), 0);
+  pthread_attr_setguardsize(&attributes, 1 << 20);
+  ASSERT_EQ(pthread_create(&thread, &attributes, calls, nullptr), 0);
+  pthread_join(thread, nullptr);
+}
+#endif
 
 TEST(CompiledCall, RefusesBadArgumentsAndWritesNothing) {
   const Layers layers(5);

@@ -67,6 +67,22 @@ class RandomPrograms(ToolTest):
                 (got,) = self.run_program(text, inputs, **variables)
                 np.testing.assert_array_equal(got, a.astype(float) @ b * (1 + seed % 2))
 
+    def test_threads_change_no_bit(self):
+        for m, n, k in ((97, 101, 103), (16, 64, 900), (90, 1, 800), (1000, 120, 1)):
+            lhs, rhs, out = f"tensor<{m}x{k}xf32>", f"tensor<{k}x{n}xf32>", f"tensor<{m}x{n}xf32>"
+            text = f"""func.func @f(%a: {lhs}, %b: {rhs}) -> {out} {{
+              %zeros = arith.constant dense<0.0> : {out}
+              %c = linalg.matmul ins(%a, %b : {lhs}, {rhs}) outs(%zeros : {out}) -> {out}
+              %r = math.tanh %c : {out}
+              return %r : {out}
+            }}"""
+            a, b = (
+                np.random.default_rng(1).standard_normal(shape, np.float32) / 9 for shape in ((m, k), (k, n))
+            )
+            a[0] = -0.0
+            one, many = (self.run_program(text, [a, b], TILEWRIGHT_NUM_THREADS=count)[0] for count in "13")
+            self.assertEqual(one.tobytes(), many.tobytes(), (m, n, k))
+
 
 if __name__ == "__main__":
     unittest.main()

@@ -32,7 +32,7 @@ bool get_only_kernel(Frame& frame, Kernel* forms) {
 
 /// A small matmul takes less time than the executor's stages do. This runs a program that is one kernel and
 /// has no weights, if nothing about the call is in doubt, and otherwise does nothing.
-bool try_only_kernel(Program program, const void* const* data, const Context& context) {
+[[gnu::noinline]] bool try_only_kernel(Program program, const void* const* data, const Context& context) {
   Frame frame;
   if (program == nullptr || data == nullptr || !frame.open(program, context)) return false;
   const Plan& plan = frame.plan();
@@ -47,8 +47,9 @@ bool try_only_kernel(Program program, const void* const* data, const Context& co
   return true;
 }
 
-Status run_static(Program program, const void* prepared, const void* const* data, const Context& context,
-                  bool checks_memory) {
+// Each of these two has a Frame, and the stack should hold one at a time.
+[[gnu::noinline]] Status run_static(Program program, const void* prepared, const void* const* data,
+                                    const Context& context, bool checks_memory) {
   Executor call;
   TILEWRIGHT_TRY(open_static(call, program, prepared, context));
   TILEWRIGHT_TRY(c_api::require(call.name(), "data", data));

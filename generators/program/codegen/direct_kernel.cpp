@@ -1,119 +1,53 @@
-#include "program/codegen/step_kernels.h"
-
+// A whole matmul of static shape, with its epilogue, as one kernel.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <cstddef>
+#include <bit>
 
-#include "algorithms/matmul.h"
-#include "kernels/kernel.h"
 #include "matmul/select.h"
 #include "plan/map_kernel.h"
 #include "program/codegen/element_exprs.h"
-#include "scheduling/tile_schedule.h"
+#include "program/codegen/step_kernels.h"
+#include "scheduling/lhs_lanes.h"
 
 namespace tilewright::gen {
 namespace {
 
 using detail::kK;
 using detail::kN;
-using detail::MapArguments;
 using Halide::Expr;
 using Halide::Internal::LoweredFunc;
 using Halide::Internal::Stmt;
 using std::int64_t;
 
-// Tells bodies apart in a recipe's name. Equal expressions are one object.
-std::string name_of_body(Scalar body) { return fmt::format("{}", static_cast<const void*>(body)); }
+// The fields of the one-tile kernels inside a direct kernel: the operands' addresses, and three numbers.
+enum DirectField : int {
+  kLhs,
+  kRhs,
+  kStart,
+  kResult,
+  kFirstOfEpilogue,
+  kZero = kFirstOfEpilogue + detail::kMaxMapOperands,
+  kLhsStep,
+  kLhsRow
+};
 
-// The stride along the columns that a kernel is compiled for: 0, 1, or kAnyStride.
-constexpr int kAnyStride = 2;
-int stride_class(Scalar stride) {
-  return stride->is(0) || stride->is(1) ? static_cast<int>(stride->value) : kAnyStride;
-}
+std::size_t field(int number) { return number * sizeof(detail::Address); }
 
-LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar body,
-                      const std::vector<int>& strides, int unroll) {
-  KernelBuilder builder;
-  const Halide::Var x("x");
-  const Halide::Var y("y");
-  const auto offset_of = [](int64_t operand) {
-    return offsetof(MapArguments, operands) + operand * sizeof(MapArguments::Rows);
-  };
-  const auto dims_of = [&](int64_t operand) -> std::vector<BufferDim> {
-    const auto field = [&](const char* name, std::size_t offset) {
-      return builder.integer(fmt::format("{}{}", name, operand), offset_of(operand) + offset);
-    };
-    return {{strides[operand] == kAnyStride ? field("column", offsetof(MapArguments::Rows, column))
-                                            : strides[operand]},
-            {field("row", offsetof(MapArguments::Rows, row))}};
-  };
-  int widest = bytes_of(body->type);
-  std::map<int64_t, Halide::ImageParam> tables;
-  const auto leaf = [&](Scalar node, const Expr& position) -> Expr {
-    const Halide::Type type = value_type(node->type);
-    const int64_t number = node->value;
-    if (node->op == ScalarOp::argument) {
-      return builder.scalar(fmt::format("scalar{}", number), type,
-                            offsetof(MapArguments, scalars) + number * sizeof(int64_t));
-    }
-    if (node->op == ScalarOp::index) {
-      const Expr first = builder.scalar(fmt::format("first{}", number), type,
-                                        offsetof(MapArguments, first) + number * sizeof(int64_t));
-      return number > 1 ? first : first + Halide::cast(type, number == 0 ? x : y);
-    }
-    if (node->op == ScalarOp::extract) {
-      if (!tables.contains(number))
-        tables.emplace(number, builder.input(fmt::format("table{}", number), type, offset_of(number), {{1}}));
-      return tables.at(number)(position);
-    }
-    widest = std::max(widest, type.bytes());
-    return builder.input(fmt::format("input{}", number), type, offset_of(number + 1), dims_of(number + 1))(
-        strides[number + 1] == 0 ? Expr(0) : x, y);
-  };
-  Halide::Func out("out");
-  out(x, y) =
-      element_expr(body, leaf, builder.scalar("zero", Halide::UInt(64), offsetof(MapArguments, zero)));
-  std::vector<BufferDim> dims = dims_of(0);
-  dims[0].extent = builder.integer("columns", offsetof(MapArguments, columns));
-  dims[1].extent = builder.integer("rows", offsetof(MapArguments, rows));
-  builder.output(out, offset_of(0), dims);
-
-  // Only adjacent elements have a masked load or store.
-  const bool can_mask = machine.isa >= Isa::avx512 && machine.isa <= Isa::avx512_bf16 && tables.empty() &&
-                        std::ranges::count(strides, kAnyStride) == 0;
-  if (const int width = machine.lanes(widest) * unroll; width > 1) {
-    out.vectorize(x, width, can_mask ? Halide::TailStrategy::Predicate : Halide::TailStrategy::GuardWithIf);
-  }
-  return builder.lower(symbol, machine);
-}
-
-KernelRecipe map_recipe(const MapBody& kernel, const std::vector<int>& strides, const Machine& extended) {
-  const Machine machine = base_machine(extended);
-  return {fmt::format("map_{}_{}_u{}_{}", name_of_body(kernel.body), fmt::join(strides, ""), kernel.unroll,
-                      machine.isa_name()),
-          machine, [=](const std::string& symbol) {
-            return lower_map(symbol, machine, kernel.body, strides, kernel.unroll);
-          }};
-}
-
-// The operands of a direct kernel, in the order of a tile's arguments.
-enum DirectOperand : int { kLhs, kRhs, kStart, kResult, kFirstOfEpilogue };
-
-// Gives the one-tile kernel inside a direct kernel the addresses that it would have loaded from its argument.
-class BindAddresses : public Halide::Internal::IRMutator {
+// Gives such a kernel the values that it would have loaded from its argument.
+class BindFields : public Halide::Internal::IRMutator {
  public:
-  explicit BindAddresses(std::vector<Expr> addresses) : addresses_(std::move(addresses)) {}
+  explicit BindFields(std::map<int, Expr> values) : values_(std::move(values)) {}
 
  private:
   using IRMutator::visit;
   Expr visit(const Halide::Internal::Load* load) override {
-    return load->name == "arguments" ? addresses_.at(*Halide::Internal::as_const_int(load->index))
-                                     : IRMutator::visit(load);
+    if (load->name != "arguments") return IRMutator::visit(load);
+    return values_.at(
+        static_cast<int>(*Halide::Internal::as_const_int(load->index) * load->type.bytes() / field(1)));
   }
 
-  std::vector<Expr> addresses_;
+  std::map<int, Expr> values_;
 };
 
 // The stock algorithm and tile schedule, with constants for strides and the epilogue on the sums' registers.
@@ -171,7 +105,11 @@ struct DirectKernel {
     };
     const Expr row = counter("tile_m") * Expr(rows.step) + Expr(rows.first);
     const Expr column = counter("tile_n") * Expr(columns.step) + Expr(columns.first);
-    std::vector<Expr> addresses;
+    const detail::Operand& lhs = operands[kLhs].operand;
+    std::map<int, Expr> fields = {
+        {kZero, base_address(detail::kNowhere)},
+        {kLhsStep, static_cast<int>(detail::depth_strides(lhs.columns, schedule.rule.tile[kK]).step)},
+        {kLhsRow, static_cast<int>(lhs.rows.inner)}};
     for (const int i : identity_dims(operands.size())) {
       const detail::Operand& of = operands[i].operand;
       Expr elements = counter("batch") * Expr(of.batch_stride);
@@ -180,26 +118,19 @@ struct DirectKernel {
       const Expr bytes =
           Halide::Internal::simplify(elements * size_of(of.type) + Expr(static_cast<int64_t>(of.data)));
       const Expr base = Halide::Internal::Variable::make(Halide::UInt(64), fmt::format("base{}", i));
-      addresses.push_back(base + Halide::reinterpret<std::uint64_t>(bytes));
+      fields[i] = base + Halide::reinterpret<std::uint64_t>(bytes);
     }
-    addresses.push_back(base_address(detail::kNowhere));
-    const Stmt body = BindAddresses(addresses).mutate(tile);
+    const Stmt body = BindFields(fields).mutate(tile);
     return schedule.rule.inner_tiles == kN ? loop("tile_m", rows.count, loop("tile_n", columns.count, body))
                                            : loop("tile_n", columns.count, loop("tile_m", rows.count, body));
   }
 
   TileShape shape_of(int64_t rows, int64_t columns) const {
     const detail::MatmulRule& rule = schedule.rule;
-    const int number = column_parts(rule, columns)[0].kernel;
-    TileShape shape = {.form = rule.form,
-                       .rows = static_cast<int>(rows),
-                       .columns = rule.columns[number],
-                       .tile_k = static_cast<int>(rule.tile[kK]),
-                       .lanes = schedule.lanes,
-                       .masked = columns != rule.columns[number],
-                       .unroll = schedule.unroll,
-                       .prefetch_lines = 0,
-                       .prefetch_cache = schedule.prefetch_cache};
+    TileShape shape = tile_shape(schedule, 0, column_parts(rule, columns)[0].kernel);
+    shape.rows = static_cast<int>(rows);
+    shape.masked = columns != shape.columns;
+    shape.unroll = schedule.unroll;
     // A shorter vector needs no mask.
     if (shape.masked && rule.form == detail::KernelForm::rows && columns < shape.lanes &&
         std::has_single_bit<std::uint64_t>(columns)) {
@@ -213,32 +144,36 @@ struct DirectKernel {
     KernelBuilder builder;
     const TileShape shape = shape_of(rows, columns);
     const auto constant = [](int64_t stride) { return Expr(static_cast<int>(stride)); };
-    const auto factor = [&](const char* name, int number, const detail::Axis& along_k,
-                            const detail::Axis& other) {
-      const detail::DepthStrides strides = detail::depth_strides(along_k, shape.tile_k);
-      const Halide::ImageParam image =
-          builder.input(name, halide_type(operands[number].operand.type), number * sizeof(detail::Address),
-                        {{constant(strides.inner)}, {constant(strides.step)}, {constant(other.inner)}});
-      return [=](const Expr& k, const Expr& tile, const Expr& index) { return image(k, tile, index); };
-    };
     const auto of_sums = [&](int number, Halide::Type type, const Expr& n, const Expr& m) -> Expr {
       const detail::Operand& of = operands[number].operand;
-      const Halide::ImageParam image =
-          builder.input(fmt::format("operand{}", number), type, number * sizeof(detail::Address),
-                        {{1}, {constant(of.rows.inner)}});
+      const Halide::ImageParam image = builder.input(fmt::format("operand{}", number), type, field(number),
+                                                     {{1}, {constant(of.rows.inner)}});
       return image(of.columns.inner == 0 ? 0 : n, m);
     };
     const Halide::Type sum = halide_type(schedule.rule.sum);
     const detail::Operand& lhs = operands[kLhs].operand;
     const detail::Operand& rhs = operands[kRhs].operand;
-    MatmulAlgorithm matmul(
-        sum, factor("lhs", kLhs, lhs.columns, lhs.rows), factor("rhs", kRhs, rhs.rows, rhs.columns),
-        [&](const Expr& n, const Expr& m) {
-          return operands[kStart].base < 0 ? Halide::cast(sum, 0) : of_sums(kStart, sum, n, m);
-        },
-        shape.tile_k, constant(detail::ceil_div(depth, shape.tile_k)));
+    const detail::DepthStrides along_lhs = detail::depth_strides(lhs.columns, shape.tile_k);
+    const detail::DepthStrides along_rhs = detail::depth_strides(rhs.rows, shape.tile_k);
+    // One scheduling step needs these two to be variables.
+    const Expr lhs_step = builder.integer("lhs_step", field(kLhsStep));
+    const Expr lhs_row = builder.integer("lhs_row", field(kLhsRow));
+    const Expr zero = builder.scalar("zero", Halide::UInt(64), field(kZero));
+    const bool is_along_k = shape.form == detail::KernelForm::along_k;
+    const TileFactors factors =
+        tile_factors(builder, {lhs.type, rhs.type, schedule.rule.sum}, shape,
+                     {constant(along_lhs.inner), lhs_step, lhs_row, constant(along_rhs.step),
+                      constant(is_along_k ? rhs.columns.inner : along_rhs.inner)},
+                     field(kLhs), field(kRhs));
+    // Where the walker stands in for this kernel on more threads, the first product must be added to 0, as
+    // there.
+    const Expr nothing = walk.is_always ? Halide::cast(sum, 0) : hidden(Halide::cast(sum, 0), zero);
+    const auto start = [&](const Expr& n, const Expr& m) {
+      return operands[kStart].base < 0 ? nothing : of_sums(kStart, sum, n, m);
+    };
+    MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, start, shape.tile_k,
+                           constant(detail::ceil_div(depth, shape.tile_k)));
     if (epilogue) {
-      const Expr zero = builder.scalar("zero", Halide::UInt(64), operands.size() * sizeof(detail::Address));
       const auto leaf = [&](Scalar input, const Expr&) {
         const Halide::Type type = value_type(input->type);
         if (input->value == 0)
@@ -249,16 +184,26 @@ struct DirectKernel {
       matmul.out(matmul.n, matmul.m) = element_expr(epilogue, leaf, zero);
     }
     builder.output(
-        matmul.out, kResult * sizeof(detail::Address),
+        matmul.out, field(kResult),
         {{1, constant(columns)}, {constant(operands[kResult].operand.rows.inner), constant(rows)}});
     schedule_tile(matmul, shape);
-    return builder.lower(symbol, schedule.machine);
+    return builder.lower(symbol, schedule.machine, [&](const Stmt& body) {
+      return read_lhs_by_lanes(is_along_k ? add_lanes_in_halves(body) : body, schedule.machine, shape,
+                               lhs_step, lhs_row);
+    });
   }
 
   std::string name() const {
     const TileShape shape = shape_of(walk.rows[0].size, walk.columns[0].size);
-    std::vector<int64_t> numbers = {tensors,      batch,          depth,        static_cast<int>(shape.form),
-                                    shape.tile_k, schedule.lanes, shape.unroll, schedule.rule.inner_tiles};
+    std::vector<int64_t> numbers = {tensors,
+                                    walk.is_always ? 1 : 0,
+                                    batch,
+                                    depth,
+                                    static_cast<int>(shape.form),
+                                    shape.tile_k,
+                                    schedule.lanes,
+                                    shape.unroll,
+                                    schedule.rule.inner_tiles};
     for (const std::vector<Band>* bands : {&walk.rows, &walk.columns}) {
       for (const Band& band : *bands)
         numbers.insert(numbers.end(), {band.first, band.size, band.step, band.count});
@@ -270,7 +215,7 @@ struct DirectKernel {
       for (const detail::Axis& axis : {of.rows, of.columns})
         numbers.insert(numbers.end(), {axis.inner, axis.tile, axis.outer});
     }
-    return fmt::format("direct_{}_{}_{}", name_of_body(epilogue), fmt::join(numbers, "_"),
+    return fmt::format("direct_{}_{}_{}", fmt::ptr(epilogue), fmt::join(numbers, "_"),
                        schedule.machine.isa_name());
   }
 
@@ -284,26 +229,6 @@ struct DirectKernel {
 };
 
 }  // namespace
-
-KernelRecipe map_kernel(const MapStep& step, const Machine& machine) {
-  std::vector<int> strides;
-  for (std::size_t i = 0; i < step.operands.size(); ++i) {
-    const int own = stride_class(step.operands[i].strides.back());
-    strides.push_back(step.schedule.levels[i] == detail::PackLevel::edges ? own : std::min(own, 1));
-  }
-  return map_recipe(step.kernel, strides, machine);
-}
-
-KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine) {
-  std::vector<int> strides;
-  for (const MatmulOperand& operand : step.finish_operands) {
-    // Tiles that turn out to have one element take the outer stride.
-    const bool is_fixed = operand.columns.tile->is_constant() && !operand.columns.tile->is(1);
-    strides.push_back(is_fixed ? stride_class(operand.columns.inner) : kAnyStride);
-  }
-  strides.insert(strides.begin() + 1, 1);
-  return map_recipe(step.finish, strides, machine);
-}
 
 std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places, int tensors) {
   DirectKernel kernel = {step.rules[0],           *step.direct,     step.batch->value,
