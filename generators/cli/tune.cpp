@@ -257,12 +257,10 @@ void search(const TuneOptions& options, const Start& start, double began) {
   tuning::catch_interrupts();
   tuning::Log log(options.log);
   const WorkFolder folder(options.log);
-  const bool is_cross = options.target != gen::host_target();
-  if (is_cross)
-    fmt::print(stderr, "Building the runtime for {}. The budget starts after that.\n", options.target);
+
   tuning::Device device({options.target, options.runner, options.compiler, options.isa,
                          static_cast<int>(options.threads), folder.path});
-  if (is_cross) began = device.now();
+  if (options.target != gen::host_target()) began = device.now();
   const tuning::Target& target = device.target();
   const std::vector<tuning::Task> tasks =
       program ? tuning::program_tasks(*program, inputs, start.schedule, start.folder, target)

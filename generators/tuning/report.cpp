@@ -34,7 +34,8 @@ std::string verdict_of(const Summary& summary) {
     return "kept the start: the winner failed in the race";
   if (summary.race != nullptr)
     return "kept the start: the gain is within the noise (" + interval_text(summary.race->timings) + ")";
-  if (std::ranges::any_of(summary.records, &Record::won))
+  const auto last_win = std::ranges::find_if(summary.records.rbegin(), summary.records.rend(), &Record::won);
+  if (last_win != summary.records.rend() && (*last_win)->signature != summary.records.front()->signature)
     return "kept the start: no time was left to race the winner";
   return summary.records.size() > 1 ? "kept the start: nothing beat it by more than the noise"
                                     : "kept the start: nothing else was tried";

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <cinttypes>
 #include <cstdio>
@@ -72,35 +73,40 @@ double now() {
   return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-/// A sample is short, so that the machine changes little between one seat's and the other's. It is the median
-/// of a few stretches, so that an interrupt spoils only one of them.
-Status sample(Case& open, int seat, double& seconds) {
-  constexpr double kSample = 1e-3;
-  constexpr double kStretch = kSample / 5;
-  const auto stretch = [&](int64_t calls, double& each) {
+/// Seconds for one call, over a stretch that is short, because a shared machine changes speed within a
+/// millisecond.
+Status time_stretch(Case& open, int seat, double& seconds) {
+  constexpr double kStretch = 100e-6;
+  const auto time_calls = [&](int64_t calls) {
     const double start = now();
     for (int64_t i = 0; i < calls; ++i) TILEWRIGHT_TRY(open.call(seat));
-    each = std::max(now() - start, 1e-9) / static_cast<double>(calls);
+    seconds = std::max(now() - start, 1e-9) / static_cast<double>(calls);
     return Status();
   };
   // The first call takes the caches over from the other seat, which matters little to a long one.
-  TILEWRIGHT_TRY(stretch(1, seconds));
-  if (seconds > 2 * kSample) return {};
-  std::vector<double> times;
-  for (const double end = now() + kSample; times.empty() || now() < end; times.push_back(seconds))
-    TILEWRIGHT_TRY(stretch(1 + static_cast<int64_t>(kStretch / std::max(seconds, 1e-8)), seconds));
-  std::ranges::sort(times);
-  seconds = times[(times.size() - 1) / 2];
-  return {};
+  const double last = seconds;
+  TILEWRIGHT_TRY(time_calls(1));
+  if (seconds > kLongCall) return {};
+  return time_calls(1 + static_cast<int64_t>(kStretch / std::max(last > 0 ? last : seconds, 1e-8)));
 }
 
+/// The seats take turns for a while, and the pair with the median ratio stands for all.
 std::string time_seats(Case& open, int first) {
-  double seconds[kSeats] = {};
-  for (const int seat : {first, 1 - first}) {
-    if (const Status status = sample(open, seat, seconds[seat]); !status.ok()) return error_reply(status);
+  using Pair = std::array<double, kSeats>;
+  std::vector<Pair> pairs;
+  Pair seconds = {};
+  for (const double end = now() + kTimingSeconds; pairs.size() % 2 == 0 || now() < end;
+       pairs.push_back(seconds)) {
+    const int leader = first ^ (std::popcount(pairs.size()) & 1);
+    for (const int seat : {leader, 1 - leader}) {
+      if (const Status status = time_stretch(open, seat, seconds[seat]); !status.ok())
+        return error_reply(status);
+    }
   }
+  std::ranges::sort(pairs, {}, [](const Pair& pair) { return pair[0] / pair[1]; });
+  const Pair& middle = pairs[pairs.size() / 2];
   char line[64];
-  std::snprintf(line, sizeof line, "ok %.5g %.5g", seconds[0], seconds[1]);
+  std::snprintf(line, sizeof line, "ok %.5g %.5g", middle[0], middle[1]);
   return line;
 }
 

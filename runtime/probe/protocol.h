@@ -41,6 +41,11 @@ struct Request {
 
 inline constexpr int kSeats = 2;
 
+/// The least time that a request to time takes.
+inline constexpr double kTimingSeconds = 1e-3;
+/// A call that takes longer is not run beforehand to warm the caches.
+inline constexpr double kLongCall = 2e-3;
+
 inline constexpr int32_t kNoKernel = -1;
 inline constexpr int32_t kMissingKernel = -2;
 

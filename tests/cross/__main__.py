@@ -133,6 +133,7 @@ def check_tune(name, tool, folder):
         *options,
         cwd=folder,
         QEMU_CPU=cpu,
+        XDG_CACHE_HOME=folder,
     )
     records = [json.loads(line) for line in (folder / "s.jsonl").read_text().splitlines()]
     if {(each["isa"], each["failure"]) for each in records} != {(isa, "")} or len(records) < 6:

@@ -118,7 +118,7 @@ std::string chosen(const std::vector<Record>& records) {
 std::vector<std::string> tried(const std::vector<Record>& records) {
   std::vector<std::string> rules;
   for (const Record& record : records) {
-    if (record.kind == Kind::trial) rules.push_back(record.rules);
+    if (record.kind == Kind::trial && record.change != "rematch") rules.push_back(record.rules);
   }
   return rules;
 }
@@ -186,6 +186,18 @@ TEST(Session, AWinnerThatDoesNotRepeatItsWinIsNotWritten) {
   EXPECT_THAT(schedule_text({}, summarize(kOneJob, records), ""), HasSubstr("the gain is within the noise"));
 }
 
+TEST(Session, AWinInASpellOfNoiseIsUndone) {
+  int calls = 0;
+  FakeBench bench(2, [&](const std::string& rules) {
+    return rules == "00" ? 1e-3 : ++calls <= 6 ? 5e-4 : 2e-3;
+  });
+  const std::vector<Record> records = tune(bench, 5);
+  EXPECT_TRUE(records[1].won);
+  EXPECT_THAT(records, testing::Contains(
+                           AllOf(testing::Field(&Record::rules, "00"), testing::Field(&Record::won, true))));
+  EXPECT_NE(records.back().kind, Kind::race);
+}
+
 TEST(Session, KeepsToTheBudget) {
   for (const double call : {1.0, 20.0}) {
     for (const int count : {1, 3, 10, 500}) {
@@ -248,7 +260,8 @@ TEST(Session, ResumesWithWhatIsLeftOfTheBudget) {
   EXPECT_NEAR(spent + second.now(), 10, 1);
   std::set<std::string> lost;
   for (const Record& record : resumed) {
-    EXPECT_FALSE(record.kind == Kind::trial && lost.contains(record.rules)) << record.rules;
+    EXPECT_FALSE(record.kind == Kind::trial && record.change != "rematch" && lost.contains(record.rules))
+        << record.rules;
     if (record.kind == Kind::trial && speedup(record.timings) < 1) lost.insert(record.rules);
   }
   FakeBench third(6, valley);

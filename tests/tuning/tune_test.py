@@ -142,6 +142,7 @@ class Tune(unittest.TestCase):
             self.assertIn(f"Resuming after {len(before)} measurements", self.run_command(*self.command()))
             self.assertEqual(self.log()[: len(before)], before)
             trials = [record["signature"] for record in self.log() if record["kind"] == "trial"]
+            trials = [each for each in trials if each != before[0]["signature"]]  # the start has a rematch
             self.assertEqual(len(trials), len(set(trials)))
             self.assertIn("[[matmul]]", self.read("s.toml"))
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <random>
 
 #include "files/files.h"
 #include "kernels/kernel.h"
@@ -69,7 +70,7 @@ ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compile
     runtime_ = {host_archive()};
     prefer_quick_linker();
   } else {
-    build_runtime(target);
+    find_runtime(target);
   }
   link();
   // Halide's first compilation is the slowest, and every child would repeat it.
@@ -87,10 +88,37 @@ void ProbeBuilder::prefer_quick_linker() {
   }
 }
 
+/// The user's cache folder keeps it for later runs, if that can be written.
+void ProbeBuilder::find_runtime(const std::string& target) {
+  const fs::path about = folder_ / "compiler.txt";
+  run_tools({shell(fmt::format("{} --version >{}", compiler_, shell_word(about)))}, compiler_);
+  const char* chosen = std::getenv("XDG_CACHE_HOME");
+  const char* home = std::getenv("HOME");
+  const fs::path cache = chosen != nullptr && *chosen == '/' ? chosen
+                         : home != nullptr                   ? fs::path(home) / ".cache"
+                                                             : folder_;
+  const fs::path kept =
+      cache / "tilewright" /
+      fmt::format("{}-{}", target, digest(kernel_version() + compiler_ + gen::read_file(about, SIZE_MAX)));
+  std::error_code error;
+  for (const fs::directory_entry& entry : fs::directory_iterator(kept, error))
+    runtime_.push_back(entry.path());
+  if (!runtime_.empty()) return;
+
+  fmt::print(stderr, "Building the runtime for {}. The budget starts after that.\n", target);
+  build_runtime(target);
+  const fs::path partial = fmt::format("{}.{}.partial", kept.string(), std::random_device()());
+  fs::create_directories(partial, error);
+  for (const fs::path& object : runtime_) {
+    if (!error) fs::copy(object, partial, error);
+  }
+  if (!error) fs::rename(partial, kept, error);
+  fs::remove_all(partial, error);
+}
+
 void ProbeBuilder::build_runtime(const std::string& target) {
   const fs::path root = tool_folder() / "runtime";
-  std::vector<Process::Body> commands = {shell(compiler_ + " --version")};
-  run_tools(commands, compiler_);
+  std::vector<Process::Body> commands;
   const auto next_object = [&] {
     return runtime_.emplace_back(folder_ / fmt::format("runtime_{}.o", runtime_.size()));
   };

@@ -28,6 +28,7 @@ class ProbeBuilder {
 
  private:
   void prefer_quick_linker();
+  void find_runtime(const std::string& target);
   void build_runtime(const std::string& target);
 
   std::filesystem::path folder_;

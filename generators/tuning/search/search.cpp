@@ -9,6 +9,7 @@ namespace tilewright::tuning {
 namespace {
 
 constexpr double kNearMiss = 0.93;
+constexpr int kRematchDelay = 4;
 /// After so many jumps in a row have led to nothing new, listing is quicker.
 constexpr int kMostFruitlessJumps = 100;
 
@@ -25,7 +26,15 @@ Search::Search(const Space& space, const std::vector<std::string>& keys, std::ui
   unexpanded_.push_back(rules);
 }
 
+/// Noise comes in spells that can last a whole trial, so a win is put to the test again a little later.
+/// Several false ones can also add up to less than the start.
 void Search::move_to(const Proposal& best) {
+  const auto call_back = [&](Proposal earlier, int delay) {
+    earlier.change = "rematch";
+    rematches_.emplace_back(trials_ + delay, earlier);
+  };
+  if (best.change != "rematch") call_back(best_, kRematchDelay);
+  if (++wins_ % 3 == 0) call_back(start_, 2 * kRematchDelay);
   best_ = best;
   steps_.reset();
   near_misses_.clear();
@@ -35,6 +44,8 @@ void Search::move_to(const Proposal& best) {
 
 void Search::learn(const Record& trial) {
   const Proposal proposal = {trial.change, trial.rules, trial.signature};
+  ++trials_;
+  std::erase_if(rematches_, [&](const auto& rematch) { return rematch.second.signature == trial.signature; });
   if (!tried_.insert(trial.signature).second) {
     retried_.insert(trial.signature);
   } else if (trial.failure.empty()) {
@@ -122,6 +133,9 @@ std::optional<Proposal> Search::random_jump(double compile_cost) {
 
 /// A trial that ended undecided may have hidden a small gain in its noise.
 std::optional<Proposal> Search::second_chance() {
+  for (const auto& [due, earlier] : rematches_) {
+    if (due <= trials_ && earlier.signature != best_.signature) return earlier;
+  }
   for (const auto& [ratio, miss] : near_misses_) {
     if (ratio > 1.01 && !retried_.contains(miss.signature)) return miss;
   }

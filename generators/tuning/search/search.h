@@ -72,6 +72,10 @@ class Search {
   /// Those that lost narrowly to best_, with their speedups.
   std::multimap<double, Proposal, std::greater<>> near_misses_;
   std::set<std::string> retried_;
+  /// Earlier bests, each with the trial after which it is due to meet best_ again.
+  std::deque<std::pair<int, Proposal>> rematches_;
+  int trials_ = 0;
+  int wins_ = 0;
 
   std::deque<std::string> unexpanded_;  // rules that were tried, and whose changes have not all been
   std::deque<Change> unlisted_;

@@ -3,10 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <map>
 #include <numeric>
 
+#include "probe/protocol.h"
 #include "tuning/search/choice.h"
 #include "tuning/search/search.h"
 
@@ -99,9 +101,8 @@ class JobRun {
     search_.learn(record);
   }
 
-  /// A short call is repeated for a sample, after one more that warms the caches.
   static double pair_seconds_for(double call) {
-    return 2 * (call > 2e-3 ? call : call + std::max(call, 1.2e-3));
+    return call > probe::kLongCall ? 2 * call : std::max(4 * call, 2 * probe::kTimingSeconds);
   }
 
   void note_start(const Timings& timings) {
@@ -123,11 +124,11 @@ class JobRun {
     shared_.options.on_progress(job_, shared_.deadline - now, speedup_);
   }
 
-  /// The seats take turns to go first.
+  /// The seats go first in the Thue-Morse order, which no periodic noise can keep step with.
   Outcome add_pair(Timings& timings, double deadline) {
     std::array<double, 2> seconds = {};
-    Outcome outcome =
-        bench_.time(timings.rival.size() % 2 == 0 ? Bench::kRival : Bench::kCandidate, seconds, deadline);
+    Outcome outcome = bench_.time(
+        std::popcount(timings.rival.size()) % 2 == 0 ? Bench::kRival : Bench::kCandidate, seconds, deadline);
     if (outcome.kind != Outcome::Kind::ok) return outcome;
     timings.rival.push_back(seconds[Bench::kRival]);
     timings.candidate.push_back(seconds[Bench::kCandidate]);
