@@ -1,7 +1,8 @@
 """Measures what `tilewright tune` is worth: python bench/tuning.py BUILD [shapes] [poor] [exhaustive]
 
-Each tuned schedule is built into a BLAS library of its own, and timed afresh against another by this script, so
-none of the tuner's own timings is trusted. Searches resume from their logs in BUILD/tuning; remove it to start over.
+Each tuned schedule is built into a BLAS library of its own, and timed afresh against another by this
+script, so none of the tuner's own timings is trusted. Searches resume from their logs in BUILD/tuning;
+remove that to start over.
 """
 
 import argparse
@@ -19,7 +20,7 @@ import numpy as np
 CHECKOUT = Path(__file__).resolve().parents[1]
 Shape = tuple[int, int, int]
 
-# As m, n and k. None is in shapes.csv: layers of speech, vision and language models, attention, and updates of LAPACK's.
+# As m, n and k: layers of speech, vision and language models, and attention. None is in shapes.csv.
 TEN_SHAPES = [
     (1500, 384, 384),
     (197, 576, 192),
@@ -63,10 +64,10 @@ def aligned(rows: int, columns: int) -> "np.ndarray[tuple[int, ...], np.dtype[np
 
 
 def sample(call: Callable[[], object]) -> float:
-    """Seconds for one call, as the median over two milliseconds."""
+    """Seconds for one call, as the median over half a millisecond."""
     call()
     times: list[float] = []
-    while sum(times) < 0.002:
+    while sum(times) < 0.0005:
         began = time.perf_counter()
         call()
         times.append(time.perf_counter() - began)
@@ -90,7 +91,7 @@ def race(before: Path, after: Path, shape: Shape, seconds: float) -> tuple[float
     times: list[list[float]] = [[], []]
     end = time.perf_counter() + seconds
     while time.perf_counter() < end:
-        for side in (0, 1) if len(times[0]) % 2 else (1, 0):
+        for side in (0, 1) if len(times[0]).bit_count() % 2 else (1, 0):
             times[side].append(sample(lambda: gemms[side](*arguments)))  # noqa: B023
     return statistics.median(x / y for x, y in zip(*times, strict=True)), statistics.median(times[1])
 
@@ -149,9 +150,8 @@ class Measures:
         for m, n, k in TEN_SHAPES:
             ratio, seconds = race(self.stock, tuned, (m, n, k), 0.8)
             ratios.append(ratio)
-            print(
-                f"{f'{m}x{n}x{k}':14}  {ratio:.3f} of stock, {2 * m * n * k / seconds / peak:4.0%} of the FMA peak"
-            )
+            name, of_peak = f"{m}x{n}x{k}", 2 * m * n * k / seconds / peak
+            print(f"{name:14}  {ratio:.3f} of stock, {of_peak:4.0%} of the FMA peak")
         print(f"Afresh: geometric mean {statistics.geometric_mean(ratios):.3f}, least {min(ratios):.3f}\n")
 
     def poor(self) -> None:
@@ -161,9 +161,8 @@ class Measures:
     def exhaustive(self) -> None:
         listed = self.tune("listed", [SQUARE], 1e6, LISTED_START, LISTED_KEYS)
         searched = self.tune("searched", [SQUARE], 300 * self.scale, LISTED_START, LISTED_KEYS)
-        print(
-            f"Afresh: the search has {race(listed, searched, SQUARE, 3)[0]:.3f} of the speed of the whole list's best\n"
-        )
+        ratio = race(listed, searched, SQUARE, 3)[0]
+        print(f"Afresh: the search has {ratio:.3f} of the speed of the whole list's best\n")
 
 
 def main() -> None:

@@ -6,6 +6,7 @@
 
 #include <charconv>
 #include <csignal>
+#include <ranges>
 
 #include "cli/program_options.h"
 #include "files/files.h"

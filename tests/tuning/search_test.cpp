@@ -2,6 +2,8 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <numeric>
+#include <random>
 #include <set>
 
 #include "tuning/report.h"

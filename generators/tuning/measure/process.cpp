@@ -13,6 +13,7 @@
 #include <csignal>
 #include <cstring>
 #include <deque>
+#include <span>
 #include <system_error>
 
 namespace tilewright::tuning {

@@ -66,10 +66,12 @@ Interval speedup_interval(const Timings& timings) {
   // The ratios below the true median are as many as the heads of a fair coin.
   const auto count = static_cast<double>(ratios.size());
   double chance = std::pow(0.5, count);
+  double tail = chance;
   int outside = -1;
-  for (double tail = chance; tail <= 0.005; tail += chance) {
+  while (tail <= 0.005) {
     ++outside;
     chance *= (count - outside) / (outside + 1);
+    tail += chance;
   }
   if (outside < 0) return {0, INFINITY};
   return {std::exp(ratios[outside]), std::exp(ratios.rbegin()[outside])};
