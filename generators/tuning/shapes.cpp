@@ -83,8 +83,18 @@ struct Row {
     fail(fmt::format(R"({} is "{}" but must be {})", name, text(name).substr(0, 40), wanted));
   }
 
-  /// A spreadsheet may write 64 as 64.0 or 64,00. Three zeros could also be thousands.
+  /// A spreadsheet may write 64 as 64.0 or 64,00. Three zeros could also be thousands. 6.4E+01 is
+  /// exact too, but 1.02E+03 has lost a digit.
   static std::optional<int64_t> whole_number(std::string_view digits) {
+    if (const std::size_t power = digits.find("E+");
+        power != std::string_view::npos && power > 2 && digits[1] == '.') {
+      const std::string all = digits[0] + std::string(digits.substr(2, power - 2));
+      const auto length =
+          static_cast<std::size_t>(whole_number(digits.substr(power + 2, 2)).value_or(99)) + 1;
+      const bool is_exact = digits.size() <= power + 4 && length <= all.size() &&
+                            all.find_first_not_of('0', length) == std::string::npos;
+      return is_exact ? whole_number(all.substr(0, length)) : std::nullopt;
+    }
     int64_t value = 0;
     const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
     const std::string_view rest(end, digits.end());
@@ -293,10 +303,10 @@ Shapes parse_shapes(std::string_view text, const std::string& path) {
     Row row = {header, {}, fmt::format("{}:{}:1", path, line)};
     row.cells = take_row(text, separator, line);
     if (row.cells.empty()) row.fail("a quoted cell is never closed");
-    // Files that were joined repeat their header.
-    if (std::ranges::all_of(row.cells, &std::string::empty) || row.cells[0].starts_with('#') ||
-        as_names(row.cells) == header)
-      continue;
+    // Files that were joined repeat their header, and a spreadsheet may end in its sums.
+    const Cells words = as_names(row.cells);
+    if (words == header || words[0] == "total" || words[0] == "totals") continue;
+    if (std::ranges::all_of(row.cells, &std::string::empty) || row.cells[0].starts_with('#')) continue;
     if (!std::ranges::all_of(row.cells | std::views::drop(header.size()), &std::string::empty))
       row.fail("the row has more cells than the header");
     constexpr std::string_view kOps[] = {"matmul", "pack", "unpack", "pad"};

@@ -29,7 +29,7 @@ std::vector<std::string> names(const std::string& text) {
 
 TEST(ShapeFile, IsReadAsPeopleSaveIt) {
   for (const char* text : {"m,n,k\n1,2,3\n40,50,60\n", "\xEF\xBB\xBFM;N;K\r\n1;2;3\r\n;;\r\n40;50;60",
-                           "m,n,k\r1,2,3\r40,50,60\r",
+                           "m,n,k\r1,2,3\r40,50,60\r", "a|m|n|k\n|1|2|3\n|4.00E+01|50|60\nTotal|41|52|63",
                            "My \"shapes\n\nk\t n\tnote\tm\n3\t2\t12\" wide\t1\n# more\n60.0\t50\t\t\"40\"\n",
                            "group,m,n,k,\n\"a, \"\"b\"\"\nc\",1,2,3,\ngroup,m,n,k,\n,40,50,60,,\n,1,2,3\n"}) {
     EXPECT_THAT(names(text), ElementsAre("f32 1x2x3", "f32 40x50x60")) << text;
@@ -60,6 +60,7 @@ TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
       {"m,n,k\n", "s.csv:2:1: error: there is no shape"},
       {"m,n,k,M\n1,2,3,4", "two columns named m"},
       {"m,n,k\n1,2,3\n\n1,0,3", "s.csv:4:1: error: n is \"0\""},
+      {"m,n,k\n1.02E+03,2,3", "in digits alone"},
       {"m,n,k\n1,2", "k is \"\""},
       {"m,n,k\n1,024,2,3", "more cells"},
       {"m;n;k\n1.000;2;3", "m is \"1.000\""},
