@@ -35,11 +35,16 @@ inline Halide::Expr dequantize(const Halide::Expr& from, const Halide::Expr& row
   return plus(times(Halide::cast<float>(from), multiplier), shift);
 }
 
-/// x rounded to nearest even, plus the zero point, saturated to the 8 bits from `lowest`. NaN counts as 0.
-inline Halide::Expr quantize(const Halide::Expr& x, const Halide::Expr& zero, const Halide::Expr& lowest) {
-  const Halide::Expr least = Halide::cast<float>(lowest - zero);
-  const Halide::Expr number = choose(is_number(x), x, 0.0F);
-  return Rounded(clamp_number(number, least, plus(least, 255.0F))).integer() + zero;
+/// x clamped, rounded to nearest even, plus the zero point, and saturated to the 8 bits from `lowest`. NaN
+/// becomes the zero point. Saturating the bounds instead gives the same with one clamp for each x.
+inline Halide::Expr quantize(const Halide::Expr& x, const Halide::Expr& zero, const Halide::Expr& lowest,
+                             const Halide::Expr& least = {}, const Halide::Expr& most = {}) {
+  const Halide::Expr low = Halide::cast<float>(lowest - zero);
+  const Halide::Expr high = plus(low, 255.0F);
+  const Halide::Expr within =
+      least.defined() ? clamp_number(x, clamp_number(least, low, high), clamp_number(most, low, high))
+                      : clamp_number(x, low, high);
+  return Halide::select(is_number(within), Rounded(within).integer() + zero, zero);
 }
 
 // ONNX's DynamicQuantizeLinear, for values from least <= 0 to most >= 0.

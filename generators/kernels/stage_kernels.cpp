@@ -54,7 +54,9 @@ class StageBuilder : public KernelBuilder {
     return stride(operand, "_column", offsetof(StageArguments::Rows, column));
   }
 
-  /// Stores `value` at (n, m) of `to`, a vector at a time.
+  /// `value` at (n, m) of `to`, not yet scheduled.
+  Func define(const Expr& value);
+  /// Stores it a vector at a time.
   Func store(const Expr& value, ElementType widest);
   /// The same for a long chain of operations, which needs several vectors in flight to fill the pipelines.
   void store_interleaved(const Expr& value, ElementType widest);
@@ -68,11 +70,13 @@ class StageBuilder : public KernelBuilder {
   const Expr rows = integer("rows", offsetof(StageArguments, rows));
   const Expr columns = integer("columns", offsetof(StageArguments, columns));
   int lanes(ElementType type) const { return machine_.lanes(size_of(type)); }
+  /// The elements in as many vectors as are worth having in flight.
+  int wide_lanes(ElementType type) const {
+    return lanes(type) == 1 ? 1 : lanes(type) * machine_.vector_registers / 8;
+  }
   const Expr& column_stride() const { return column_stride_; }
 
  private:
-  Func define(const Expr& value);
-
   Expr stride(Operand operand, const char* suffix, std::size_t offset) {
     Expr& known = strides_[operand.offset + offset];
     if (!known.defined()) known = integer(operand.name + std::string(suffix), operand.offset + offset);
@@ -103,17 +107,26 @@ Func StageBuilder::store(const Expr& value, ElementType widest) {
 void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
   Func to = define(value);
   if (lanes(widest) == 1) return;
-  const int width = lanes(widest) * machine_.vector_registers / 8;
+  const int width = wide_lanes(widest);
   to.specialize(columns % width == 0).vectorize(n, width, Halide::TailStrategy::RoundUp);
   to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
 }
 
-/// With the rows innermost, what depends on the column alone is computed once.
+/// With the rows innermost, what depends on the column alone is computed once. Several vectors at a time then
+/// fill whole cache lines.
 void specialize_column_line(StageBuilder& stage, Func& to, const std::vector<Expr>& cases) {
-  to.reorder(stage.m, stage.n);
+  const int lanes = stage.lanes(f32);
+  const int wide = stage.wide_lanes(f32);
+  const auto vectorize = [&](Halide::Stage loops, int width, Halide::TailStrategy tail) {
+    if (width > 1) loops.vectorize(stage.n, width, tail);
+    loops.reorder(stage.m, stage.n);
+  };
   for (const int stride : {1, 0}) {
     Halide::Stage of_stride = to.specialize(stage.column_stride() == stride);
-    for (const Expr& condition : cases) of_stride.specialize(condition);
+    Halide::Stage whole = of_stride.specialize(stage.columns % wide == 0);
+    vectorize(whole, wide, Halide::TailStrategy::RoundUp);
+    for (const Expr& condition : cases) whole.specialize(condition);
+    vectorize(of_stride, lanes, Halide::TailStrategy::Predicate);
   }
 }
 
@@ -148,7 +161,8 @@ Define float_stage(ElementType sum, ElementType other, ElementType to,
 
 Expr to_byte(StageBuilder& stage, const Expr& x) {
   return Halide::cast<std::uint8_t>(
-      quantize(x, stage.whole(TILEWRIGHT_AT(offset)), stage.whole(TILEWRIGHT_AT(lowest))));
+      quantize(x, stage.whole(TILEWRIGHT_AT(offset)), stage.whole(TILEWRIGHT_AT(lowest)),
+               stage.real(TILEWRIGHT_AT(least), f32), stage.real(TILEWRIGHT_AT(most), f32)));
 }
 
 /// to = clamp(dequantize(...)), which is then quantized with the zero point `offset` if `to` has 8 bits.
@@ -157,13 +171,10 @@ Define dequantize_stage(ElementType to_type) {
     const Expr scale = stage.real(TILEWRIGHT_AT(scale), f32);
     const Expr addend =
         stage.input("addend", Halide::Float(32), offsetof(StageArguments, addend), {{1}})(stage.n);
-    const Expr x = clamped(
-        stage,
-        dequantize(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.of_row(TILEWRIGHT_AT(row_scale), f32),
-                   stage.of_column(TILEWRIGHT_AT(other), f32), addend, stage.whole(TILEWRIGHT_AT(factor)),
-                   scale),
-        f32);
-    Func to = stage.store(to_type == f32 ? x : to_byte(stage, x), f32);
+    const Expr x = dequantize(
+        stage.adjacent(TILEWRIGHT_AT(from), i32), stage.of_row(TILEWRIGHT_AT(row_scale), f32),
+        stage.of_column(TILEWRIGHT_AT(other), f32), addend, stage.whole(TILEWRIGHT_AT(factor)), scale);
+    Func to = stage.define(to_type == f32 ? clamped(stage, x, f32) : to_byte(stage, x));
     specialize_column_line(stage, to,
                            {stage.row_of(TILEWRIGHT_AT(row_scale)) == 0, bits_of(scale) == bits_of(1.0F)});
   };
@@ -223,11 +234,10 @@ void find_scales(StageBuilder& stage) {
 }
 
 void add_products_stage(StageBuilder& stage) {
-  Func to =
-      stage.store(add_products(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.whole(TILEWRIGHT_AT(factor)),
-                               stage.of_row(TILEWRIGHT_AT(row_zero), i32), stage.whole(TILEWRIGHT_AT(offset)),
-                               stage.of_column(TILEWRIGHT_AT(other), i32)),
-                  i32);
+  Func to = stage.define(
+      add_products(stage.adjacent(TILEWRIGHT_AT(from), i32), stage.whole(TILEWRIGHT_AT(factor)),
+                   stage.of_row(TILEWRIGHT_AT(row_zero), i32), stage.whole(TILEWRIGHT_AT(offset)),
+                   stage.of_column(TILEWRIGHT_AT(other), i32)));
   specialize_column_line(stage, to, {stage.row_of(TILEWRIGHT_AT(row_zero)) == 0});
 }
 

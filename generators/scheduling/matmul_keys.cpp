@@ -159,7 +159,8 @@ void read_walk_keys(const Section& rule, MatmulKeys& keys) {
         *keys.order));
   }
   if (const auto prefetch = rule.table("prefetch")) {
-    prefetch->allow_only({"lines", "cache", "ahead", "out"});
+    prefetch->allow_only({"lines", "cache", "ahead", "lhs", "out"});
+    keys.prefetch_lhs = prefetch->flag("lhs");
     keys.prefetch_lines = prefetch->integer("lines", 0, 16);
     keys.prefetch_cache = prefetch->integer("cache", 1, 3);
     keys.prefetch_ahead = prefetch->integer("ahead", 0, 4096);

@@ -68,6 +68,7 @@ struct MatmulKeys {
   Operand rhs;
   Operand out;
   Number prefetch_ahead;
+  std::optional<bool> prefetch_lhs;
   std::optional<bool> prefetch_out;
   Number thread_grain;
   Number thread_pieces;

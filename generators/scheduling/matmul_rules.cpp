@@ -62,6 +62,7 @@ MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
   take(keys.out.layout, base.out.layout);
   take(keys.prefetch_ahead, base.prefetch_ahead);
   take(keys.rhs_fuse, base.rhs_fuse);
+  take(keys.prefetch_lhs, base.prefetch_lhs);
   take(keys.prefetch_out, base.prefetch_out);
   take(keys.thread_grain, base.thread_grain);
   take(keys.thread_pieces, base.thread_pieces);
@@ -246,6 +247,7 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
     if (rule.rhs.pack == PackLevel::edges) rule.direct_forms |= detail::kPlain | detail::kTransposed;
     if (rule.rhs.pack == PackLevel::block) rule.direct_forms |= detail::kTransposed;
   }
+  rule.prefetch_lhs = keys.prefetch_lhs.value_or(false);
   rule.prefetch_sums = keys.prefetch_out.value_or(false);
   rule.thread_grain = keys.thread_grain.value_or(1);
   rule.thread_piece_grains = keys.thread_piece_grains.value_or(1);

@@ -136,6 +136,7 @@ MatmulRule shuffled(MatmulRule rule, Random& random) {
   rule.sums_bytes = between(random, 1, 4000);
   rule.prefetch_ahead = static_cast<int32_t>(between(random, 0, 1));
   rule.prefetch_sums = coin();
+  rule.prefetch_lhs = coin();
   return rule;
 }
 

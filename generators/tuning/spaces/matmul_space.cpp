@@ -227,6 +227,7 @@ class Changes {
   }
 
   void prefetch_distance() {
+    add("prefetch.lhs", [](MatmulKeys& keys) { keys.prefetch_lhs = !keys.prefetch_lhs.value_or(false); });
     add("prefetch.out", [](MatmulKeys& keys) { keys.prefetch_out = !keys.prefetch_out.value_or(false); });
     if (rule_.prefetch_lines > 0) set("prefetch.ahead", &MatmulKeys::prefetch_ahead, {0, 8, 32, 4, 16, 64});
   }
@@ -345,6 +346,7 @@ MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::WalkPlan
   keys.prefetch_lines = schedule.rule.prefetch_lines;
   keys.prefetch_cache = schedule.rule.prefetch_lines > 0 ? schedule.prefetch_cache : 0;
   keys.prefetch_ahead = schedule.rule.prefetch_lines > 0 ? schedule.rule.prefetch_ahead : 0;
+  keys.prefetch_lhs = schedule.rule.prefetch_lhs;
   keys.prefetch_out = schedule.rule.prefetch_sums;
   return keys;
 }

@@ -104,6 +104,7 @@ std::string rule_text(const MatmulKeys& keys) {
                              .value("lines", keys.prefetch_lines)
                              .value("cache", keys.prefetch_cache)
                              .value("ahead", keys.prefetch_ahead)
+                             .value("lhs", keys.prefetch_lhs)
                              .value("out", keys.prefetch_out))
       .table("threads", Table()
                             .value("grain", keys.thread_grain)

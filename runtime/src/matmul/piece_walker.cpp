@@ -336,8 +336,16 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
 }
 
 inline void PieceWalker::aim_prefetch(TileArguments& arguments) {
-  if (rule_.prefetch_ahead == 0) return lookahead_.aim(arguments);
-  arguments.prefetch = arguments.rhs + int64_t{rule_.prefetch_ahead} * arguments.prefetch_step;
+  if (rule_.prefetch_lhs) {
+    // The next kernel's rows, as the one stretch that they are if the block holds all of k.
+    const int64_t column_bytes = rule_.rows[0] * size_of(rule_.kernel_lhs);
+    arguments.prefetch = arguments.lhs + column_bytes * arguments.lhs_row;
+    arguments.prefetch_step = static_cast<int32_t>(column_bytes * rule_.tile[kK]);
+  } else if (rule_.prefetch_ahead == 0) {
+    lookahead_.aim(arguments);
+  } else {
+    arguments.prefetch = arguments.rhs + int64_t{rule_.prefetch_ahead} * arguments.prefetch_step;
+  }
 }
 
 /// Fetches the next tile of the home while this one is computed. Past the last tile, that is harmless.

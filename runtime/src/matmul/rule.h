@@ -85,7 +85,8 @@ struct MatmulRule {
   /// The forms of rhs with which a matmul of one block needs no walker: see direct.h.
   std::uint8_t direct_forms = 0;
   std::uint16_t thread_piece_grains = 1;  // the least work in a piece, where a thread has several
-  std::uint8_t unused[4] = {};
+  bool prefetch_lhs = false;
+  std::uint8_t unused[3] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };
