@@ -35,7 +35,8 @@ cpu_set_t affinity_now() {
 const cpu_set_t kGivenCpus = affinity_now();
 
 void wait_until_idle() {
-  // Creating a oneDNN primitive can leave this thread pinned to one CPU, and later threads would inherit that.
+  // Creating a oneDNN primitive can leave this thread pinned to one CPU, and later threads would inherit
+  // that.
   sched_setaffinity(0, sizeof kGivenCpus, &kGivenCpus);
   const auto deadline = Clock::now() + std::chrono::seconds(10);
   while (another_thread_runs()) {

@@ -156,7 +156,7 @@ class Graph {
  public:
   explicit Graph(std::shared_ptr<const Source> text) : source(std::move(text)) {}
   Graph(const Graph&) = delete;
-  Graph(Graph&&) = default;
+  Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque allocates as it moves
 
   Tensor add(Node node) { return &nodes_.emplace_back(std::move(node)); }
 
