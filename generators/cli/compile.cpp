@@ -27,7 +27,7 @@ struct TargetOptions : ProgramOptions {
 
   /// For this target, the best that the CPU has. For another, its best.
   gen::Machine machine() const {
-    if (!isa.empty()) return gen::find_machine(target, isa);
+    if (!isa.empty()) return gen::find_machine(target, gen::to_lower(isa));
     return target == gen::host_target() ? gen::host_machine() : gen::machines_of(target).back();
   }
 
@@ -43,7 +43,7 @@ struct CompileOptions : TargetOptions {
     std::set<gen::Isa> wanted;
     for (const std::string& list : isas) {
       for (const auto word : std::views::split(list, ','))
-        wanted.insert(gen::find_machine(target, std::string_view(word.begin(), word.end())).isa);
+        wanted.insert(gen::find_machine(target, gen::to_lower({word.begin(), word.end()})).isa);
     }
     if (!wanted.empty())
       std::erase_if(all, [&](const gen::Machine& machine) { return !wanted.contains(machine.isa); });
@@ -57,6 +57,8 @@ struct CompileOptions : TargetOptions {
 
 void compile(const CompileOptions& options) {
   namespace fs = std::filesystem;
+  if (options.path == "-" && options.name.empty())
+    throw std::runtime_error("a program on standard input needs --name for its library");
   const std::string name = options.name.empty() ? fs::path(options.path).stem().string() : options.name;
   if (name.find('/') != std::string::npos)
     throw std::runtime_error(fmt::format("the name '{}' may not have a slash", name));

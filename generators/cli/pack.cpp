@@ -123,7 +123,8 @@ void check_patterns(const Source& source, std::string_view option, const Pattern
 
 gen::Machine machine_of(const PackRequest& request) {
   if (!request.isa.empty())
-    return gen::find_machine(request.target.empty() ? gen::host_target() : request.target, request.isa);
+    return gen::find_machine(request.target.empty() ? gen::host_target() : request.target,
+                             gen::to_lower(request.isa));
   if (!request.target.empty()) return gen::machines_of(request.target).back();
   if (detail::usable_isas() == 0) throw std::runtime_error(detail::no_usable_isa("pack").message());
   return gen::find_machine(gen::host_target(), instruction_set());

@@ -11,7 +11,7 @@ struct ProgramOptions {
   /// The program, --schedule and --function, and then `more`.
   std::vector<Option> options(const std::vector<Option>& more) {
     std::vector<Option> all = {
-        {"program", &path, "An MLIR file", true},
+        {"program", &path, "An MLIR file, or - for standard input", true},
         {"--schedule", &schedule_path, "A schedule file, whose rules come before the stock ones"},
         {"--function", &function, "The function, if it is not the only public one"}};
     all.insert(all.end(), more.begin(), more.end());

@@ -19,6 +19,8 @@ Program::Program(std::shared_ptr<const Source> source, std::string_view function
 }
 
 std::shared_ptr<const Source> read_source(const std::filesystem::path& path) {
+  if (path == "-")
+    return std::make_shared<const Source>("<stdin>", read_file("/dev/stdin", kMaxProgramBytes));
   return std::make_shared<const Source>(path.string(), read_file(path, kMaxProgramBytes));
 }
 
@@ -39,7 +41,7 @@ Machine host_machine() {
   for (const Machine& machine : std::views::reverse(machines)) {
     if (detail::contains(detail::usable_isas(), machine.isa)) return machine;
   }
-  throw std::runtime_error(detail::no_usable_isa("tilewright").message());
+  throw std::runtime_error(detail::no_usable_isa("this CPU").message());
 }
 
 }  // namespace tilewright::gen

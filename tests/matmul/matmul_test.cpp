@@ -1,4 +1,6 @@
 // The public matmul and mmt4d against the plain reference, for every type and instruction set.
+#include <cfenv>
+
 #include "matmul/reference.h"
 #include "support/each_isa.h"
 
@@ -302,6 +304,42 @@ TEST_P(Matmul, TheWorkspaceIsBoundedByTheBlocks) {
   test(Types<float, std::int8_t, float>{});
   test(Types<std::uint8_t, std::int8_t, std::uint8_t>{});
   test(Types<BFloat16, BFloat16, BFloat16>{});
+}
+
+TEST_P(Matmul, TheWorkspaceIsBoundedWhereRowsAreTooFarApartForAKernel) {
+  for_each_types([]<class T>(T) {
+    constexpr int64_t kLong = 1 << 23;
+    for (const int64_t n : {1, 4, 16, 1000}) {
+      const auto bytes = matmul_workspace_bytes(view(static_cast<typename T::Lhs*>(nullptr), {4224, kLong}),
+                                                view(static_cast<typename T::Rhs*>(nullptr), {kLong, n}),
+                                                view(static_cast<typename T::Out*>(nullptr), {4224, n}),
+                                                {.context = {.threads = 1}});
+      ASSERT_OK(bytes.status());
+      EXPECT_LE(*bytes, 4'000'000U) << n;
+    }
+  });
+}
+
+TEST_P(Matmul, StaleWorkspaceRaisesNoFloatException) {
+  constexpr int64_t kM = 11;
+  constexpr int64_t kK = 301;
+  const std::vector<float> lhs(kM * kK, 2);
+  const auto test = [&]<class Rhs>(Rhs one) {
+    for (const int64_t n : {1, 18, 67}) {
+      const std::vector<Rhs> rhs(kK * n, one);
+      std::vector<float> out(kM * n);
+      std::vector<std::uint8_t> workspace(1 << 20, 0x7F);  // near the largest f32 and bf16
+      std::feclearexcept(FE_ALL_EXCEPT);
+      ASSERT_OK(matmul(
+          view(lhs.data(), {kM, kK}), view(rhs.data(), {kK, n}), view(out.data(), {kM, n}),
+          {.alpha = 4,
+           .context = {.threads = 1, .workspace = workspace.data(), .workspace_bytes = workspace.size()}}));
+      EXPECT_EQ(std::fetestexcept(FE_OVERFLOW | FE_INVALID), 0) << n;
+      EXPECT_EQ(out.back(), 8 * kK);
+    }
+  };
+  test(1.0F);
+  test(BFloat16{0x3F80});
 }
 #endif
 

@@ -1,6 +1,7 @@
 """The tilewright command on programs, as a user meets it: files, errors, limits, and what it compiles."""
 
 import io
+import os
 import resource
 import shutil
 import unittest
@@ -52,6 +53,18 @@ class Files(ToolTest):
             self.assertEqual(
                 self.run_program(identity("tensor<2xbf16>"), [form])[0].tobytes(), brain.tobytes()
             )
+
+    def test_a_program_may_come_on_standard_input(self):
+        def piped(text):
+            path = self.folder / self.write("piped.mlir", text)
+            return lambda: os.dup2(os.open(path, os.O_RDONLY), 0)
+
+        self.assertIn("linalg.matmul", self.call("opt", "-", "--isa", "SSE2", before=piped(MATMUL)))
+        self.assertRegex(self.call("opt", "-", before=piped("\n)"), status=1), "^<stdin>:2:1: error")
+        text = identity("tensor<2xf32>")
+        self.assertIn("needs --name", self.call("compile", "-", "-o", "out", before=piped(text), status=1))
+        self.call("compile", "-", "-o", "out", "--name", "net", "--isa", "SSE2,Avx2", before=piped(text))
+        self.assertTrue((self.folder / "out/libnet.a").exists())
 
     def test_a_wrong_npy_file_is_named_with_the_cause(self):
         for content, cause in [

@@ -182,8 +182,11 @@ int64_t PieceWalker::prepare_rhs(const Block& block) {
   const int64_t height = std::min(rows.size, plan_.tile[kM]);
   const bool fuses = plan_.fuses_copy && (height == rule_.rows[0] || height >= 2 * rule_.rows[0]);
   const int64_t left = fuses ? columns.size - columns.size % plan_.tile[kN] : 0;
+  // Some kernels multiply whole vectors, where stale floats could raise an exception that the data does not.
+  const bool unmasked = rule_.form == KernelForm::interleaved || rule_.form == KernelForm::dot;
   pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, {columns.first + left, columns.size - left},
-             plan_.tile[kK], 1);
+             plan_.tile[kK],
+             unmasked && rule_.sum != ElementType::i32 ? rule_.columns[rule_.column_sizes - 1] : 1);
   return left;
 }
 

@@ -173,6 +173,11 @@ void WalkPlan::choose_pieces(const Contraction& contraction, const MatmulRule& r
     pieces[loop] = ceil_div(contraction.extent[loop], piece[loop]);
     block[loop] = even_part(piece[loop], rule.block[loop], tile[loop]);
   }
+  // The rule's blocks were not sized for a copy that only the strides force.
+  if (lhs != rule.lhs.pack && !converts_lhs) {
+    const int64_t rows = 2 * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK];
+    if (rows < block[kM]) block[kM] = even_part(piece[kM], std::max<int64_t>(rows, 1), tile[kM]);
+  }
   workers = static_cast<int>(std::clamp<int64_t>(contraction.batch * pieces[kM] * pieces[kN], 1, workers));
 }
 
