@@ -141,7 +141,7 @@ class Measures:
             "--json",
             path,
         )
-        return float(json.loads(path.read_text())["fma_peak"])
+        return 1e9 * float(json.loads(path.read_text())["fma_peak"])
 
     def shapes(self) -> None:
         tuned = self.tune("shapes", TEN_SHAPES, 60 * self.scale)
