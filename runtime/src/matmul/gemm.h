@@ -7,7 +7,7 @@
 namespace tilewright::detail {
 
 /// out = alpha * lhs * rhs + beta * out, for f32 or f64 matrices. Nothing is checked, and some instruction
-/// set must be usable. Without memory for the rule's blocks it computes the same bits, more slowly.
+/// set must be usable. Without memory for the rule's blocks it takes smaller ones, on one thread.
 void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out, double alpha,
           double beta) noexcept;
 

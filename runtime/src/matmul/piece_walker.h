@@ -43,6 +43,8 @@ class PieceWalker {
   void prepare_lhs(Span rows, Span depth);
   /// Returns how many of the columns it leaves for the kernels to copy.
   int64_t prepare_rhs(const Block& block);
+
+  // piece_tiles.cpp
   void run_block(const Block& block);
   void run_tiles(const Block& block, const Operand* start, int64_t uncopied);
   void run_staged_tile(Span rows, Span columns, Span depth, const Operand* start);
