@@ -9,7 +9,7 @@ endif()
 
 if(TARGET tilewright_codegen)
   tilewright_add_test(program_test SOURCES rewrites_test.cpp LIBRARIES tilewright_program)
-  foreach(name command random_programs scalar_operations)
+  foreach(name command random_programs scalar_chains scalar_operations)
     tilewright_add_python_test(${name}_test ${name}_test.py)
   endforeach()
 endif()

@@ -243,8 +243,10 @@ class HideCastsAndCalls : public Halide::Internal::IRGraphMutator {
   using IRGraphMutator::visit;
 
   Expr visit(const Halide::Internal::Cast* cast) override {
-    if (!cast->type.is_float() || !cast->value.type().is_float()) return IRGraphMutator::visit(cast);
-    return hidden(Halide::cast(cast->type, hidden(mutate(cast->value), zero_)), zero_);
+    if (!cast->value.type().is_float()) return IRGraphMutator::visit(cast);
+    const Expr converted = Halide::cast(cast->type, hidden(mutate(cast->value), zero_));
+    // Halide merges a cast to an integer with the next one, as if a float wrapped like an integer does.
+    return cast->type.is_float() ? hidden(converted, zero_) : converted ^ Halide::cast(cast->type, zero_);
   }
 
   Expr visit(const Call* call) override {
