@@ -48,7 +48,7 @@ def to_array(values, name):
 def from_array(array, name):
     if name == "bf16":
         array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return [wrapped(x, name) if name in INTEGERS else x for x in array.tolist()]
+    return [wrapped(x, name) if name in INTEGERS else x if x == x else math.nan for x in array.tolist()]
 
 
 def casts_between(source, to):
@@ -204,6 +204,29 @@ class ScalarChains(ToolTest):
             for source, to in itertools.permutations(BITS, 2)
             for operation in casts_between(source, to)
         ]
+        for isa in self.isas:
+            self.check(chains, results, isa)
+
+    def test_chains_that_tempt_the_optimizers(self):
+        chains = Chains(0)
+
+        def select(name, a, b):
+            limit = chains.constant("i32", -69)
+            test = chains.emit(f"arith.cmpi sle, {limit.name}, %i32 : i32", "i1", int.__le__, limit, number)
+            text = f"arith.select {test.name}, {a.name}, {b.name} : {name}"
+            return chains.finish(chains.emit(text, name, lambda c, x, y: x if c else y, test, a, b))
+
+        number, results = chains.inputs["i32"], []
+        for name in ("f32", "f64"):
+            x, zero = chains.inputs[name], chains.constant(name, 0.0)
+            results.append(
+                chains.finish(
+                    chains.emit(f"arith.divf {x.name}, {zero.name} : {name}", name, np.divide, x, zero)
+                )
+            )
+            for order in (1, -1):
+                whole = chains.emit(f"math.roundeven {x.name} : {name}", name, np.rint, x)
+                results.append(select(name, *(x, whole)[::order]))
         for isa in self.isas:
             self.check(chains, results, isa)
 

@@ -6,6 +6,7 @@
 
 #include "matmul/select.h"
 #include "plan/map_kernel.h"
+#include "program/codegen/barriers.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
 #include "scheduling/lhs_lanes.h"

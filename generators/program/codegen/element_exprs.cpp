@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "algorithms/functions.h"
+#include "program/codegen/barriers.h"
 
 namespace tilewright::gen {
 namespace {
@@ -235,37 +236,7 @@ Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   return rounded(float_operation(node, x), type);
 }
 
-class HideCastsAndCalls : public Halide::Internal::IRGraphMutator {
- public:
-  explicit HideCastsAndCalls(Expr zero) : zero_(std::move(zero)) {}
-
- private:
-  using IRGraphMutator::visit;
-
-  Expr visit(const Halide::Internal::Cast* cast) override {
-    if (!cast->value.type().is_float()) return IRGraphMutator::visit(cast);
-    const Expr converted = Halide::cast(cast->type, hidden(mutate(cast->value), zero_));
-    // Halide merges a cast to an integer with the next one, as if a float wrapped like an integer does.
-    return cast->type.is_float() ? hidden(converted, zero_) : converted ^ Halide::cast(cast->type, zero_);
-  }
-
-  Expr visit(const Call* call) override {
-    if (call->call_type != Call::PureExtern) return IRGraphMutator::visit(call);
-    std::vector<Expr> operands;
-    for (const Expr& operand : call->args) operands.push_back(hidden(mutate(operand), zero_));
-    return hidden(Call::make(call->type, call->name, operands, call->call_type), zero_);
-  }
-
-  Expr zero_;
-};
-
 }  // namespace
-
-Expr hidden(const Expr& x, const Expr& zero) {
-  return x.type().is_float()
-             ? Halide::reinterpret(x.type(), bits_of(x) ^ Halide::cast(bits_of(x).type(), zero))
-             : x;
-}
 
 Halide::Type value_type(Element type) {
   return is_float(type) && !is_narrow(type) ? Halide::Float(bits_of(type)) : Halide::UInt(8 * bytes_of(type));
@@ -290,7 +261,7 @@ Expr element_expr(Scalar body, const Leaves& leaves, const Expr& zero) {
       value = operation(*node, std::move(operands));
     }
   }
-  return HideCastsAndCalls(zero).mutate(values.at(body));
+  return with_barriers(values.at(body), zero);
 }
 
 }  // namespace tilewright::gen

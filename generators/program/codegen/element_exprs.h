@@ -19,11 +19,7 @@ using Leaves = std::function<Halide::Expr(Scalar leaf, const Halide::Expr& posit
 
 // It has the value_type of the body, and is defined for every input: the checks rule out those that MLIR does
 // not.
-// `zero` is a UInt(64) that holds 0 at run time, as for `hidden`.
+// `zero` is a UInt(64) that holds 0 at run time, as in barriers.h.
 Halide::Expr element_expr(Scalar body, const Leaves& leaves, const Halide::Expr& zero);
-
-// The float x, in a form that LLVM cannot trace. Halide tells it that no cast, call or fast operation sees or
-// gives a NaN, an infinity or a -0, and it would carry that over to the exact operations on either side.
-Halide::Expr hidden(const Halide::Expr& x, const Halide::Expr& zero);
 
 }  // namespace tilewright::gen
