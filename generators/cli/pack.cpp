@@ -12,6 +12,7 @@
 #include "cli/command.h"
 #include "files/files.h"
 #include "files/input_error.h"
+#include "matmul/select.h"
 #include "scheduling/matmul_rules.h"
 #include "weights/file.h"
 
@@ -137,7 +138,8 @@ std::vector<Entry> plan_entries(const PackRequest& request, const Source& source
   check_patterns(source, "--exclude", request.excluded);
   check_patterns(source, "--k-by-n", request.k_by_n);
   const bool was_packed = source.header().find_metadata(detail::kWeightsFormatKey) != nullptr;
-  std::map<ElementType, PackedLayout> layouts;
+  std::map<ElementType, std::vector<detail::MatmulRule>> rules;
+  const detail::Cpu cpu = request.target.empty() ? detail::cpu_family() : detail::Cpu::other;
   std::vector<Entry> entries;
   for (const StoredTensor& tensor : source.header().tensors()) {
     Entry& entry = entries.emplace_back(Entry{&tensor, std::nullopt, matches(request.k_by_n, tensor)});
@@ -145,11 +147,10 @@ std::vector<Entry> plan_entries(const PackRequest& request, const Source& source
         request.included.empty() ? !was_packed || tensor.packed : matches(request.included, tensor);
     if (!is_matrix(tensor) || !chosen || matches(request.excluded, tensor)) continue;
     const ElementType type = type_of(tensor);
-    if (!layouts.contains(type))
-      layouts[type] = gen::stock_packed_layout(gen::stock_schedule, machine, type, 0, 0);
-    entry.layout = layouts[type];
-    entry.layout->k = tensor.packed ? tensor.packed->k : tensor.shape[entry.is_k_by_n ? 0 : 1];
-    entry.layout->n = tensor.packed ? tensor.packed->n : tensor.shape[entry.is_k_by_n ? 1 : 0];
+    if (!rules.contains(type)) rules[type] = gen::packing_rules(gen::stock_folder(), machine, type, cpu);
+    const int64_t k = tensor.packed ? tensor.packed->k : tensor.shape[entry.is_k_by_n ? 0 : 1];
+    const int64_t n = tensor.packed ? tensor.packed->n : tensor.shape[entry.is_k_by_n ? 1 : 0];
+    entry.layout = detail::packed_layout_of(detail::rule_for_packing(rules[type], k, n), type, k, n);
     source.require(packed_bytes(*entry.layout).status());
   }
   std::ranges::stable_sort(entries, std::greater(), [](const Entry& entry) {

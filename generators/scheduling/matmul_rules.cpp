@@ -6,7 +6,6 @@
 #include <bit>
 
 #include "matmul/gemm.h"
-#include "matmul/select.h"
 #include "matmul/tile.h"
 
 namespace tilewright::gen {
@@ -353,12 +352,12 @@ std::vector<MatmulTypes> stock_types(ElementType rhs) {
   return {{rhs, rhs, rhs}};
 }
 
-PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
-                                 int64_t k, int64_t n) {
+std::vector<MatmulRule> packing_rules(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
+                                      detail::Cpu cpu) {
   std::vector<MatmulRule> rules;
-  for (const MatmulSchedule& schedule : MatmulRules(stock, machine, stock_types(rhs).front()).stock())
+  for (const MatmulSchedule& schedule : MatmulRules(stock, machine, stock_types(rhs).front(), cpu).stock())
     rules.push_back(schedule.rule);
-  return detail::packed_layout_of(detail::rule_for_packing(rules, k, n), rhs, k, n);
+  return rules;
 }
 
 Machine base_machine(const Machine& machine) {

@@ -83,9 +83,9 @@ class MatmulRules {
 /// layout.
 std::vector<MatmulTypes> stock_types(ElementType rhs);
 
-/// What preferred_layout gives on `machine`.
-PackedLayout stock_packed_layout(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
-                                 std::int64_t k, std::int64_t n);
+/// The rules that preferred_layout chooses from on `machine`.
+std::vector<detail::MatmulRule> packing_rules(const ScheduleFolder& stock, const Machine& machine,
+                                              ElementType rhs, detail::Cpu cpu);
 
 /// The machine that this one only adds instructions to, as avx512_vnni does to avx512; or itself.
 Machine base_machine(const Machine& machine);

@@ -69,8 +69,11 @@ class Load(InFolder):
         return int(repacked)
 
     def test_no_copy_where_it_was_packed_for(self):
-        self.pack("--target", TARGET, "--isa", subprocess.check_output(APP, text=True).strip())
-        self.assertEqual(self.load(), 0)
+        for columns in (70, 16, 10, 1):
+            self.matrices = {name: matrix(TYPES[name], columns, 37) for name in self.matrices}
+            save_file({"x": self.x, **self.matrices}, self.source)
+            self.pack("--target", TARGET, "--isa", subprocess.check_output(APP, text=True).strip())
+            self.assertEqual(self.load(), 0, columns)
 
     def test_right_result_whatever_it_was_packed_for(self):
         repacked = 0
