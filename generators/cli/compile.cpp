@@ -58,7 +58,7 @@ struct CompileOptions : TargetOptions {
 void compile(const CompileOptions& options) {
   namespace fs = std::filesystem;
   if (options.path == "-" && options.name.empty())
-    throw std::runtime_error("a program on standard input needs --name for its library");
+    throw UsageError("a program on standard input needs --name for its library");
   const std::string name = options.name.empty() ? fs::path(options.path).stem().string() : options.name;
   if (name.find('/') != std::string::npos)
     throw std::runtime_error(fmt::format("the name '{}' may not have a slash", name));

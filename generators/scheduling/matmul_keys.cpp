@@ -41,8 +41,12 @@ MatmulRule::Range read_range(const Section& when, std::string_view key) {
     return size ? MatmulRule::Range{*size, *size} : MatmulRule::Range{};
   }
   const std::vector<int64_t> ends = *when.integers(key, 0, INT64_MAX);
-  if (ends.empty() || ends.size() > 2 || ends.front() > ends.back()) {
+  if (ends.empty() || ends.size() > 2) {
     when.place(key).fail(fmt::format("{} takes a size, [least, most] or [least]", key));
+  }
+  if (ends.front() > ends.back()) {
+    when.place(key).fail(
+        fmt::format("{} takes [least, most], but {} is more than {}", key, ends[0], ends[1]));
   }
   return {ends.front(), ends.size() == 2 ? ends.back() : INT64_MAX};
 }

@@ -40,7 +40,8 @@ std::vector<detail::Isa> read_isas(const Section& when) {
   for (const std::string& word : when.texts("isa").value_or(std::vector<std::string>{})) {
     const auto* found = std::ranges::find(detail::kIsaNames, to_lower(word));
     if (found == std::end(detail::kIsaNames)) {
-      when.place("isa").fail(fmt::format(R"(isa has "{}", which is not an instruction set)", word));
+      when.place("isa").fail(fmt::format(R"(isa has "{}", which is not an instruction set. They are {})",
+                                         word, fmt::join(detail::kIsaNames, ", ")));
     }
     isas.push_back(static_cast<detail::Isa>(found - detail::kIsaNames));
   }

@@ -237,7 +237,9 @@ char take_header(std::string_view& text, int& line, Cells& header, const std::st
       return separator;
     }
   }
-  throw gen::InputError(path + ":1:1: error: no line of UTF-8 text names the columns m, n and k");
+  throw gen::InputError(path +
+                        ":1:1: error: no line names all of the columns m, n and k; add such a header, and "
+                        "save the file as UTF-8");
 }
 
 }  // namespace

@@ -62,7 +62,7 @@ class Files(ToolTest):
         self.assertIn("linalg.matmul", self.call("opt", "-", "--isa", "SSE2", before=piped(MATMUL)))
         self.assertRegex(self.call("opt", "-", before=piped("\n)"), status=1), "^<stdin>:2:1: error")
         text = identity("tensor<2xf32>")
-        self.assertIn("needs --name", self.call("compile", "-", "-o", "out", before=piped(text), status=1))
+        self.assertIn("needs --name", self.call("compile", "-", "-o", "out", before=piped(text), status=2))
         self.call("compile", "-", "-o", "out", "--name", "net", "--isa", "SSE2,Avx2", before=piped(text))
         self.assertTrue((self.folder / "out/libnet.a").exists())
 
@@ -150,6 +150,13 @@ class Errors(ToolTest):
             "has 3 arguments, but the command names 1 input file", self.run_program(MATMUL, [A], status=1)
         )
 
+    def test_a_misspelt_name_is_met_with_the_right_ones(self):
+        self.write("p.mlir", "func.func @f(%n: f32 {tilewright.const}) { return }\nfunc.func @g() { return }")
+        self.assertIn("The file has @f, @g", self.call("opt", "p.mlir", "--function", "h", status=1))
+        self.assertIn(
+            "did you mean tilewright.constant", self.call("opt", "p.mlir", "--function", "f", status=1)
+        )
+
     def test_what_is_not_supported_is_named(self):
         for body, cause in [
             ("scf.for %i = %n to %n step %n {}", "the operation 'scf.for' is not supported"),
@@ -205,6 +212,8 @@ class Errors(ToolTest):
             ('[[matmul]]\nwhen = { name = "sum" }', 'no operation named "sum"'),
             ('[[map]]\ntile = [2]\nwhen = { name = "%twice" }', "has 1 sizes, but .* has 2 loops"),
             ("[[map]]\ntile = [2, 99999]", "65536"),
+            ("[[matmul]]\nwhen = { m = [8, 1] }", "8 is more than 1"),
+            ('[[matmul]]\nwhen = { isa = "avx" }', "They are .*avx2"),
             ('[[map]]\ntile = [9999, 9999]\nins = { pack = "tile" }', "at most 16777216 elements"),
         ]:
             schedule = self.write("s.toml", f"format = 1\n{rule}\n")

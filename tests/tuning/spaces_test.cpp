@@ -56,7 +56,7 @@ TEST(ShapeFile, RowsOfOneShapeAddUp) {
 TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "s.csv:1:1: error: no line"},
-      {"1,2,3\n", "names the columns m, n and k"},
+      {"1,2,3\n", "names all of the columns m, n and k"},
       {"m,n,k\n", "s.csv:2:1: error: there is no shape"},
       {"m,n,k,M\n1,2,3,4", "two columns named m"},
       {"m,n,k\n1,2,3\n\n1,0,3", "s.csv:4:1: error: n is \"0\""},

@@ -165,8 +165,18 @@ const FunctionEntry& Outline::entry_point(std::string_view name) const {
   }
   if (found.size() == 1) return *found[0];
   if (found.empty()) {
-    source_.fail(0, name.empty() ? "there is no public function; name one with --function"
-                                 : fmt::format("there is no function @{} with a body", name));
+    constexpr int kMostListed = 8;
+    std::string message = name.empty() ? "there is no public function; name one with --function"
+                                       : fmt::format("there is no function @{} with a body", name);
+    int listed = 0;
+    for (const FunctionEntry& function : functions_) {
+      if (!function.has_body || listed > kMostListed) continue;
+      message += listed == kMostListed
+                     ? " and more"
+                     : fmt::format("{} @{}", listed == 0 ? ". The file has" : ",", function.name);
+      ++listed;
+    }
+    source_.fail(functions_.empty() ? 0 : functions_.front().at, message);
   }
   source_.fail(found[1]->at, name.empty()
                                  ? fmt::format("both @{} and @{} are public; choose one with --function",

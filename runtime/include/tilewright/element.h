@@ -1,6 +1,10 @@
 // The element types, as C++ types and as run-time values.
 #pragma once
 
+#if __cplusplus < 202002L
+#error "tilewright's C++ headers need -std=c++20 or later. tilewright/c_api.h works without it."
+#endif
+
 #include <cstdint>
 #include <type_traits>
 
