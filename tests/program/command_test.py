@@ -150,12 +150,9 @@ class Errors(ToolTest):
             "has 3 arguments, but the command names 1 input file", self.run_program(MATMUL, [A], status=1)
         )
 
-    def test_a_misspelt_name_is_met_with_the_right_ones(self):
-        self.write("p.mlir", "func.func @f(%n: f32 {tilewright.const}) { return }\nfunc.func @g() { return }")
+    def test_a_missing_function_is_met_with_those_that_exist(self):
+        self.write("p.mlir", "func.func @f() { return }\nfunc.func @g() { return }")
         self.assertIn("The file has @f, @g", self.call("opt", "p.mlir", "--function", "h", status=1))
-        self.assertIn(
-            "did you mean tilewright.constant", self.call("opt", "p.mlir", "--function", "f", status=1)
-        )
 
     def test_what_is_not_supported_is_named(self):
         for body, cause in [

@@ -1,7 +1,7 @@
 """Random chains of scalar operations and conversions in one kernel, against Python's own numbers.
 
 Halide and LLVM simplify across operations, so one that is right alone can be wrong beside another.
-TILEWRIGHT_CHAIN_SEEDS=first,last runs other seeds.
+SEEDS=first:end runs others.
 """
 
 import itertools
@@ -231,8 +231,8 @@ class ScalarChains(ToolTest):
             self.check(chains, results, isa)
 
     def test_random_chains(self):
-        first, last = map(int, os.environ.get("TILEWRIGHT_CHAIN_SEEDS", "1,3").split(","))
-        for seed in range(first, last + 1):
+        # In the last two, a remainder of 64 bits has its top bit set.
+        for seed in [*range(*map(int, os.environ.get("SEEDS", "1:4").split(":"))), 687, 766]:
             with self.subTest(seed=seed):
                 chains = Chains(seed)
                 results = [chains.finish(chains.chain(name, depth)) for name in BITS for depth in (2, 3, 4)]

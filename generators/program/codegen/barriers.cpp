@@ -26,6 +26,13 @@ class AddBarriers : public Halide::Internal::IRGraphMutator {
     return behind_barrier(Halide::cast(cast->type, hidden(mutate(cast->value), zero_)), zero_);
   }
 
+  // Halide takes some unsigned words, such as remainders, to be too small to have a sign.
+  Expr visit(const Halide::Internal::Reinterpret* bits) override {
+    const Expr same = IRGraphMutator::visit(bits);
+    const bool gains_sign = bits->type.is_int() && bits->value.type().is_uint();
+    return gains_sign && bits->type.bits() >= 32 ? behind_barrier(same, zero_) : same;
+  }
+
   Expr visit(const Call* call) override {
     // Halide refuses a divisor that it finds to be zero.
     if (call->is_intrinsic(Call::strict_div))

@@ -15,13 +15,8 @@ namespace {
 Value of(Tensor tensor) { return {tensor, nullptr}; }
 Value of(Scalar scalar) { return {nullptr, scalar}; }
 
-bool is_weight(const Source& source, const Outline& file, const BlockArgument& argument) {
-  constexpr std::string_view kConstant = "tilewright.constant";
-  for (const auto& [name, value] : argument.attributes) {
-    if (name.starts_with("tilewright.") && name != kConstant)
-      source.fail(argument.definition.at, fmt::format("{} is unknown; did you mean {}?", name, kConstant));
-  }
-  const auto found = argument.attributes.find(kConstant);
+bool is_weight(const Outline& file, const BlockArgument& argument) {
+  const auto found = argument.attributes.find("tilewright.constant");
   return found != argument.attributes.end() && file.resolve(found->second).peek_word() != "false";
 }
 
@@ -54,8 +49,8 @@ void Importer::import_entry_point(const FunctionEntry& entry) {
     } else {
       arguments.push_back(of(scalars_.make({ScalarOp::argument, type.element, number})));
     }
-    graph_.parameters.push_back({std::string(argument.definition.name), type,
-                                 is_weight(*graph_.source, file_, argument), arguments.back()});
+    graph_.parameters.push_back(
+        {std::string(argument.definition.name), type, is_weight(file_, argument), arguments.back()});
   }
   const Values results = import_function(entry, arguments);
   for (std::size_t i = 0; i < results.size(); ++i)
