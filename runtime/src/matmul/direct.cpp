@@ -4,6 +4,7 @@
 
 #include "matmul/select.h"
 #include "matmul/tile.h"
+#include "threads/parallel.h"
 
 // Each test that passes is marked as likely. Otherwise the compiler takes code behind so many for cold.
 #define TILEWRIGHT_NEEDS(condition) \
@@ -31,7 +32,7 @@ constexpr Size kStackBytes = 16 * 1024;
 /// `RhsForm` is one bit, and says what `Rhs` is.
 template <ElementType Type, Form RhsForm, class Rhs>
 [[gnu::hot, gnu::noinline]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs,
-                                          const AnyView& out, bool accumulate) {
+                                          const AnyView& out, bool accumulate, const Context& context) {
   constexpr bool kIsPacked = RhsForm == kPacked;
   constexpr int64_t kBytes = size_of(Type);
   const Size m = out.shape[1];
@@ -82,7 +83,7 @@ template <ElementType Type, Form RhsForm, class Rhs>
   const unsigned lhs_form = form_of(extent[kM], extent[kK], lhs.strides[1], lhs.strides[2]);
   while (!matches(*rule, extent, lhs_form, RhsForm)) ++rule;
   TILEWRIGHT_NEEDS((rule->direct_forms & RhsForm) != 0 &&
-                   m * n * k < 2 * static_cast<Size>(rule->thread_grain));
+                   (m * n * k < 2 * static_cast<Size>(rule->thread_grain) || thread_limit(context) == 1));
   TILEWRIGHT_NEEDS(m - 1 <= rule->block[kM] - Size{1} && n - 1 <= rule->block[kN] - Size{1} &&
                    k - 1 <= rule->block[kK] - Size{1});
 
@@ -133,23 +134,23 @@ template <ElementType Type, Form RhsForm, class Rhs>
 
 template <Form RhsForm, class Rhs>
 bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
-              bool accumulate) {
+              bool accumulate, const Context& context) {
   using enum ElementType;
-  if (table.rhs == f32) return multiply<f32, RhsForm>(table, lhs, rhs, out, accumulate);
-  return table.rhs == f64 && multiply<f64, RhsForm>(table, lhs, rhs, out, accumulate);
+  if (table.rhs == f32) return multiply<f32, RhsForm>(table, lhs, rhs, out, accumulate, context);
+  return table.rhs == f64 && multiply<f64, RhsForm>(table, lhs, rhs, out, accumulate, context);
 }
 
 }  // namespace
 
 bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out,
-                       bool accumulate) {
-  return rhs.strides[2] == 1 ? multiply<kPlain>(table, lhs, rhs, out, accumulate)
-                             : multiply<kTransposed>(table, lhs, rhs, out, accumulate);
+                       bool accumulate, const Context& context) {
+  return rhs.strides[2] == 1 ? multiply<kPlain>(table, lhs, rhs, out, accumulate, context)
+                             : multiply<kTransposed>(table, lhs, rhs, out, accumulate, context);
 }
 
 bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const PackedMatrix& rhs,
-                       const AnyView& out, bool accumulate) {
-  return multiply<kPacked>(table, lhs, rhs, out, accumulate);
+                       const AnyView& out, bool accumulate, const Context& context) {
+  return multiply<kPacked>(table, lhs, rhs, out, accumulate, context);
 }
 
 }  // namespace tilewright::detail

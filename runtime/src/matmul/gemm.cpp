@@ -15,7 +15,7 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
           double beta) noexcept {
   if (out.shape[1] == 0 || out.shape[2] == 0) return;
   if (!observes_shapes() && alpha == 1 && (beta == 0 || beta == 1) &&
-      multiply_directly(table, lhs, rhs, out, beta == 1))
+      multiply_directly(table, lhs, rhs, out, beta == 1, {}))
     return;
   const MatmulEntry& entry = *table.find(lhs.type);
   const Movers movers = table.usable_movers();

@@ -61,8 +61,8 @@ bool only_multiplies(const MatmulOptions& options) {
                            std::size_t* workspace_bytes) noexcept {
   if (workspace_bytes == nullptr && !observes_shapes() && only_multiplies(options)) [[likely]] {
     const bool adds = options.beta != 0;
-    if (rhs.packed != nullptr ? multiply_directly(table, lhs, *rhs.packed, out, adds)
-                              : multiply_directly(table, lhs, rhs.plain, out, adds))
+    if (rhs.packed != nullptr ? multiply_directly(table, lhs, *rhs.packed, out, adds, options.context)
+                              : multiply_directly(table, lhs, rhs.plain, out, adds, options.context))
       return {};
   }
   return checked_matmul(table, lhs, rhs, out, options, workspace_bytes);
