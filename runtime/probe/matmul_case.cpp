@@ -91,6 +91,7 @@ class MatmulCase : public Case {
         nullptr, {batch, rows, columns}, {span, matrix.row_stride, matrix.column_stride}};
     view.data = bytes.data();
     view.type = type;
+    view.rank = batch == 1 ? 2 : 3;  // only a matrix takes the short way of direct.h
     return view;
   }
 

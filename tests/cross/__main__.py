@@ -163,8 +163,9 @@ def check_target(name, tool, folder, quick):
         return
 
     build(name, "all")
-    for cpu in target.cpus:
-        run("ctest", "--preset", name, "--parallel", JOBS, "--no-tests=error", cwd=CHECKOUT, QEMU_CPU=cpu)
+    for cpu, isa in target.cpus.items():
+        variables = {"QEMU_CPU": cpu} | ({"GUARDS_SPARE_A_VECTOR": "1"} if isa == "avx2" else {})
+        run("ctest", "--preset", name, "--parallel", JOBS, "--no-tests=error", cwd=CHECKOUT, **variables)
         report(f"{name}: the runtime's tests passed on {cpu}")
 
 

@@ -29,13 +29,15 @@ class Guarded {
 #else
   explicit Guarded(std::size_t size, Flush flush = Flush::end) : size_(size) {
     const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
-    const std::size_t usable = (size * sizeof(T) + page - 1) / page * page;
+    // qemu 7.2 faults on the lanes that an AVX2 mask leaves out, so tests/cross asks for room after the end.
+    const std::size_t bytes = size * sizeof(T) + (std::getenv("GUARDS_SPARE_A_VECTOR") != nullptr ? 32 : 0);
+    const std::size_t usable = (bytes + page - 1) / page * page;
     mapped_bytes_ = usable + 2 * page;
     mapping_ = mmap(nullptr, mapped_bytes_, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     require(mapping_ != MAP_FAILED);
     char* first = static_cast<char*>(mapping_) + page;
     require(usable == 0 || mprotect(first, usable, PROT_READ | PROT_WRITE) == 0);
-    data_ = reinterpret_cast<T*>(flush == Flush::start ? first : first + usable - size * sizeof(T));
+    data_ = reinterpret_cast<T*>(flush == Flush::start ? first : first + usable - bytes);
   }
   ~Guarded() { munmap(mapping_, mapped_bytes_); }
 #endif
