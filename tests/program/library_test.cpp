@@ -1,7 +1,6 @@
 // Compiled libraries, as an app calls them.
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
-#include <pthread.h>
 
 #include <algorithm>
 #include <numeric>
@@ -13,6 +12,10 @@
 #include "support/each_isa.h"
 #include "support/guarded.h"
 #include "tables.h"
+
+#if !defined(__wasm__)
+#include <pthread.h>
+#endif
 
 namespace tilewright::test {
 namespace {
