@@ -3,6 +3,8 @@ function(tilewright_compile_as_runtime target)
   target_include_directories(${target} PRIVATE src)
   target_compile_options(${target} PRIVATE
     $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
+  # One unique symbol would keep a plugin that holds the runtime, and its threads, from ever being unloaded.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
