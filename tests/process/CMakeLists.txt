@@ -11,6 +11,7 @@ endif()
 add_library(process_plugin MODULE plugin.cpp)
 target_include_directories(process_plugin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(process_plugin PRIVATE tilewright)
+target_compile_options(process_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
 set_target_properties(process_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
