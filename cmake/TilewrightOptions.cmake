@@ -1,5 +1,6 @@
 # The build options, which docs/building.md describes.
 include(TilewrightTarget)
+include(TilewrightTables)
 
 # A cache variable that lists some of `ARGN`, and all of them by default. Commas may separate them too.
 function(tilewright_list_option name what)
@@ -18,13 +19,13 @@ function(tilewright_list_option name what)
 endfunction()
 
 tilewright_list_option(TILEWRIGHT_ISAS "instruction sets of ${TILEWRIGHT_TARGET}" ${TILEWRIGHT_TARGET_ISAS})
-tilewright_list_option(TILEWRIGHT_TYPES "rhs types of matmul" f32 f64 f16 bf16 i8)
+tilewright_list_option(TILEWRIGHT_TYPES "rhs types of matmul" ${TILEWRIGHT_RHS_TYPES})
 if(NOT TILEWRIGHT_ISAS)
   message(FATAL_ERROR "TILEWRIGHT_ISAS is empty, but needs some of: ${TILEWRIGHT_TARGET_ISAS}")
 endif()
 foreach(isa IN LISTS TILEWRIGHT_ISAS)
-  if(isa MATCHES "^(.+)_" AND NOT CMAKE_MATCH_1 IN_LIST TILEWRIGHT_ISAS)
-    message(FATAL_ERROR "TILEWRIGHT_ISAS has ${isa}, which only adds to ${CMAKE_MATCH_1}. List that too.")
+  if(NOT TILEWRIGHT_ROOT_OF_${isa} IN_LIST TILEWRIGHT_ISAS)
+    message(FATAL_ERROR "TILEWRIGHT_ISAS has ${isa}, which only adds to ${TILEWRIGHT_ROOT_OF_${isa}}. List that too.")
   endif()
 endforeach()
 

@@ -1,4 +1,5 @@
-# Everything here runs on the build machine. It may use the runtime's headers, never the reverse.
+# Everything here runs on the build machine. It may use the runtime's public headers and those of
+# runtime/src/contract, and the runtime may use nothing from here.
 include(TilewrightHalide)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
@@ -11,6 +12,18 @@ set(plain_headers <fmt/format.h> <fmt/ranges.h> <algorithm> <filesystem> <fstrea
 tilewright_add_precompiled(tilewright_plain_headers HEADERS ${plain_headers} OPTIONS -O0 LIBRARIES fmt::fmt)
 tilewright_add_precompiled(tilewright_halide_headers HEADERS <Halide.h> ${plain_headers} OPTIONS -O0
   LIBRARIES fmt::fmt Halide::Halide)
+
+# The build machine's operating system.
+add_library(tilewright_host STATIC
+  host/open_files.cpp host/process.cpp host/system.cpp ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
+target_include_directories(tilewright_host PUBLIC .)
+target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt)
+tilewright_use_precompiled(tilewright_host tilewright_plain_headers)
+
+# The files that the tool reads and writes. They may be large, so this is optimised.
+add_library(tilewright_files STATIC files/files.cpp files/npy.cpp)
+target_link_libraries(tilewright_files PUBLIC tilewright_host fmt::fmt)
+target_compile_options(tilewright_files PRIVATE -O1)
 
 # Schedule files and targets; no Halide.
 add_library(tilewright_schedules STATIC
@@ -36,7 +49,9 @@ target_link_libraries(tilewright_stock_schedules PUBLIC tilewright_schedules)
 tilewright_use_precompiled(tilewright_stock_schedules tilewright_plain_headers)
 
 # Lowering and compiling kernels of any kind.
+file(GLOB halide_sources CONFIGURE_DEPENDS halide/*.cpp)
 add_library(tilewright_codegen STATIC
+  ${halide_sources}
   kernels/instruction_check.cpp
   kernels/kernel.cpp
   kernels/object_file.cpp

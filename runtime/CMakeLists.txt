@@ -1,6 +1,6 @@
 # Such code needs nothing from the C++ library's binary, so a C compiler can link it.
 function(tilewright_compile_as_runtime target)
-  target_include_directories(${target} PRIVATE src)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
   target_compile_options(${target} PRIVATE
     $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
   # One unique symbol would keep a plugin that holds the runtime, and its threads, from ever being unloaded.
@@ -8,14 +8,20 @@ function(tilewright_compile_as_runtime target)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
-# The stock library.
+# The stock library. The other files of src/os go into the libraries that call them.
 add_library(tilewright STATIC
-  src/cpu/isa.cpp
-  src/cpu/family.cpp
+  src/contract/blocking.cpp
+  src/contract/cpu_family.cpp
+  src/contract/isa.cpp
+  src/contract/operand.cpp
+  src/contract/select.cpp
+  src/contract/shape_rules.cpp
+  src/os/cpu.cpp
+  src/os/cpu_limit.cpp
+  src/os/threads.cpp
   src/support/region.cpp
   src/support/scratch.cpp
   src/support/status.cpp
-  src/threads/cpu_limit.cpp
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
@@ -35,6 +41,12 @@ include(src/layout/layout.cmake)
 include(src/matmul/matmul.cmake)
 include(src/c_api/c_api.cmake)
 include(src/plan/plan.cmake)
-include(src/blas/blas.cmake)
-include(src/weights/weights.cmake)
-include(probe/probe.cmake)
+
+# The optional libraries.
+include(blas/blas.cmake)
+include(weights/weights.cmake)
+
+# The tuner's probe holds the generated objects too, so its target must be made in this directory.
+if(TARGET tilewright_cli)
+  include(${PROJECT_SOURCE_DIR}/generators/tuning/probe/probe.cmake)
+endif()

@@ -24,7 +24,8 @@ function(tilewright_add_python_test name script)
 endfunction()
 
 list(LENGTH TILEWRIGHT_TYPES type_count)
-string(COMPARE EQUAL ${type_count} 5 TILEWRIGHT_HAS_ALL_TYPES)
+list(LENGTH TILEWRIGHT_RHS_TYPES full_count)
+string(COMPARE EQUAL ${type_count} ${full_count} TILEWRIGHT_HAS_ALL_TYPES)
 
 add_subdirectory(layout)
 add_subdirectory(c_api)

@@ -41,7 +41,7 @@ void write_json(const Report& report, const std::string& path) {
                {"cpu", cpu_name()},
                {"threads", report.conditions.threads},
                {"cap", report.conditions.cap},
-               {"turns", report.plan.turns},
+               {"turns", report.turn_taking.turns},
                {"fma_peak", report.peak > 0 ? Json(report.peak) : Json()},
                {"libraries", Json::object()},
                {"cases", Json::array()},

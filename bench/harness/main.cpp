@@ -18,7 +18,7 @@ struct Request {
   std::string filter;
   std::string contenders;
   Conditions conditions;
-  TimingPlan plan;
+  TurnTaking turn_taking;
   std::string json;
   bool list = false;
 };
@@ -44,7 +44,7 @@ class TimedSession : public Session {
       : filter_(request.filter, std::regex::icase),
         contenders_(request.contenders, std::regex::icase),
         shapes_(shapes_of(request)),
-        report_{suite, request.conditions, request.plan, libraries(), suite.columns} {
+        report_{suite, request.conditions, request.turn_taking, libraries(), suite.columns} {
     std::erase_if(shapes_, [&](const Shape& shape) { return !wants_case(shape.group, shape.name()); });
     std::erase_if(report_.columns, [&](const std::string& column) { return !wants_contender(column); });
     update_peak();
@@ -64,7 +64,7 @@ class TimedSession : public Session {
 
   void measure(Case measured) final {
     std::erase_if(measured.contenders, [&](const Contender& each) { return !wants_contender(each.name); });
-    report_.rows.push_back(time_case(measured, report_.plan));
+    report_.rows.push_back(time_case(measured, report_.turn_taking));
     update_peak();
     print_row(report_, report_.rows.back());
   }
@@ -128,10 +128,10 @@ void add_options(CLI::App& app, Request& request) {
       ->check(CLI::Range(1, 1024));
   app.add_option("--cap", request.conditions.cap, "Limits every contender's instructions")
       ->check(CLI::IsMember({"avx2", "no-amx"}));
-  app.add_option("--turns", request.plan.turns,
+  app.add_option("--turns", request.turn_taking.turns,
                  "Turns for each contender; fewer than 9 only for a quick look")
       ->check(CLI::Range(1, 9999));
-  app.add_option("--turn-seconds", request.plan.turn_seconds, "The least length of a turn")
+  app.add_option("--turn-seconds", request.turn_taking.turn_seconds, "The least length of a turn")
       ->check(CLI::Range(1e-5, 60.0));
   app.add_option("--json", request.json, "Writes one suite's results to this file");
   app.add_flag("--list", request.list, "Prints the arguments of each run that `make bench` makes");

@@ -63,7 +63,7 @@ void print_heading(const Report& report) {
   const Conditions& conditions = report.conditions;
   fmt::print("\n== {}: {}; {} thread{}{}\n", report.suite.name, report.suite.title, conditions.threads,
              conditions.threads == 1 ? "" : "s", conditions.cap.empty() ? "" : "; capped: " + conditions.cap);
-  fmt::print("{}; median of {} turns\n", cpu_name(), report.plan.turns);
+  fmt::print("{}; median of {} turns\n", cpu_name(), report.turn_taking.turns);
   for (const Library& library : report.libraries)
     fmt::print("  {:<11} {}\n", library.name, library.description);
   fmt::print("{:<{}}", report.suite.unit, kCaseWidth);

@@ -13,7 +13,7 @@ namespace tilewright::bench {
 struct Report {
   const Suite& suite;
   Conditions conditions;
-  TimingPlan plan;
+  TurnTaking turn_taking;
   std::vector<Library> libraries;
   /// The suite's columns that were asked for.
   std::vector<std::string> columns;

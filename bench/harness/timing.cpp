@@ -100,7 +100,7 @@ std::optional<double> Row::ratio_to(const Timing* other) const {
   return other->seconds / ours->seconds;
 }
 
-Row time_case(const Case& measured, const TimingPlan& plan) {
+Row time_case(const Case& measured, const TurnTaking& turn_taking) {
   const std::size_t count = measured.contenders.size();
   Row row{measured.group, measured.name, measured.work, measured.workspace_bytes, {}};
   std::vector<Pace> paces;
@@ -110,11 +110,11 @@ Row time_case(const Case& measured, const TimingPlan& plan) {
     contender.run();
     row.timings.push_back({contender.name, contender.role, contender.kernel});
     row.timings.back().correct = measured.check(contender);
-    paces.push_back(find_pace(contender, plan.turn_seconds));
+    paces.push_back(find_pace(contender, turn_taking.turn_seconds));
   }
 
   std::vector<std::vector<double>> turns(count);
-  for (int turn = 0; turn < plan.turns; ++turn) {
+  for (int turn = 0; turn < turn_taking.turns; ++turn) {
     for (std::size_t place = 0; place < count; ++place) {
       const std::size_t i =
           turn % 2 == 0 ? place : count - 1 - place;  // nobody always follows the same library

@@ -13,7 +13,7 @@
 
 namespace tilewright::bench {
 
-struct TimingPlan {
+struct TurnTaking {
   int turns = 9;
   double turn_seconds = 0.005;
 };
@@ -44,6 +44,6 @@ struct Row {
   std::optional<double> ratio_to(const Timing* other) const;
 };
 
-Row time_case(const Case& measured, const TimingPlan& plan);
+Row time_case(const Case& measured, const TurnTaking& turn_taking);
 
 }  // namespace tilewright::bench

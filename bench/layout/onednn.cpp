@@ -16,13 +16,13 @@ void add_reorder(const LayoutProblem& problem, const memory::desc& plain, const 
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const bool packing = problem.operation == Operation::pack;
   const memory from(packing ? plain : packed, engine, source), into(packing ? packed : plain, engine, out);
-  const dnnl::reorder::primitive_desc plan(from, into);
-  const auto run = [primitive = dnnl::reorder(plan), stream = dnnl::stream(engine), from, into] {
+  const dnnl::reorder::primitive_desc description(from, into);
+  const auto run = [primitive = dnnl::reorder(description), stream = dnnl::stream(engine), from, into] {
     const dnnl_exec_arg_t arguments[] = {{DNNL_ARG_FROM, from.get()}, {DNNL_ARG_TO, into.get()}};
     dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive.get(), stream.get(), 2, arguments),
                             "oneDNN's reorder failed");
   };
-  to.contenders.push_back({"oneDNN", Role::shown, plan.impl_info_str(), run});
+  to.contenders.push_back({"oneDNN", Role::shown, description.impl_info_str(), run});
 }
 
 }  // namespace

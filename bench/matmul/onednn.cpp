@@ -46,18 +46,18 @@ void add_primitive(const Problem& problem, Case& to) {
   static const dnnl::engine engine(dnnl::engine::kind::cpu, 0);
   const Variant& variant = problem.variant;
   const memory::desc any_layout({problem.k, problem.n}, type_of(variant.rhs), memory::format_tag::any);
-  const dnnl::matmul::primitive_desc plan(
+  const dnnl::matmul::primitive_desc description(
       engine, describe(problem.lhs), variant.prepacked ? any_layout : describe(problem.rhs),
       variant.is_layer() ? describe(problem.bias) : memory::desc(), describe(problem.out),
       attributes_of(variant), /*allow_empty=*/true);
   // The reference implementation is there for testing, and would take minutes.
-  if (!plan || std::string_view(plan.impl_info_str()).starts_with("ref")) return;
+  if (!description || std::string_view(description.impl_info_str()).starts_with("ref")) return;
 
   dnnl::stream stream(engine);
   const auto wrap = [](const Matrix& matrix) { return memory(describe(matrix), engine, matrix.data()); };
   memory weights = wrap(problem.rhs);
   if (variant.prepacked) {
-    memory packed(plan.weights_desc(), engine);
+    memory packed(description.weights_desc(), engine);
     dnnl::reorder(weights, packed).execute(stream, weights, packed);
     stream.wait();
     weights = packed;
@@ -66,7 +66,7 @@ void add_primitive(const Problem& problem, Case& to) {
       {DNNL_ARG_SRC, wrap(problem.lhs)},
       {DNNL_ARG_WEIGHTS, weights},
       {DNNL_ARG_DST, wrap(problem.out)},
-      {DNNL_ARG_SCRATCHPAD, memory(plan.scratchpad_desc(), engine)}};
+      {DNNL_ARG_SCRATCHPAD, memory(description.scratchpad_desc(), engine)}};
   if (variant.is_layer()) operands.emplace_back(DNNL_ARG_BIAS, wrap(problem.bias));
   if (variant.is_layer() && variant.rhs == ElementType::i8) {
     const memory::desc vector({problem.n}, memory::data_type::f32, memory::format_tag::a);
@@ -77,12 +77,12 @@ void add_primitive(const Problem& problem, Case& to) {
   std::vector<dnnl_exec_arg_t> arguments;
   arguments.reserve(operands.size());
   for (const auto& [role, operand] : operands) arguments.push_back({role, operand.get()});
-  const auto run = [primitive = dnnl::matmul(plan), stream, operands, arguments] {
+  const auto run = [primitive = dnnl::matmul(description), stream, operands, arguments] {
     dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive.get(), stream.get(),
                                                    static_cast<int>(arguments.size()), arguments.data()),
                             "oneDNN's matmul failed");
   };
-  to.contenders.push_back({"oneDNN", Role::peer, plan.impl_info_str(), run});
+  to.contenders.push_back({"oneDNN", Role::peer, description.impl_info_str(), run});
 }
 
 void add_gemm(const Problem& p, Case& to) {

@@ -1,9 +1,4 @@
 # The tilewright command.
-add_library(tilewright_files STATIC files/files.cpp files/npy.cpp)
-target_include_directories(tilewright_files PUBLIC .)
-target_link_libraries(tilewright_files PUBLIC fmt::fmt)
-target_compile_options(tilewright_files PRIVATE -O1)
-
 add_executable(tilewright_cli
   cli/compile.cpp
   cli/info.cpp
@@ -15,6 +10,7 @@ tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
 target_sources(tilewright_cli PRIVATE cli/pack.cpp)
 target_link_libraries(tilewright_cli PRIVATE tilewright_weights)
+target_include_directories(tilewright_cli PRIVATE ${PROJECT_SOURCE_DIR}/runtime)  # for weights/file.h
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   string(APPEND tables "TILEWRIGHT_TABLE(${type})")
 endforeach()

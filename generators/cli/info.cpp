@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 
-#include <fstream>
 #include <map>
 #include <set>
 
 #include "cli/command.h"
-#include "cpu/family.h"
+#include "contract/cpu_family.h"
+#include "host/system.h"
 #include "kernels/matmul_kernels.h"
 #include "program/program.h"
 #include "tilewright/context.h"
@@ -14,31 +14,20 @@
 namespace tilewright::cli {
 namespace {
 
-std::string cpu_name() {
-  std::ifstream file("/proc/cpuinfo");
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with("model name")) return line.substr(line.find(':') + 2);
-  }
-  return "unknown";
-}
-
 /// What the stock rules give each pair of types on this CPU.
 void print_kernels() {
   const gen::ScheduleFolder stock = gen::stock_folder();
   fmt::print("kernels:\n");
-  using enum ElementType;
-  for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
-    for (const gen::MatmulTypes& types : gen::stock_types(rhs)) {
-      const std::vector<gen::MatmulSchedule> rules =
-          gen::MatmulRules(stock, gen::host_machine(), types, detail::cpu_family()).stock();
-      std::set<std::string> names;
-      for (const gen::MatmulSchedule& rule : rules) {
-        for (const gen::KernelRecipe& kernel : gen::rule_kernels(rule)) names.insert(kernel.name);
-      }
-      names.erase("");
-      fmt::print("  {} x {}: {} kernels in {} rules; for large matrices, {}\n", name_of(types.lhs),
-                 name_of(rhs), names.size(), rules.size(), gen::rule_kernels(rules.back()).front().name);
+  for (const gen::MatmulTypes& types : gen::stock_types()) {
+    const std::vector<gen::MatmulSchedule> rules =
+        gen::MatmulRules(stock, gen::host_machine(), types, detail::cpu_family()).stock();
+    std::set<std::string> names;
+    for (const gen::MatmulSchedule& rule : rules) {
+      for (const gen::KernelRecipe& kernel : gen::rule_kernels(rule)) names.insert(kernel.name);
     }
+    names.erase("");
+    fmt::print("  {} x {}: {} kernels in {} rules; for large matrices, {}\n", name_of(types.lhs),
+               name_of(types.rhs), names.size(), rules.size(), gen::rule_kernels(rules.back()).front().name);
   }
 }
 
@@ -53,7 +42,7 @@ void print_info() {
     }
   }
   fmt::print("tilewright {}\n", TILEWRIGHT_VERSION);
-  fmt::print("CPU: {} (family {})\n", cpu_name(), name_of(detail::cpu_family()));
+  fmt::print("CPU: {} (family {})\n", host::cpu_name(), name_of(detail::cpu_family()));
   fmt::print("threads: {}\n", default_threads());
   fmt::print("instruction set: {} (the CPU has {})\n", instruction_set(), fmt::join(supported, ", "));
   print_kernels();

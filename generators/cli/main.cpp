@@ -2,11 +2,11 @@
 
 #include <CLI/CLI.hpp>
 #include <cerrno>
-#include <csignal>
 #include <cstring>
 
 #include "cli/command.h"
 #include "files/input_error.h"
+#include "host/system.h"
 #include "scheduling/section.h"
 #include "tilewright/version.h"
 
@@ -64,8 +64,7 @@ int run_tool(int argc, char** argv) {
 }  // namespace tilewright::cli
 
 int main(int argc, char** argv) {
-  // A file that passes the size limit is then a failed write, which is cleaned up like any other.
-  std::signal(SIGXFSZ, SIG_IGN);
+  tilewright::host::survive_file_size_limit();
   try {
     return tilewright::cli::run_tool(argc, argv);
   } catch (const tilewright::cli::UsageError& error) {

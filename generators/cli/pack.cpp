@@ -1,7 +1,6 @@
 // tilewright pack: copies a safetensors file, with its matrices packed. docs/weights.md has the format.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <fnmatch.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -10,9 +9,10 @@
 #include <map>
 
 #include "cli/command.h"
+#include "contract/select.h"
 #include "files/files.h"
 #include "files/input_error.h"
-#include "matmul/select.h"
+#include "host/system.h"
 #include "scheduling/matmul_rules.h"
 #include "weights/file.h"
 
@@ -107,7 +107,7 @@ bool is_matrix(const StoredTensor& tensor) {
 bool matches(const Patterns& patterns, const StoredTensor& tensor) {
   const std::string name(tensor.name);
   return std::ranges::any_of(patterns, [&](const std::string& pattern) {
-    return pattern == name || fnmatch(pattern.c_str(), name.c_str(), 0) == 0;
+    return pattern == name || host::matches_wildcards(pattern, name);
   });
 }
 
@@ -132,8 +132,8 @@ gen::Machine machine_of(const PackRequest& request) {
 }
 
 /// In the order of the output, which has no gaps and so aligns each tensor by putting the widest first.
-std::vector<Entry> plan_entries(const PackRequest& request, const Source& source,
-                                const gen::Machine& machine) {
+std::vector<Entry> choose_entries(const PackRequest& request, const Source& source,
+                                  const gen::Machine& machine) {
   check_patterns(source, "--include", request.included);
   check_patterns(source, "--exclude", request.excluded);
   check_patterns(source, "--k-by-n", request.k_by_n);
@@ -231,7 +231,7 @@ void write_tensor(Source& source, const Entry& entry, std::ostream& stream) {
 void pack_weights(const PackRequest& request) {
   const gen::Machine machine = machine_of(request);
   Source source(request.input);
-  const std::vector<Entry> entries = plan_entries(request, source, machine);
+  const std::vector<Entry> entries = choose_entries(request, source, machine);
   gen::OutputFiles files;
   files.write(request.output, [&](std::ostream& stream) {
     stream << header_of(source, entries);

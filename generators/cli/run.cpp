@@ -1,13 +1,13 @@
 // run: compiles a program just in time, and runs it on .npy files.
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 
 #include "cli/program_options.h"
+#include "contract/plan.h"
 #include "files/files.h"
 #include "files/npy.h"
-#include "plan/plan.h"
+#include "host/system.h"
 #include "program/codegen/executable.h"
 
 namespace tilewright::cli {
@@ -21,10 +21,10 @@ struct RunOptions : ProgramOptions {
   std::vector<std::string> outputs;
 };
 
-std::int64_t memory_bytes() { return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
-
 char kind_of(Element type) {
-  return type == Element::i1 ? 'b' : type == Element::bf16 ? 'V' : gen::is_float(type) ? 'f' : 'i';
+  if (type == Element::i1) return 'b';
+  if (!gen::is_float(type)) return 'i';
+  return detail::row_of(storage_type(type)).encoding == detail::Encoding::ieee_float ? 'f' : 'V';
 }
 
 tilewright_view view_of(const NpyArray& array, Element type, const std::int64_t* strides) {
@@ -70,11 +70,11 @@ void run(const RunOptions& options) {
     bytes = detail::add_bytes(bytes, sizes.back());
   }
   bytes = detail::add_bytes(bytes, static_cast<std::int64_t>(executable.workspace_bytes(arguments)));
-  if (bytes > memory_bytes()) {
+  if (bytes > host::memory_bytes()) {
     graph.source->fail(
         graph.at,
         fmt::format("the tensors are too large for memory: they need {} bytes, and this machine has {}",
-                    bytes, memory_bytes()));
+                    bytes, host::memory_bytes()));
   }
   std::vector<tilewright_view> results;
   for (NpyArray& array : outputs) {
@@ -92,7 +92,7 @@ void run(const RunOptions& options) {
 }  // namespace
 
 NpyArray read_argument(const std::string& path, const gen::Parameter& parameter) {
-  NpyArray array = gen::parse_npy(gen::read_file(path, memory_bytes()), path);
+  NpyArray array = gen::parse_npy(gen::read_file(path, host::memory_bytes()), path);
   const gen::WrittenType& type = parameter.type;
   const char kind = kind_of(type.element);
   const bool has_kind = array.kind == kind || (array.kind == 'u' && (kind == 'i' || kind == 'V'));

@@ -1,15 +1,13 @@
 // tune: searches for the best schedule for a program or a file of shapes, or merges the logs of such
 // searches.
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <charconv>
-#include <csignal>
 #include <ranges>
 
 #include "cli/program_options.h"
 #include "files/files.h"
+#include "host/system.h"
 #include "scheduling/move_rules.h"
 #include "tuning/library_tasks.h"
 #include "tuning/log.h"
@@ -193,18 +191,16 @@ class Progress {
   ~Progress() { std::fputs(is_terminal_ ? "\r\x1b[K" : "", stderr); }
 
   void show(const Job& job, double left, double speedup) {
-    if (tuning::clock_seconds() < next_) return;
-    next_ = tuning::clock_seconds() + (is_terminal_ ? 0.1 : budget_ / 10);
-    winsize size = {};
-    const std::size_t columns =
-        ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 200;
+    if (host::clock_seconds() < next_) return;
+    next_ = host::clock_seconds() + (is_terminal_ ? 0.1 : budget_ / 10);
+    const std::size_t columns = host::terminal_columns().value_or(201) - 1;
     const std::string line = tuning::progress_line(job.name, budget_, left, speedup, columns);
     std::fputs((is_terminal_ ? "\r" + line + "\x1b[K" : line + "\n").c_str(), stderr);
   }
 
  private:
   double budget_;
-  bool is_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool is_terminal_ = host::stderr_is_terminal();
   double next_ = 0;
 };
 
@@ -255,7 +251,7 @@ void search(const TuneOptions& options, const Start& start, double began) {
     shapes = tuning::parse_shapes(gen::read_file(options.shapes, kMaxShapeFileBytes), options.shapes);
   }
 
-  tuning::catch_interrupts();
+  host::catch_interrupts();
   tuning::Log log(options.log);
   const WorkFolder folder(options.log);
 
@@ -300,16 +296,15 @@ void search(const TuneOptions& options, const Start& start, double began) {
 }
 
 void tune(TuneOptions& options) {
-  const double began = tuning::clock_seconds();
+  const double began = host::clock_seconds();
   settle(options);
   const Start start(options.schedule_path);
   check_outputs(options);
   try {
     options.merges ? merge(options, start) : search(options, start, began);
-  } catch (const tuning::Interrupted& interrupted) {
+  } catch (const host::Interrupted& interrupted) {
     fmt::print(stderr, "Stopped. The same command resumes from {}.\n", options.log);
-    std::signal(interrupted.signal, SIG_DFL);
-    std::raise(interrupted.signal);
+    host::end_by(interrupted);
   }
 }
 

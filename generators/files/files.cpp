@@ -1,7 +1,6 @@
 #include "files/files.h"
 
 #include <fmt/core.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -9,6 +8,7 @@
 #include <fstream>
 
 #include "files/input_error.h"
+#include "host/system.h"
 
 namespace tilewright::gen {
 namespace {
@@ -66,7 +66,8 @@ void OutputFiles::write(const fs::path& path, const std::function<void(std::ostr
     if (std::ranges::count(pending_, destination, &Pending::destination) != 0) {
       refuse_file(path, "write", "it is named as two outputs");
     }
-    written = destination.parent_path() / fmt::format(".tilewright-{}-{}.partial", getpid(), pending_.size());
+    written = destination.parent_path() /
+              fmt::format(".tilewright-{}-{}.partial", host::process_id(), pending_.size());
     pending_.push_back({written, destination});
   }
   std::ofstream stream(written, std::ios::binary);

@@ -21,8 +21,6 @@ constexpr std::string_view kZen4Only[] = {
 
 constexpr std::string_view kArmF16Arithmetic = "arm_fp16";
 
-bool is_arm(Isa isa) { return isa == Isa::neon || isa == Isa::neon_dotprod; }
-
 /// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths.
 bool computes_in_f16(std::string_view mnemonic, std::string_view line) {
   constexpr std::string_view kConversions[] = {"fcvt", "fcvtl", "fcvtl2", "fcvtn", "fcvtn2"};
@@ -33,21 +31,21 @@ bool computes_in_f16(std::string_view mnemonic, std::string_view line) {
 }
 
 bool is_allowed(std::string_view mnemonic, std::string_view line, Isa isa) {
-  if (is_arm(isa)) return !computes_in_f16(mnemonic, line);
-  if (mnemonic.find("bf16") != std::string_view::npos) return isa == Isa::avx512_bf16;
+  const detail::IsaRow& row = detail::row_of(isa);
+  if (row.architecture == detail::Architecture::arm_64) return !computes_in_f16(mnemonic, line);
+  if (mnemonic.find("bf16") != std::string_view::npos) return row.features.has(detail::feature::avx512_bf16);
   return std::ranges::none_of(kZen4Only, [&](std::string_view start) { return mnemonic.starts_with(start); });
 }
 
 }  // namespace
 
 Machine with_f16_conversions(Machine machine) {
-  if (machine.isa == Isa::neon) machine.halide_features = kArmF16Arithmetic;
+  if (machine.has(detail::kF16ConversionsOnly)) machine.halide_features = kArmF16Arithmetic;
   return machine;
 }
 
 bool needs_instruction_check(const Machine& machine) {
-  return machine.isa == Isa::avx512_vnni || machine.isa == Isa::avx512_bf16 ||
-         machine.halide_features == kArmF16Arithmetic;
+  return machine.has(detail::kHalideAllowsMore) || machine.halide_features == kArmF16Arithmetic;
 }
 
 void check_instructions(std::string_view assembly, Isa isa) {

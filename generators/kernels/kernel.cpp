@@ -5,6 +5,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "contract/types.h"
+
 namespace tilewright::gen {
 namespace {
 
@@ -92,19 +94,16 @@ void constrain(OutputImageParam buffer, const std::vector<BufferDim>& dims) {
 
 Target halide_target(const Machine& machine) {
   const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
-  const std::string base = machine.isa == Isa::simd128 ? "wasm-32-wasmrt" : machine.target;
-  return Target(base + features + "-no_runtime-no_asserts-no_bounds_query");
+  return Target(machine.halide_base + features + "-no_runtime-no_asserts-no_bounds_query");
 }
 
 Type halide_type(ElementType type) {
-  const int bits = 8 * size_of(type);
-  switch (type) {
-    case ElementType::f16:
-    case ElementType::f32:
-    case ElementType::f64: return Float(bits);
-    case ElementType::bf16: return BFloat(bits);
-    case ElementType::u8: return UInt(bits);
-    default: return Int(bits);
+  const detail::TypeRow& row = detail::row_of(type);
+  switch (row.encoding) {
+    case detail::Encoding::ieee_float: return Float(row.bits);
+    case detail::Encoding::brain_float: return BFloat(row.bits);
+    case detail::Encoding::unsigned_int: return UInt(row.bits);
+    default: return Int(row.bits);
   }
 }
 

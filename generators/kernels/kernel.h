@@ -1,4 +1,4 @@
-// Turns a scheduled Halide pipeline into a function of the runtime's calling convention (support/kernel.h).
+// Turns a scheduled Halide pipeline into a function of the runtime's calling convention (contract/kernel.h).
 #pragma once
 
 #include <Halide.h>

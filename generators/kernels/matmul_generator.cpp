@@ -1,5 +1,5 @@
-// The generator of the units matmul_f32, matmul_f64, matmul_f16, matmul_bf16 and matmul_i8: the kernels for
-// one type of rhs, and the table that lists them with their rules.
+// The generator of the units matmul_TYPE: the kernels for one type of rhs, and the table that lists them with
+// their rules.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -58,7 +58,7 @@ std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine,
   std::vector<Halide::Internal::LoweredFunc> lowered;
   std::set<std::string> done;
   for (const Machine& user : machines_of(machine.target)) {
-    if (base_machine(user).isa != base_machine(machine).isa) continue;
+    if (root_machine(user).isa != root_machine(machine).isa) continue;
     for (const Entry& entry : entries_of(user, schedules, rhs)) {
       for (const auto* list : {&entry.kernels, &entry.stages}) {
         for (const KernelRecipe& kernel : *list) {
@@ -98,7 +98,8 @@ class TableWriter {
     }
     const std::string entries = array("MatmulEntry", entries_);
     return fmt::format(
-        "#include <array>\n#include <bit>\n\n#include \"matmul/table.h\"\n\nnamespace tilewright::detail {{\n"
+        "#include <array>\n#include <bit>\n\n#include \"contract/matmul_table.h\"\n\nnamespace "
+        "tilewright::detail {{\n"
         "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
         "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, "
         "{{{3}}}}};\n}}\n",
@@ -129,9 +130,10 @@ class TableWriter {
 };
 
 Unit find_matmul_unit(const std::string& name) {
-  using enum ElementType;
-  for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
-    if (name != fmt::format("matmul_{}", name_of(rhs))) continue;
+  std::vector<std::string> names;
+  for (const detail::RhsRow& row : detail::kRhsTypes) {
+    const ElementType rhs = row.rhs;
+    if (name != names.emplace_back(fmt::format("matmul_{}", name_of(rhs)))) continue;
     return {[=](const Machine& machine, const ScheduleFolder& schedules) {
               return lower_kernels(machine, schedules, rhs);
             },
@@ -142,10 +144,9 @@ Unit find_matmul_unit(const std::string& name) {
               }
               return table.finish(rhs);
             },
-            rhs == f16};
+            std::ranges::count(row.lhs(), ElementType::f16) != 0};
   }
-  throw std::runtime_error(
-      fmt::format("unknown unit '{}'; the units are matmul_ and f32, f64, f16, bf16 or i8", name));
+  throw std::runtime_error(fmt::format("unknown unit '{}'; the units are {}", name, fmt::join(names, ", ")));
 }
 
 }  // namespace

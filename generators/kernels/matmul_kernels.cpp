@@ -4,16 +4,16 @@
 
 #include <cstddef>
 
+#include "contract/matmul_arguments.h"
 #include "kernels/kernel.h"
 #include "kernels/stage_kernels.h"
-#include "matmul/kernel_arguments.h"
 #include "scheduling/lhs_lanes.h"
 #include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {
 namespace {
 
-using detail::KernelForm;
+using detail::KernelKind;
 using detail::TileArguments;
 using Halide::Expr;
 
@@ -27,7 +27,7 @@ MatmulAlgorithm::Input bf16_pairs(const Halide::ImageParam& words, const Expr& s
 
 /// Halide finds its bf16 dot product only behind its own cast.
 MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileShape& shape) {
-  const Halide::Type type = (shape.form == KernelForm::dot || shape.dot_group > 1) && image.type().is_bfloat()
+  const Halide::Type type = (shape.kind == KernelKind::dot || shape.dot_group > 1) && image.type().is_bfloat()
                                 ? Halide::Float(32)
                                 : image.type();
   return [=](const Expr& k, const Expr& tile, const Expr& index) {
@@ -70,7 +70,7 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
   return builder.lower(symbol, machine, [&](Halide::Internal::Stmt body) {
-    if (shape.form == KernelForm::along_k) body = add_lanes_in_halves(body);
+    if (shape.kind == KernelKind::along_k) body = add_lanes_in_halves(body);
     if (shape.copies_rhs) body = insert_copy(body, shape, factors.rhs_buffer, rhs_step, copy, copy_step);
     return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
                              lhs_row);
@@ -79,10 +79,10 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
 
 /// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
-  constexpr const char* kForms[] = {"rows", "interleaved", "dot", "along_k"};
+  constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(
       "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
-      name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kForms[static_cast<int>(shape.form)],
+      name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kKinds[static_cast<int>(shape.kind)],
       shape.lanes,
       shape.masked       ? "_masked"
       : shape.copies_rhs ? "_copying"
@@ -96,7 +96,7 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const detail::MatmulRule& rule = schedule.rule;
-  return {.form = rule.form,
+  return {.kind = rule.kind,
           .rows = rule.rows[r],
           .columns = rule.columns[c],
           .tile_k = static_cast<int>(rule.tile[detail::kK]),
@@ -112,15 +112,15 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
 TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
                          const FactorStrides& strides, std::size_t lhs_offset, std::size_t rhs_offset) {
   const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner] = strides;
-  const bool adjacent_lhs = shape.form == KernelForm::dot || shape.form == KernelForm::along_k;
+  const bool adjacent_lhs = shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k;
   const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), lhs_offset,
                                                {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
-  const Expr rhs_k = shape.form == KernelForm::rows ? rhs_inner : 1;
-  const Expr rhs_n = shape.form == KernelForm::rows      ? 1
-                     : shape.form == KernelForm::along_k ? rhs_inner
+  const Expr rhs_k = shape.kind == KernelKind::rows ? rhs_inner : 1;
+  const Expr rhs_n = shape.kind == KernelKind::rows      ? 1
+                     : shape.kind == KernelKind::along_k ? rhs_inner
                                                          : shape.tile_k;
   const bool in_words =
-      shape.form == KernelForm::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
+      shape.kind == KernelKind::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
   const Halide::ImageParam rhs =
       in_words ? builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}})
                : builder.input("rhs", halide_type(types.rhs), rhs_offset, {{rhs_k}, {rhs_step}, {rhs_n}});
@@ -131,9 +131,9 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   const detail::MatmulRule& rule = schedule.rule;
   const MatmulTypes types = {rule.kernel_lhs, schedule.types.rhs, rule.sum};
   // Only dot products gain from an extension, and other kernels are shared with the machine below it.
-  const Machine machine = rule.form == KernelForm::dot || rule.form == KernelForm::along_k
+  const Machine machine = rule.kind == KernelKind::dot || rule.kind == KernelKind::along_k
                               ? schedule.machine
-                              : base_machine(schedule.machine);
+                              : root_machine(schedule.machine);
   const auto recipe = [&](const TileShape& shape) {
     return KernelRecipe{tile_name(machine, types, shape), machine,
                         [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};

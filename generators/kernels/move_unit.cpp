@@ -190,8 +190,7 @@ class MoveKernels {
 
 std::string move_table(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
                        int element_bytes) {
-  std::string source =
-      "#include \"layout/move.h\"\n#include \"layout/mover.h\"\n\nnamespace tilewright::detail {\n";
+  std::string source = "#include \"contract/move_table.h\"\n\nnamespace tilewright::detail {\n";
   std::string movers;
   for (const Machine& machine : std::views::reverse(machines)) {
     movers += MoveKernels(machine, schedules, element_bytes).describe(source);

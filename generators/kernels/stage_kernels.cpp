@@ -6,9 +6,9 @@
 
 #include "algorithms/activations.h"
 #include "algorithms/stages.h"
+#include "contract/matmul_arguments.h"
+#include "contract/matmul_table.h"
 #include "kernels/kernel.h"
-#include "matmul/kernel_arguments.h"
-#include "matmul/table.h"
 
 namespace tilewright::gen {
 namespace {
@@ -133,7 +133,7 @@ void specialize_column_line(StageBuilder& stage, Func& to, const std::vector<Exp
 using Define = std::function<void(StageBuilder&)>;
 
 KernelRecipe recipe(const Machine& extended, const std::string& name, const Define& define) {
-  const Machine machine = base_machine(extended);
+  const Machine machine = root_machine(extended);
   return {fmt::format("{}_{}", name, machine.isa_name()), machine, [=](const std::string& symbol) {
             StageBuilder stage(machine);
             define(stage);
@@ -274,10 +274,10 @@ std::vector<KernelRecipe> epilogue_kernels(const Machine& machine, const MatmulT
   add(detail::kGeluErf, "gelu_erf", float_stage(real, real, real, gelu_erf));
   add(detail::kGeluTanh, "gelu_tanh", float_stage(real, real, real, gelu_tanh));
   add(detail::kSilu, "silu", float_stage(real, real, real, silu));
-  if (types.rhs == f16 || types.rhs == bf16) {
+  if (detail::is_narrow_float(types.rhs)) {
     add(detail::kAddNarrow, "add_narrow", float_stage(f32, types.rhs, f32));
     add(detail::kStoreNarrow, "store_narrow", float_stage(f32, f32, types.rhs));
-  } else if (types.rhs == i8) {
+  } else if (detail::is_quantized(types.rhs)) {
     add(detail::kDequantize, "dequantize", dequantize_stage(f32));
     add(detail::kRequantize, "requantize", dequantize_stage(u8));
     add(detail::kQuantize, "quantize", quantize_stage);

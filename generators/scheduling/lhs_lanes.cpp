@@ -68,9 +68,9 @@ class SliceRuns : public IRMutator {
 
 Stmt read_lhs_by_lanes(const Stmt& body, const Machine& machine, const TileShape& shape, const Expr& lhs_step,
                        const Expr& lhs_row) {
-  const bool has_lanes = machine.isa == Isa::neon || machine.isa == Isa::neon_dotprod;
+  const bool has_lanes = machine.has(detail::kMultipliesByLane);
   const bool steps_are_runs =
-      shape.form == detail::KernelForm::dot || (shape.form == detail::KernelForm::rows && shape.tile_k == 1);
+      shape.kind == detail::KernelKind::dot || (shape.kind == detail::KernelKind::rows && shape.tile_k == 1);
   if (!has_lanes || !steps_are_runs || shape.unroll == 1) return body;
   const auto where_adjacent = [&](const Expr& near, int count, const Expr& far, const Stmt& otherwise) {
     const Stmt known = InlineIndices().mutate(substitute(near, shape.tile_k, body));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "scheduling/element.h"
 #include "scheduling/matmul_keys.h"
 
 namespace tilewright::gen {
@@ -14,13 +15,11 @@ using detail::PackLevel;
 using std::int64_t;
 
 void read_map_conditions(const Section& when, MapRule& rule) {
-  constexpr std::string_view kTypes[] = {"i1",    "i8",  "i16",  "i32", "i64",
-                                         "index", "f16", "bf16", "f32", "f64"};
   when.allow_only({"types", "name"});
   rule.name = when.text("name").value_or("");
   for (const std::string& word : when.texts("types").value_or(std::vector<std::string>{})) {
     rule.types.push_back(to_lower(word));
-    if (std::ranges::count(kTypes, rule.types.back()) != 0) continue;
+    if (element_named(rule.types.back())) continue;
     when.place("types").fail(
         fmt::format(R"(types has "{}", but takes the result's type, such as "f32")", word));
   }

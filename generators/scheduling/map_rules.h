@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "matmul/rule.h"
+#include "contract/matmul_rule.h"
 #include "scheduling/section.h"
 
 namespace tilewright::gen {

@@ -5,23 +5,18 @@
 #include <algorithm>
 #include <cctype>
 
+#include "contract/types.h"
 #include "scheduling/schedule_file.h"
 
 namespace tilewright::gen {
 namespace {
 
 using detail::MatmulRule;
+using detail::type_named;
 using std::int64_t;
 
 constexpr int kMostSizes = 16;
 constexpr int64_t kMaxSize = int64_t{1} << 60;
-
-std::optional<ElementType> type_named(std::string_view name) {
-  for (int i = 0; i <= static_cast<int>(ElementType::i64); ++i) {
-    if (name == name_of(static_cast<ElementType>(i))) return static_cast<ElementType>(i);
-  }
-  return std::nullopt;
-}
 
 MatmulKeys::TypePattern read_types(const Section& when, const std::string& word) {
   const std::string text = to_lower(word);

@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "cpu/family.h"
-#include "cpu/isa.h"
-#include "matmul/rule.h"
+#include "contract/cpu_family.h"
+#include "contract/isa.h"
+#include "contract/matmul_rule.h"
 #include "scheduling/section.h"
 
 namespace tilewright::gen {

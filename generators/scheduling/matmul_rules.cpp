@@ -5,13 +5,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "matmul/gemm.h"
-#include "matmul/tile.h"
+#include "contract/cover.h"
 
 namespace tilewright::gen {
 namespace {
 
-using detail::KernelForm;
+using detail::KernelKind;
 using detail::kK;
 using detail::kM;
 using detail::kN;
@@ -73,7 +72,7 @@ MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
 
 /// One rule covers several types, so an `as` that would change this one's values is passed over.
 ElementType kernel_lhs(const MatmulTypes& types, std::optional<ElementType> as) {
-  if (types.sum == f32 && as == f32 && (types.lhs == f16 || types.lhs == bf16)) return f32;
+  if (types.sum == f32 && as == f32 && detail::is_narrow_float(types.lhs)) return f32;
   if (types.sum != i32 || types.rhs != i8) return types.lhs;
   const bool to_integer = as && as != f32;
   if (types.lhs == f32) return to_integer ? *as : i16;
@@ -114,14 +113,14 @@ bool has_dot_product(const MatmulSchedule& schedule, int64_t group) {
   const ElementType rhs = schedule.types.rhs;
 
   if (schedule.types.sum == f32) {
-    return lhs == bf16 && rhs == bf16 && group == 2 && schedule.machine.isa == Isa::avx512_bf16;
+    return lhs == bf16 && rhs == bf16 && group == 2 && schedule.machine.has(detail::kBf16DotProduct);
   }
   const auto narrow = [](ElementType type) { return type == i8 || type == u8 || type == i16; };
   return schedule.types.sum == i32 && narrow(lhs) && narrow(rhs) && (group == 2 || group == 4);
 }
 
 /// The layouts decide where a kernel finds its vectors.
-void settle_form(MatmulSchedule& schedule) {
+void settle_kind(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
   MatmulRule& rule = schedule.rule;
   const bool along_k = keys.vectorize == kK;
@@ -140,12 +139,12 @@ void settle_form(MatmulSchedule& schedule) {
       keys.fail("vectorize", R"(vectorize = "k" needs a tile whose k is 2 to 256)");
     if (!lhs_along_k || !rhs_along_k)
       keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
-    rule.form = KernelForm::along_k;
+    rule.kind = KernelKind::along_k;
     const int group = size_of(rule.sum) / size_of(rule.kernel_lhs);
     if (rule.tile[kK] > group && group > 1 && rule.tile[kK] % group == 0 && has_dot_product(schedule, group))
       schedule.dot_group = group;
   } else if (rule.tile[kK] > 1 && rule.rhs.order.column_major_inside) {
-    rule.form = dot && lhs_along_k ? KernelForm::dot : KernelForm::interleaved;
+    rule.kind = dot && lhs_along_k ? KernelKind::dot : KernelKind::interleaved;
   }
 }
 
@@ -166,7 +165,7 @@ int64_t even_share(int64_t extent, int64_t most) {
 std::pair<int64_t, int64_t> largest_kernel(const MatmulSchedule& schedule) {
   const int64_t* tile = schedule.rule.tile;
   const int registers = schedule.machine.vector_registers * 3 / 4;
-  if (schedule.rule.form == KernelForm::along_k) {
+  if (schedule.rule.kind == KernelKind::along_k) {
     const int64_t sums = registers / detail::ceil_div(tile[kK], schedule.lanes);
     const int64_t rows = even_share(tile[kM], std::min<int64_t>(tile[kN] == 1 ? sums : sums / 4, 8));
     return {rows, even_share(tile[kN], std::min<int64_t>(sums / rows, 8))};
@@ -182,7 +181,7 @@ void settle_kernels(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
   MatmulRule& rule = schedule.rule;
   const int lanes = schedule.lanes;
-  const bool masks = keys.mask.value_or(false) && lanes > 1 && rule.form != KernelForm::along_k &&
+  const bool masks = keys.mask.value_or(false) && lanes > 1 && rule.kind != KernelKind::along_k &&
                      rule.tile[kN] % lanes == 0;
   const auto [most_rows, most_columns] = largest_kernel(schedule);
   const std::vector<int64_t> rows = keys.kernel_rows.value_or(halving_from(most_rows));
@@ -203,7 +202,7 @@ void settle_kernels(MatmulSchedule& schedule) {
   }
   const int64_t row_bytes = columns.front() * size_of(rule.sum);
   if (row_bytes > detail::kMaxKernelRowBytes ||
-      rows.front() * row_bytes * (rule.form == KernelForm::along_k ? rule.tile[kK] : 1) >
+      rows.front() * row_bytes * (rule.kind == KernelKind::along_k ? rule.tile[kK] : 1) >
           kMaxKernelSumBytes) {
     keys.fail("kernels",
               fmt::format("a kernel may hold {} bytes of sums, and {} in a row; {}x{} is more",
@@ -238,9 +237,9 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   rule.prefetch_lines = keys.prefetch_lines.value_or(0);
   rule.prefetch_ahead = keys.prefetch_ahead.value_or(0);
   rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block &&
-                    rule.form == KernelForm::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
+                    rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
                     rule.tile[kM] >= rule.rows[0];
-  if (rule.form == KernelForm::rows && rule.tile[kK] == 1 && rule.lhs.pack == PackLevel::edges &&
+  if (rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.lhs.pack == PackLevel::edges &&
       rule.out.pack == PackLevel::edges) {
     rule.direct_forms = detail::kPacked;
     if (rule.rhs.pack == PackLevel::edges) rule.direct_forms |= detail::kPlain | detail::kTransposed;
@@ -289,10 +288,9 @@ void MatmulRules::read_stock(const ScheduleFolder& stock) {
   for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
     if (selects(keys)) general_ = general_.source ? inherit(general_, keys) : keys;
   }
-  const std::vector<Machine> machines = machines_of(machine_.target);
-  for (auto at = std::ranges::find(machines, asked_, &Machine::isa);; --at) {
-    machine_ = *at;
-    for (const MatmulKeys& keys : read_matmul_keys(stock(at->isa_name() + ".toml"))) {
+  // An extension with no rule for these types takes those of its base.
+  for (;; machine_ = find_machine(machine_.target, name_of(detail::row_of(machine_.isa).base))) {
+    for (const MatmulKeys& keys : read_matmul_keys(stock(machine_.isa_name() + ".toml"))) {
       if (!selects(keys)) continue;
       if (is_general(keys.when)) {
         general_ = inherit(keys, general_);
@@ -300,7 +298,7 @@ void MatmulRules::read_stock(const ScheduleFolder& stock) {
       }
       special_.push_back(keys);
     }
-    if (!special_.empty() || base_machine(*at).isa == at->isa) return;
+    if (!special_.empty() || !machine_.is_extension()) return;
   }
 }
 
@@ -326,7 +324,7 @@ MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExten
   schedule.rule.sum = types_.sum;
   schedule.rule.kernel_lhs = kernel_lhs(types_, keys.lhs_as);
   settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}), extents);
-  settle_form(schedule);
+  settle_kind(schedule);
   settle_kernels(schedule);
   settle_walk(keys, schedule.rule);
   return schedule;
@@ -346,10 +344,18 @@ std::vector<MatmulSchedule> MatmulRules::stock() const {
   return schedules;
 }
 
+std::vector<MatmulTypes> stock_types() {
+  std::vector<MatmulTypes> all;
+  for (const detail::RhsRow& row : detail::kRhsTypes) {
+    for (const ElementType lhs : row.lhs()) all.push_back({lhs, row.rhs, row.sum});
+  }
+  return all;
+}
+
 std::vector<MatmulTypes> stock_types(ElementType rhs) {
-  if (rhs == i8) return {{u8, i8, i32}, {i8, i8, i32}, {f32, i8, i32}};
-  if (rhs == f16 || rhs == bf16) return {{rhs, rhs, f32}, {f32, rhs, f32}};
-  return {{rhs, rhs, rhs}};
+  std::vector<MatmulTypes> types = stock_types();
+  std::erase_if(types, [&](const MatmulTypes& each) { return each.rhs != rhs; });
+  return types;
 }
 
 std::vector<MatmulRule> packing_rules(const ScheduleFolder& stock, const Machine& machine, ElementType rhs,
@@ -358,11 +364,6 @@ std::vector<MatmulRule> packing_rules(const ScheduleFolder& stock, const Machine
   for (const MatmulSchedule& schedule : MatmulRules(stock, machine, stock_types(rhs).front(), cpu).stock())
     rules.push_back(schedule.rule);
   return rules;
-}
-
-Machine base_machine(const Machine& machine) {
-  const std::string name = machine.isa_name();
-  return find_machine(machine.target, name.substr(0, name.find('_')));
 }
 
 }  // namespace tilewright::gen

@@ -9,6 +9,7 @@
 #include <set>
 #include <vector>
 
+#include "contract/types.h"
 #include "scheduling/matmul_keys.h"
 #include "scheduling/schedule_file.h"
 #include "scheduling/targets.h"
@@ -79,15 +80,13 @@ class MatmulRules {
   std::vector<MatmulKeys> special_;
 };
 
-/// The lhs types that the stock library multiplies with `rhs`, each with its sum. The first decides the
-/// layout.
+/// Every pair of types that the stock library multiplies, each with its sum.
+std::vector<MatmulTypes> stock_types();
+/// Those with one rhs. The first decides how it is packed.
 std::vector<MatmulTypes> stock_types(ElementType rhs);
 
 /// The rules that preferred_layout chooses from on `machine`.
 std::vector<detail::MatmulRule> packing_rules(const ScheduleFolder& stock, const Machine& machine,
                                               ElementType rhs, detail::Cpu cpu);
-
-/// The machine that this one only adds instructions to, as avx512_vnni does to avx512; or itself.
-Machine base_machine(const Machine& machine);
 
 }  // namespace tilewright::gen

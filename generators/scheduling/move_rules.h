@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "layout/mover.h"
+#include "contract/move_table.h"
 #include "scheduling/schedule_file.h"
 
 namespace tilewright::gen {

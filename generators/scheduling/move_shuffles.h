@@ -8,7 +8,7 @@
 
 #include <Halide.h>
 
-#include "layout/mover.h"
+#include "contract/move_table.h"
 
 namespace tilewright::gen {
 

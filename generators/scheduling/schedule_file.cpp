@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 #include <fstream>
+#include <ranges>
 
 namespace tilewright::gen {
 
@@ -38,12 +39,13 @@ Section read_schedule(const std::filesystem::path& path) {
 std::vector<detail::Isa> read_isas(const Section& when) {
   std::vector<detail::Isa> isas;
   for (const std::string& word : when.texts("isa").value_or(std::vector<std::string>{})) {
-    const auto* found = std::ranges::find(detail::kIsaNames, to_lower(word));
-    if (found == std::end(detail::kIsaNames)) {
-      when.place("isa").fail(fmt::format(R"(isa has "{}", which is not an instruction set. They are {})",
-                                         word, fmt::join(detail::kIsaNames, ", ")));
+    const auto* found = std::ranges::find(detail::kIsas, to_lower(word), &detail::IsaRow::name);
+    if (found == std::end(detail::kIsas)) {
+      when.place("isa").fail(
+          fmt::format(R"(isa has "{}", which is not an instruction set. They are {})", word,
+                      fmt::join(std::views::transform(detail::kIsas, &detail::IsaRow::name), ", ")));
     }
-    isas.push_back(static_cast<detail::Isa>(found - detail::kIsaNames));
+    isas.push_back(found->isa);
   }
   return isas;
 }

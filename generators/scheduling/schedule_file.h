@@ -11,8 +11,8 @@
 #include <string_view>
 #include <vector>
 
-#include "cpu/family.h"
-#include "cpu/isa.h"
+#include "contract/cpu_family.h"
+#include "contract/isa.h"
 #include "scheduling/section.h"
 
 namespace tilewright::gen {

@@ -7,23 +7,37 @@
 #include <stdexcept>
 
 namespace tilewright::gen {
+namespace {
+
+using detail::Architecture;
+
+struct TargetRow {
+  const char* name;
+  Architecture architecture;
+  const char* halide_base;
+};
+
+constexpr TargetRow kTargets[] = {{"x86-64-linux", Architecture::x86_64, "x86-64-linux"},
+                                  {"arm-64-linux", Architecture::arm_64, "arm-64-linux"},
+                                  {"riscv-64-linux", Architecture::riscv_64, "riscv-64-linux"},
+                                  {"wasm-32-wasi", Architecture::wasm_32, "wasm-32-wasmrt"}};
+
+std::vector<Machine> list_machines() {
+  std::vector<Machine> machines;
+  for (const TargetRow& target : kTargets) {
+    for (const detail::IsaRow& row : detail::kIsas) {
+      if (row.architecture != target.architecture) continue;
+      machines.push_back({target.name, target.halide_base, row.isa, row.halide_features, row.vector_bytes,
+                          row.vector_registers});
+    }
+  }
+  return machines;
+}
+
+}  // namespace
 
 const std::vector<Machine>& all_machines() {
-  // Halide has no feature for VNNI or BF16 alone. Code compiled as Zen 4 is checked instruction by
-  // instruction instead: see kernels/instruction_check.h.
-  static const std::vector<Machine> machines = {
-      {"x86-64-linux", Isa::sse2, "", 16, 16},
-      {"x86-64-linux", Isa::avx2, "sse41-avx-avx2-fma-f16c", 32, 16},
-      {"x86-64-linux", Isa::avx512, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake", 64, 32},
-      {"x86-64-linux", Isa::avx512_vnni, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4", 64, 32},
-      {"x86-64-linux", Isa::avx512_bf16, "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4", 64, 32},
-      {"arm-64-linux", Isa::neon, "", 16, 32},
-      {"arm-64-linux", Isa::neon_dotprod, "arm_dot_prod", 16, 32},
-      {"riscv-64-linux", Isa::generic, "", 4, 32},
-      // The least vector length that the V extension allows. The kernels run at any: see riscv_backend.cpp.
-      {"riscv-64-linux", Isa::rvv, "rvv", 16, 32},
-      {"wasm-32-wasi", Isa::simd128, "wasm_simd128", 16, 16},
-  };
+  static const std::vector<Machine> machines = list_machines();
   return machines;
 }
 
@@ -51,6 +65,10 @@ Machine find_machine(std::string_view target, std::string_view isa) {
   }
   throw std::runtime_error(
       fmt::format("'{}' is not an instruction set of {}, which has {}", isa, target, fmt::join(names, ", ")));
+}
+
+Machine root_machine(const Machine& machine) {
+  return find_machine(machine.target, name_of(detail::root_of(machine.isa)));
 }
 
 }  // namespace tilewright::gen

@@ -5,7 +5,7 @@ namespace {
 
 using namespace Halide;
 using namespace Halide::Internal;
-using detail::KernelForm;
+using detail::KernelKind;
 
 /// A longer tile of k is a loop.
 constexpr int kMostUnrolledDepth = 4;
@@ -18,7 +18,7 @@ void spread(Stage stage, const MatmulAlgorithm& matmul, const TileShape& shape, 
   if (shape.masked) {
     const Var lane("lane");
     stage.split(matmul.n, matmul.n, lane, shape.lanes, tail).vectorize(lane).unroll(matmul.n);
-  } else if (shape.lanes > 1 && shape.columns > 1 && shape.form != KernelForm::along_k) {
+  } else if (shape.lanes > 1 && shape.columns > 1 && shape.kind != KernelKind::along_k) {
     const Var lane("lane");
     const int width = shape.columns % shape.lanes == 0 ? shape.lanes : shape.columns;
     stage.split(matmul.n, matmul.n, lane, width, TailStrategy::RoundUp).vectorize(lane).unroll(matmul.n);
@@ -90,10 +90,10 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
   Func& sums = matmul.sums;
   sums.compute_at(level).store_in(MemoryType::Register).bound_storage(matmul.n, shape.columns);
   spread(sums, matmul, shape, TailStrategy::PredicateLoads);
-  if (shape.form == KernelForm::along_k) return schedule_along_k(matmul, shape, level);
+  if (shape.kind == KernelKind::along_k) return schedule_along_k(matmul, shape, level);
 
   Stage products = sums.update();
-  if (shape.form == KernelForm::dot) {
+  if (shape.kind == KernelKind::dot) {
     products.reorder(matmul.k.x, matmul.n, matmul.m, matmul.k.y).atomic().vectorize(matmul.k.x);
   } else {
     products.reorder(matmul.n, matmul.m, matmul.k.x, matmul.k.y);
@@ -101,7 +101,7 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
   }
   // An interleaved rhs is always packed, in whole vectors.
   spread(products, matmul, shape,
-         shape.form == KernelForm::rows ? TailStrategy::PredicateLoads : TailStrategy::RoundUp);
+         shape.kind == KernelKind::rows ? TailStrategy::PredicateLoads : TailStrategy::RoundUp);
   unroll_steps(products, matmul.k.y, shape.unroll);
 }
 

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "algorithms/matmul.h"
-#include "matmul/rule.h"
+#include "contract/matmul_rule.h"
 
 namespace tilewright::gen {
 
 /// Everything that shapes a tile kernel, apart from its types and its machine.
 struct TileShape {
-  detail::KernelForm form = detail::KernelForm::rows;
+  detail::KernelKind kind = detail::KernelKind::rows;
   int rows = 1;
   int columns = 1;
   int tile_k = 1;
@@ -20,7 +20,7 @@ struct TileShape {
   int unroll = 1;
   int prefetch_lines = 0;
   int prefetch_cache = 1;
-  /// Needs the rows form with a tile_k of 1, no mask and no unrolling.
+  /// Needs kernels of the rows kind, with a tile_k of 1, no mask and no unrolling.
   bool copies_rhs = false;
 };
 

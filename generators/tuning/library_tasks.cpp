@@ -5,11 +5,9 @@
 #include <bit>
 #include <map>
 
+#include "contract/select.h"
 #include "files/input_error.h"
 #include "kernels/stage_kernels.h"
-#include "matmul/epilogue.h"
-#include "matmul/request.h"
-#include "matmul/select.h"
 #include "tuning/spaces/matmul_space.h"
 #include "tuning/spaces/rule_text.h"
 #include "tuning/spaces/walk_space.h"
@@ -41,10 +39,10 @@ detail::Contraction contraction_of(const probe::Matmul& matmul) {
   contraction.rhs = contraction.prepacked
                         ? detail::operand_of(detail::PackedMatrix{matmul.layout})
                         : operand(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs);
-  detail::Epilogue({}, {}, operand(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out))
-      .attach(contraction);
+  detail::as_stock_library_sees(contraction,
+                                operand(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out));
   static constexpr detail::Quantization kNoZeroPoints;
-  if (matmul.rhs_type == ElementType::i8) contraction.quantization = &kNoZeroPoints;
+  if (detail::is_quantized(matmul.rhs_type)) contraction.quantization = &kNoZeroPoints;
   return contraction;
 }
 
@@ -119,7 +117,7 @@ class MoveWorkload : public Workload {
   MoveWorkload(int element_bytes, std::vector<probe::Move> moves, int64_t typical_bytes, int64_t most_bytes,
                const gen::ScheduleFolder& schedules, const Target& target)
       : element_bytes_(element_bytes), moves_(std::move(moves)) {
-    const gen::Isa isa = gen::base_machine(target.machine).isa;
+    const gen::Isa isa = gen::root_machine(target.machine).isa;
     for (const gen::WalkKeys& keys : gen::library_walks(schedules, isa, element_bytes)) {
       if (keys.suits(target.cpu)) others_.push_back(keys.rule);
     }

@@ -1,14 +1,11 @@
 #include "tuning/log.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
-#include <sys/file.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 #include "files/files.h"
 #include "files/input_error.h"
@@ -21,6 +18,10 @@ using nlohmann::json;
 constexpr std::size_t kMaxLogBytes = std::size_t{1} << 32;
 constexpr std::string_view kKinds[] = {"start", "trial", "race"};
 constexpr std::string_view kLineStart = R"({"format":)";
+
+[[noreturn]] void refuse_log(const std::filesystem::path& path, std::string_view reason) {
+  throw gen::InputError(fmt::format("{}: error: cannot write it: {}", path.string(), reason));
+}
 
 /// Calls visit(name, member) for each field that is stored as it is.
 void for_each_field(auto& record, const auto& visit) {
@@ -93,32 +94,25 @@ std::vector<Record> read_log(const std::filesystem::path& path) {
   return parse_log(text, path);
 }
 
-Log::Log(const std::filesystem::path& path)
-    : path_(path), file_(open(path.c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0666)) {
-  if (file_ < 0) refuse(std::strerror(errno));
-  try {
-    if (!std::filesystem::is_regular_file(path)) refuse("a log must be an ordinary file");
-    // The children of a run that was killed take a moment to let go.
-    for (int attempt = 0; flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; ++attempt) {
-      if (attempt == 10) refuse("another run is using it; give each run its own --output or --log");
-      usleep(20'000);
-    }
-    const std::string bytes = gen::read_file(path, kMaxLogBytes);
-    std::string_view rest = bytes;
-    records = parse_log(rest, path);
-    const bool lacks_newline = rest.empty() && !bytes.empty() && bytes.back() != '\n';
-    if (ftruncate(file_, std::ssize(bytes) - std::ssize(rest)) != 0 ||
-        (lacks_newline && write(file_, "\n", 1) != 1))
-      refuse(std::strerror(errno));
-  } catch (...) {
-    close(file_);
-    throw;
+Log::Log(const std::filesystem::path& path) try : path_(path), file_(path) {
+  if (!std::filesystem::is_regular_file(path)) refuse_log(path, "a log must be an ordinary file");
+  // The children of a run that was killed take a moment to let go.
+  for (int attempt = 0; !file_.try_lock(); ++attempt) {
+    if (attempt == 10) refuse_log(path, "another run is using it; give each run its own --output or --log");
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
   }
+  const std::string bytes = gen::read_file(path, kMaxLogBytes);
+  std::string_view rest = bytes;
+  records = parse_log(rest, path);
+  file_.truncate(bytes.size() - rest.size());
+  if (rest.empty() && !bytes.empty() && bytes.back() != '\n') file_.append("\n");
+} catch (const std::system_error& error) {
+  refuse_log(path, error.code().message());
 }
 
 Log::~Log() {
-  if (lseek(file_, 0, SEEK_END) == 0) unlink(path_.c_str());
-  close(file_);
+  std::error_code ignored;
+  if (file_.is_empty()) std::filesystem::remove(path_, ignored);
 }
 
 void Log::append(const Record& record) {
@@ -127,15 +121,11 @@ void Log::append(const Record& record) {
   // The format goes first, by which a line that was cut short is known for ours.
   const std::string line = fmt::format("{}{},{}\n", kLineStart, kLogFormat,
                                        object.dump(-1, ' ', false, json::error_handler_t::replace).substr(1));
-  for (std::string_view rest = line; !rest.empty();) {
-    const ssize_t written = write(file_, rest.data(), rest.size());
-    if (written < 0) refuse(std::strerror(errno));
-    rest.remove_prefix(written);
+  try {
+    file_.append(line);
+  } catch (const std::system_error& error) {
+    refuse_log(path_, error.code().message());
   }
-}
-
-void Log::refuse(std::string_view reason) const {
-  throw gen::InputError(fmt::format("{}: error: cannot write it: {}", path_.string(), reason));
 }
 
 }  // namespace tilewright::tuning

@@ -3,6 +3,7 @@
 
 #include <filesystem>
 
+#include "host/open_files.h"
 #include "tuning/search/record.h"
 
 namespace tilewright::tuning {
@@ -28,10 +29,8 @@ class Log {
   std::vector<Record> records;
 
  private:
-  [[noreturn]] void refuse(std::string_view reason) const;
-
   std::filesystem::path path_;
-  int file_ = -1;
+  host::AppendFile file_;
 };
 
 }  // namespace tilewright::tuning

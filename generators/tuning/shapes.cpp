@@ -21,7 +21,6 @@ using Cells = std::vector<std::string>;
 /// The probe's sums stay exact, and no product of two extents overflows.
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
 constexpr int64_t kMaxCount = int64_t{1} << 60;
-constexpr std::string_view kFormNames[] = {"plain", "transposed", "strided", "packed"};
 constexpr std::string_view kColumns[] = {"op",         "m",     "n",     "k",          "types",
                                          "lhs",        "rhs",   "batch", "lhs_stride", "rhs_stride",
                                          "out_stride", "count", "tile",  "layout",     "padding"};
@@ -124,7 +123,7 @@ struct Row {
   }
 
   /// The first, if the cell is empty.
-  std::size_t choice(std::string_view name, std::span<const std::string_view> choices) const {
+  std::size_t choice(std::string_view name, std::span<const char* const> choices) const {
     const auto found = std::ranges::find(choices, gen::to_lower(text(name)));
     if (found == choices.end() && !text(name).empty())
       refuse(name, fmt::format("one of {}", fmt::join(choices, ", ")));
@@ -138,16 +137,13 @@ std::string types_name(const gen::MatmulTypes& types) {
 }
 
 gen::MatmulTypes read_types(const Row& row) {
-  using enum ElementType;
   const std::string word = gen::to_lower(row.text("types"));
   Cells valid;
-  for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
-    for (const gen::MatmulTypes& types : gen::stock_types(rhs)) {
-      valid.push_back(types_name(types));
-      if (word.empty() || word == valid.back() ||
-          word == fmt::format("{}x{}", name_of(types.lhs), name_of(rhs)))
-        return types;
-    }
+  for (const gen::MatmulTypes& types : gen::stock_types()) {
+    valid.push_back(types_name(types));
+    if (word.empty() || word == valid.back() ||
+        word == fmt::format("{}x{}", name_of(types.lhs), name_of(types.rhs)))
+      return types;
   }
   row.refuse("types", fmt::format("one of {}", fmt::join(valid, ", ")));
 }
@@ -155,7 +151,8 @@ gen::MatmulTypes read_types(const Row& row) {
 /// A vector whose elements are adjacent is plain, whichever way it was named.
 void read_storage(const Row& row, const std::string& name, int64_t rows, int64_t columns, Form& form,
                   int64_t& stride) {
-  form = static_cast<Form>(1U << row.choice(name, std::span(kFormNames).first(name == "rhs" ? 4 : 3)));
+  form =
+      static_cast<Form>(1U << row.choice(name, std::span(detail::kFormNames).first(name == "rhs" ? 4 : 3)));
   stride = row.number(name + "_stride", 0, INT32_MAX, 0);
   if (form == detail::kPacked) stride = 0;
   const int64_t length = form == detail::kTransposed ? rows : columns;
@@ -192,12 +189,13 @@ MatmulShape read_matmul(const Row& row) {
 }
 
 MoveShape read_move(const Row& row, probe::Move::Kind kind) {
-  constexpr std::string_view kTypes[] = {"f32", "f64", "f16", "bf16", "i8", "u8", "i16", "i32", "i64"};
+  std::vector<const char*> types;
+  for (const detail::TypeRow& type : detail::kTypes) types.push_back(name_of(type.type));
   MoveShape shape = {{.kind = kind,
                       .rank = 2,
                       .shape = {row.number("m", 1, kMaxExtent), row.number("n", 1, kMaxExtent)},
                       .permutation = {0, 1}},
-                     size_of(static_cast<ElementType>(row.choice("types", kTypes))),
+                     size_of(static_cast<ElementType>(row.choice("types", types))),
                      static_cast<double>(row.number("count", 1, kMaxCount, 1)),
                      row.place};
   probe::Move& move = shape.move;
@@ -206,7 +204,7 @@ MoveShape read_move(const Row& row, probe::Move::Kind kind) {
     std::ranges::copy(move.low, move.high);
     return shape;
   }
-  constexpr std::string_view kLayouts[] = {"mnmn", "mnnm", "nmmn", "nmnm"};
+  constexpr const char* kLayouts[] = {"mnmn", "mnnm", "nmmn", "nmnm"};
   const std::size_t layout = row.choice("layout", kLayouts);
   const std::array<int64_t, 2> tile = row.pair("tile", 1);
   move.tile_count = 2;
@@ -247,8 +245,7 @@ char take_header(std::string_view& text, int& line, Cells& header, const std::st
 std::string MatmulShape::name() const {
   std::string text = fmt::format("{} {}x{}x{}", types_name(types), m, n, k);
   for (const auto& [side, form] : {std::pair{"lhs", lhs}, {"rhs", rhs}}) {
-    if (form != detail::kPlain)
-      text += fmt::format(" {}={}", side, kFormNames[std::countr_zero<unsigned>(form)]);
+    if (form != detail::kPlain) text += fmt::format(" {}={}", side, name_of(form));
   }
   return text;
 }
@@ -311,7 +308,7 @@ Shapes parse_shapes(std::string_view text, const std::string& path) {
     if (std::ranges::all_of(row.cells, &std::string::empty) || row.cells[0].starts_with('#')) continue;
     if (!std::ranges::all_of(row.cells | std::views::drop(header.size()), &std::string::empty))
       row.fail("the row has more cells than the header");
-    constexpr std::string_view kOps[] = {"matmul", "pack", "unpack", "pad"};
+    constexpr const char* kOps[] = {"matmul", "pack", "unpack", "pad"};
     if (const std::size_t op = row.choice("op", kOps); op != 0) {
       const MoveShape shape = read_move(row, static_cast<probe::Move::Kind>(op - 1));
       const auto [entry, is_new] = seen.try_emplace(shape.name(), Seen{shapes.moves.size()});

@@ -5,9 +5,9 @@
 #include <string_view>
 #include <vector>
 
-#include "matmul/rule.h"
-#include "probe/protocol.h"
+#include "contract/matmul_rule.h"
 #include "scheduling/matmul_rules.h"
+#include "tuning/probe/protocol.h"
 
 namespace tilewright::tuning {
 

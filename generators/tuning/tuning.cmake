@@ -1,11 +1,10 @@
 # The autotuner. tilewright_search chooses, logs and reports with neither Halide nor a clock, and tilewright_tuner
 # compiles and measures.
 add_library(tilewright_search STATIC)
-foreach(name log report shapes measure/process search/choice search/record search/search search/session
+foreach(name log report shapes search/choice search/record search/search search/session
     spaces/matmul_space spaces/program_space spaces/rule_text spaces/walk_space)
   target_sources(tilewright_search PRIVATE tuning/${name}.cpp)
 endforeach()
-target_include_directories(tilewright_search PUBLIC ${PROJECT_SOURCE_DIR}/runtime)
 target_link_libraries(tilewright_search PUBLIC tilewright tilewright_files tilewright_stock_schedules)
 tilewright_use_precompiled(tilewright_search tilewright_plain_headers)
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 ISA = r"sse2|avx\w+|neon\w*|generic|rvv|simd128"
 KERNEL_NAME = re.compile(
     r"tilewright_matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
-    r"_(?P<form>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
+    r"_(?P<kind>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
     rf"_(?P<isa>{ISA})$"
 )
 
@@ -59,7 +59,7 @@ class Kernel:
         return int(self.name[part])
 
     def multiplication(self) -> str:
-        width = self.number("k" if self.name["form"] == "along_k" else "columns")
+        width = self.number("k" if self.name["kind"] == "along_k" else "columns")
         fills_a_vector = width >= self.number("lanes")
         for isa, sums, vector, scalar in MULTIPLICATIONS:
             if re.match(isa, self.name["isa"]) and self.name["sum"].startswith(sums):

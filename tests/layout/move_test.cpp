@@ -9,7 +9,7 @@
 #include <random>
 #include <vector>
 
-#include "layout/mover.h"
+#include "contract/move_table.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"
 

@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "contract/shape_rules.h"
 #include "layout/reference.h"
-#include "layout/shape_rules.h"
 #include "tilewright/layout.h"
 
 namespace tilewright::test {

@@ -1,9 +1,9 @@
 // Every tile kernel in the generated tables, called alone, between guard pages.
 #include <set>
 
-#include "matmul/kernel_arguments.h"
+#include "contract/matmul_arguments.h"
+#include "contract/matmul_table.h"
 #include "matmul/reference.h"
-#include "matmul/table.h"
 #include "support/each_isa.h"
 
 namespace tilewright::test {
@@ -26,11 +26,11 @@ struct Call {
 /// Floats that are summed in one chain must match that chain to the bit.
 template <class L, class R, class S>
 void check_call(const Call& call, Random& random) {
-  const KernelForm form = call.rule.form;
+  const KernelKind kind = call.rule.kind;
   const int group = static_cast<int>(call.rule.tile[kK]);
   const int k = call.steps * group;
-  const bool interleaved = form == KernelForm::interleaved || form == KernelForm::dot;
-  const bool chained = form == KernelForm::rows || form == KernelForm::interleaved;
+  const bool interleaved = kind == KernelKind::interleaved || kind == KernelKind::dot;
+  const bool chained = kind == KernelKind::rows || kind == KernelKind::interleaved;
   const auto filled = [&](auto matrix) {
     return chained && !std::is_integral_v<S> ? matrix.fractions(random) : matrix.whole(random);
   };
@@ -39,7 +39,7 @@ void check_call(const Call& call, Random& random) {
   const auto rhs =
       filled(interleaved ? Matrix<R>(call.steps, call.full_columns * group, Order::rows, flush)
                          : Matrix<R>(k, call.columns,
-                                     form == KernelForm::rows ? Order::padded : Order::columns, flush));
+                                     kind == KernelKind::rows ? Order::padded : Order::columns, flush));
   const auto start = filled(Matrix<S>(call.rows, call.columns, Order::rows, flush));
   const Matrix<S> sums(call.rows, call.columns, Order::padded, flush);
   const auto rhs_row = static_cast<int32_t>(rhs.view.strides[0]);
@@ -55,7 +55,7 @@ void check_call(const Call& call, Random& random) {
                                    .lhs_step = group,
                                    .lhs_inner = 1,
                                    .rhs_step = interleaved ? rhs_row : rhs_row * group,
-                                   .rhs_inner = form == KernelForm::along_k ? k : rhs_row,
+                                   .rhs_inner = kind == KernelKind::along_k ? k : rhs_row,
                                    .start_row = call.columns,
                                    .sums_row = call.columns + 3,
                                    .copy = 0,
@@ -76,7 +76,7 @@ void check_call(const Call& call, Random& random) {
       expected.push_back(sum);
     }
   }
-  ASSERT_TRUE(sums.holds(expected)) << "k = " << k << ", form " << static_cast<int>(form);
+  ASSERT_TRUE(sums.holds(expected)) << "k = " << k << ", kind " << static_cast<int>(kind);
 }
 
 template <class R, class S, class... Lhs>

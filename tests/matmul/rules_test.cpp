@@ -8,7 +8,7 @@
 namespace tilewright::gen {
 namespace {
 
-using detail::KernelForm;
+using detail::KernelKind;
 using testing::ElementsAre;
 using enum ElementType;
 
@@ -43,11 +43,11 @@ TEST(MatmulRules, ATileBringsItsOwnKernels) {
   EXPECT_THAT(first(odd.least_columns, odd.column_sizes), ElementsAre(3, 2, 1));
 }
 
-TEST(MatmulRules, LayoutsAndTypesChooseTheForm) {
-  EXPECT_EQ(resolve("tile = [8, 16, 4]").rule.form, KernelForm::rows);
-  EXPECT_EQ(resolve("tile = [8, 16, 4]\nrhs = { layout = 'NKnk' }").rule.form, KernelForm::interleaved);
-  EXPECT_EQ(resolve("", "avx512_bf16", {bf16, bf16, f32}).rule.form, KernelForm::dot);
-  EXPECT_EQ(resolve("", "avx512_vnni", {bf16, bf16, f32}).rule.form, KernelForm::interleaved);
+TEST(MatmulRules, LayoutsAndTypesChooseTheKind) {
+  EXPECT_EQ(resolve("tile = [8, 16, 4]").rule.kind, KernelKind::rows);
+  EXPECT_EQ(resolve("tile = [8, 16, 4]\nrhs = { layout = 'NKnk' }").rule.kind, KernelKind::interleaved);
+  EXPECT_EQ(resolve("", "avx512_bf16", {bf16, bf16, f32}).rule.kind, KernelKind::dot);
+  EXPECT_EQ(resolve("", "avx512_vnni", {bf16, bf16, f32}).rule.kind, KernelKind::interleaved);
   EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i32}).machine.isa, Isa::avx512_vnni);
   EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i32}).rule.kernel_lhs, u8);
   EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i64}).rule.kernel_lhs, i8);

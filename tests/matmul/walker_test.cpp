@@ -1,7 +1,7 @@
 // The block walker under rules that the stock schedules do not have: every pack level, layout and loop order.
 #include "matmul/walker.h"
 
-#include "layout/mover.h"
+#include "contract/move_table.h"
 #include "matmul/gemm.h"
 #include "matmul/reference.h"
 #include "matmul/request.h"
@@ -57,10 +57,10 @@ Contraction contraction_of(const Matrix<L>& lhs, const Matrix<R>& rhs, const Mat
 }
 
 void run(const Contraction& contraction, const Strategy& strategy, int threads) {
-  const WalkPlan plan(contraction, *strategy.rule, threads);
-  const Guarded<std::byte> workspace(plan.workspace_bytes);
+  const Blocking blocking(contraction, *strategy.rule, threads);
+  const Guarded<std::byte> workspace(blocking.workspace_bytes);
   std::ranges::fill(workspace, std::byte{0xff});
-  walk(contraction, strategy, plan, {.threads = threads}, workspace.data());
+  walk(contraction, strategy, blocking, {.threads = threads}, workspace.data());
 }
 
 TEST(Walker, EachPackLevelCopiesWhatItSays) {
@@ -117,7 +117,7 @@ TEST(Walker, EachPackLevelCopiesWhatItSays) {
 /// Changes every key of a rule that needs no new kernel.
 MatmulRule shuffled(MatmulRule rule, Random& random) {
   const auto coin = [&] { return random() % 2 == 0; };
-  const bool any_width = rule.form == KernelForm::rows || rule.form == KernelForm::along_k;
+  const bool any_width = rule.kind == KernelKind::rows || rule.kind == KernelKind::along_k;
   rule.tile[kM] = between(random, 1, 14);
   rule.tile[kN] =
       any_width ? between(random, 1, 70) : rule.columns[rule.column_sizes - 1] * between(random, 1, 5);
@@ -127,7 +127,7 @@ MatmulRule shuffled(MatmulRule rule, Random& random) {
     operand->order.column_major_tiles = coin();
   }
   rule.out.order.column_major_inside = coin();
-  if (rule.form == KernelForm::rows || rule.form == KernelForm::interleaved)
+  if (rule.kind == KernelKind::rows || rule.kind == KernelKind::interleaved)
     rule.lhs.order.column_major_inside = coin();
   std::ranges::shuffle(rule.block_order, random);
   rule.inner_tiles = coin() ? kM : kN;

@@ -14,10 +14,10 @@ TYPES = {"f32", "f64", "f16", "bf16", "i8"}
 # All that the runtime may call. Nothing here aborts, exits, prints or throws, and of these only malloc and
 # aligned_alloc allocate, which resources_test.cpp watches. The checking variants come from hardening flags.
 ALLOWED = re.compile(
-    r"(__)?(mem(cpy|move|set|cmp|chr)|str(str|len|cmp|ncmp|casecmp|r?chr|sep|toll?|nlen)|v?snprintf|read)(_chk)?"
+    r"(__)?(mem(cpy|move|set|cmp|chr)|str(str|len|cmp|ncmp|r?chr|sep|toll?|nlen)|v?snprintf|read)(_chk)?"
     r"|__isoc23_strtoll?|malloc|aligned_alloc|free|open|close|getenv|clock_gettime|syscall"
     r"|pthread_(create|join|atfork|sigmask|attr_\w+)|sig(fill|del)set|sched_(getaffinity|getcpu|yield)|__sched_cpucount"
-    r"|(nearbyint|rint|floor|ceil|round|exp2|erfc)f?|__cpu_(model|features2|indicator_init)|__popcountdi2"
+    r"|(nearbyint|rint|floor|ceil|round|exp2|erfc)f?|__popcountdi2"
     r"|pthread_[gs]etaffinity_np|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"
 )
 

@@ -9,8 +9,8 @@
 #include <random>
 #include <vector>
 
+#include "os/cpu_limit.h"
 #include "process/host.h"
-#include "threads/cpu_limit.h"
 #include "threads/parallel.h"
 
 namespace tilewright::test {
@@ -171,7 +171,7 @@ TEST(CpuLimit, FollowsTheAffinityMask) {
     CPU_ZERO(&one);
     CPU_SET(sched_getcpu(), &one);
     ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(detail::allowed_cpus(), 1);
+    EXPECT_EQ(detail::os::allowed_cpus(), 1);
   }).join();
 }
 
@@ -184,7 +184,7 @@ int limit_in(const char* membership, std::initializer_list<std::pair<const char*
     std::filesystem::create_directories((root / name).parent_path());
     std::ofstream(root / name) << text;
   }
-  const int limit = detail::cgroup_cpu_limit((root / "self").c_str(), root.c_str());
+  const int limit = detail::os::cgroup_cpu_limit((root / "self").c_str(), root.c_str());
   std::filesystem::remove_all(root);
   return limit;
 }

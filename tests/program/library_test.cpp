@@ -6,8 +6,8 @@
 #include <numeric>
 #include <vector>
 
+#include "contract/link.h"
 #include "layers.h"
-#include "plan/link.h"
 #include "small.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"

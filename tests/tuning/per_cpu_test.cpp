@@ -1,7 +1,7 @@
 // Per-CPU schedules: which family a CPU is, which rules that gives it, and which entry the runtime takes.
 #include <gmock/gmock.h>
 
-#include "matmul/table.h"
+#include "contract/matmul_table.h"
 #include "scheduling/matmul_rules.h"
 
 namespace tilewright::gen {
@@ -55,7 +55,7 @@ TEST(PerCpu, AnUnknownFamilyIsRefused) {
 }
 
 TEST(PerCpu, TheRuntimeTakesItsFamilysEntry) {
-  const Isa isa = detail::architecture_isas().front();
+  const Isa isa = detail::best_isa(detail::usable_isas())->isa;
   const detail::MatmulEntry entries[] = {{isa, f32, {}, nullptr, nullptr, Cpu::zen2},
                                          {isa, f32, {}, nullptr, nullptr}};
   const detail::MatmulTable table = {f32, entries, {}};

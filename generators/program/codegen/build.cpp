@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "contract/blocking.h"
 #include "kernels/kernel.h"
-#include "matmul/walk_plan.h"
 #include "program/codegen/link_functions.h"
 #include "program/codegen/step_kernels.h"
 #include "program/limits.h"
@@ -18,9 +18,9 @@ using detail::kM;
 using detail::kN;
 
 // The numbers of the kernel sizes that a walk uses along m or n. An extent that is not known may be any.
-std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan& plan, detail::Loop loop,
+std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::Blocking& blocking, detail::Loop loop,
                          std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy) {
-  const std::int64_t tile = plan.tile[loop];
+  const std::int64_t tile = blocking.tile[loop];
   std::set<std::int64_t> sizes = {extent.value_or(0) % tile, extent.value_or(most) >= tile ? tile : 0};
   // Past twice the largest kernel, the parts repeat.
   const std::int64_t largest = loop == kM ? rule.rows[0] : rule.columns[0];
@@ -35,7 +35,7 @@ std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan&
     if (loop == kM && may_fuse_copy && size > largest) sizes.insert(size - largest);
   }
   // The sums of the rhs's columns are a product with one row.
-  if (loop == kM && plan.finds_column_sums) sizes.insert(1);
+  if (loop == kM && blocking.finds_column_sums) sizes.insert(1);
   std::set<int> used;
   for (const std::int64_t size : sizes) {
     for (const Part& part : loop == kM ? row_parts(rule, size) : column_parts(rule, size))
@@ -47,12 +47,12 @@ std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::WalkPlan&
 // Blanks the recipes of a rule's list that a walk never calls.
 void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& step,
                          const detail::MatmulRule& rule, const KnownSize& known) {
-  const detail::WalkPlan plan(typical_contraction(step, known), rule, 1);
-  const bool may_fuse_copy =
-      rule.fuses_copy && !step.prepacked && (plan.rhs == detail::PackLevel::block || !is_known(step, known));
+  const detail::Blocking blocking(typical_contraction(step, known), rule, 1);
+  const bool may_fuse_copy = rule.fuses_copy && !step.prepacked &&
+                             (blocking.rhs == detail::PackLevel::block || !is_known(step, known));
   const auto used = [&](detail::Loop loop) {
     const bool takes_any_size = &rule == &step.rules.back().rule;
-    return used_sizes(rule, plan, loop, known(step.extents[loop]),
+    return used_sizes(rule, blocking, loop, known(step.extents[loop]),
                       takes_any_size ? INT64_MAX : rule.when[loop].most, may_fuse_copy);
   };
   const std::set<int> rows = used(kM);
@@ -61,7 +61,7 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
     if (!rows.contains(i / rule.column_sizes) || !columns.contains(i % rule.column_sizes))
       recipes[i].name.clear();
   }
-  if (!plan.subtracts_lhs_zero) recipes[rule.helper(detail::kAddProducts)].name.clear();
+  if (!blocking.subtracts_lhs_zero) recipes[rule.helper(detail::kAddProducts)].name.clear();
   if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 

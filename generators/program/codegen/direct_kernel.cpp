@@ -4,8 +4,8 @@
 
 #include <bit>
 
-#include "matmul/select.h"
-#include "plan/map_kernel.h"
+#include "contract/map_arguments.h"
+#include "contract/select.h"
 #include "program/codegen/barriers.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
@@ -133,7 +133,7 @@ struct DirectKernel {
     shape.masked = columns != shape.columns;
     shape.unroll = schedule.unroll;
     // A shorter vector needs no mask.
-    if (shape.masked && rule.form == detail::KernelForm::rows && columns < shape.lanes &&
+    if (shape.masked && rule.kind == detail::KernelKind::rows && columns < shape.lanes &&
         std::has_single_bit<std::uint64_t>(columns)) {
       shape.columns = shape.lanes = static_cast<int>(columns);
       shape.masked = false;
@@ -160,7 +160,7 @@ struct DirectKernel {
     const Expr lhs_step = builder.integer("lhs_step", field(kLhsStep));
     const Expr lhs_row = builder.integer("lhs_row", field(kLhsRow));
     const Expr zero = builder.scalar("zero", Halide::UInt(64), field(kZero));
-    const bool is_along_k = shape.form == detail::KernelForm::along_k;
+    const bool is_along_k = shape.kind == detail::KernelKind::along_k;
     const TileFactors factors =
         tile_factors(builder, {lhs.type, rhs.type, schedule.rule.sum}, shape,
                      {constant(along_lhs.inner), lhs_step, lhs_row, constant(along_rhs.step),
@@ -200,7 +200,7 @@ struct DirectKernel {
                                     walk.is_always ? 1 : 0,
                                     batch,
                                     depth,
-                                    static_cast<int>(shape.form),
+                                    static_cast<int>(shape.kind),
                                     shape.tile_k,
                                     schedule.lanes,
                                     shape.unroll,
@@ -235,10 +235,10 @@ std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPl
   DirectKernel kernel = {step.rules[0],           *step.direct,     step.batch->value,
                          step.extents[kK]->value, step.finish.body, tensors};
   // An epilogue may use instructions that an extension's check refuses, and only dot products gain from one.
-  if (kernel.schedule.rule.form == detail::KernelForm::rows ||
-      kernel.schedule.rule.form == detail::KernelForm::interleaved) {
-    kernel.schedule.machine = base_machine(kernel.schedule.machine);
-  } else if (kernel.epilogue && base_machine(kernel.schedule.machine).isa != kernel.schedule.machine.isa) {
+  if (kernel.schedule.rule.kind == detail::KernelKind::rows ||
+      kernel.schedule.rule.kind == detail::KernelKind::interleaved) {
+    kernel.schedule.machine = root_machine(kernel.schedule.machine);
+  } else if (kernel.epilogue && kernel.schedule.machine.is_extension()) {
     return std::nullopt;
   }
   std::vector<MatmulOperand> operands = {step.lhs, step.rhs, step.start};

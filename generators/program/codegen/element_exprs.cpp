@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "algorithms/functions.h"
+#include "kernels/kernel.h"
 #include "program/codegen/barriers.h"
 
 namespace tilewright::gen {
@@ -12,10 +13,8 @@ using Halide::Expr;
 using Halide::Internal::Call;
 using Halide::Internal::make_const;
 
-bool is_narrow(Element type) { return type == Element::f16 || type == Element::bf16; }
-Halide::Type narrow_type(Element type) {
-  return type == Element::f16 ? Halide::Float(16) : Halide::BFloat(16);
-}
+bool is_narrow(Element type) { return detail::is_narrow_float(storage_type(type)); }
+Halide::Type narrow_type(Element type) { return halide_type(storage_type(type)); }
 
 Expr as_truth(const Expr& condition) { return Halide::cast<std::uint8_t>(condition); }
 

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
+#include "contract/program_calls.h"
 #include "kernels/kernel.h"
-#include "plan/executor.h"
 #include "program/codegen/link_functions.h"
 
 // Halide's JIT first compiles Halide's whole runtime, which takes most of a second and which no kernel uses.

@@ -25,6 +25,14 @@ std::string upper(std::string text) {
   return text;
 }
 
+// C has no narrow floats, so those are passed as their bits.
+std::string c_type_of(ElementType type) {
+  if (type == ElementType::f32) return "float";
+  if (type == ElementType::f64) return "double";
+  const bool is_signed = detail::row_of(type).encoding == detail::Encoding::signed_int;
+  return fmt::format("{}int{}_t", is_signed ? "" : "u", 8 * size_of(type));
+}
+
 // An argument or a result, as the C functions take it.
 struct CTensor {
   std::string name;
@@ -37,9 +45,7 @@ struct CTensor {
   std::string shape() const { return name + "_shape"; }
 
   std::string parameters() const {
-    constexpr const char* kTypes[] = {"uint8_t", "int8_t",   "int16_t",  "int32_t", "int64_t",
-                                      "int64_t", "uint16_t", "uint16_t", "float",   "double"};
-    const char* element = kTypes[static_cast<int>(type.element)];
+    const std::string element = c_type_of(storage_type(type.element));
     if (is_by_value()) return fmt::format("{} {}", element, name);
     const std::string data = fmt::format("{}{}* {}", is_result ? "" : "const ", element, name);
     return is_dynamic() ? fmt::format("{}, const int64_t {}[{}]", data, shape(), type.extents.size()) : data;

@@ -1,13 +1,12 @@
 #include "program/codegen/library.h"
 
 #include <fmt/format.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <cstring>
 #include <sstream>
 
 #include "files/files.h"
+#include "host/open_files.h"
 #include "kernels/kernel.h"
 #include "kernels/object_file.h"
 #include "program/codegen/build.h"
@@ -18,28 +17,14 @@
 namespace tilewright::gen {
 namespace {
 
-// Halide writes only to named files, and LLVM ends the process if such a write fails. These are in memory, so
-// a full disk can only fail the writes that we make ourselves.
-class MemoryFile {
- public:
-  MemoryFile() : descriptor_(memfd_create("tilewright", MFD_CLOEXEC)) {
-    if (descriptor_ < 0)
-      throw std::runtime_error(fmt::format("cannot make a temporary file: {}", std::strerror(errno)));
-  }
-  MemoryFile(const MemoryFile&) = delete;
-  ~MemoryFile() { close(descriptor_); }
+using host::MemoryFile;
 
-  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor_); }
-  std::string contents() const { return read_file(path(), SIZE_MAX); }
-
- private:
-  int descriptor_;
-};
+std::string contents(const MemoryFile& file) { return read_file(file.path(), SIZE_MAX); }
 
 std::string compiled(const Halide::Module& module, Halide::OutputFileType type) {
   const MemoryFile file;
   module.compile({{type, file.path()}});
-  return file.contents();
+  return contents(file);
 }
 
 // An object file, and the one symbol that it defines.
@@ -84,7 +69,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
     const MemoryFile object;
     const MemoryFile assembly;
     compile_object(module, machine, object.path(), assembly.path());
-    members.push_back({module.functions().back().name, object.contents()});
+    members.push_back({module.functions().back().name, contents(object)});
   };
   const Machine baseline = machines_of(machines[0].target).front();
   add(make_module(name, baseline, {entry_point(build, prefix, std::nullopt)}), baseline);
@@ -95,7 +80,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
     add(build.module(isa, kernels_symbol(prefix, isa)), find_machine(baseline.target, detail::name_of(isa)));
   if (!build.constants().empty()) {
     // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
-    const Machine widest = base_machine(machines.back());
+    const Machine widest = root_machine(machines.back());
     add(make_module(name, widest, {constants_function(prefix, build.constants())}), widest);
   }
   return {archive_of(members), library_header(name, program.graph, build.variants().back().steps, machines)};

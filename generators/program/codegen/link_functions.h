@@ -1,4 +1,4 @@
-// The functions through which the executor gets a plan and its kernels, as plan/link.h describes them.
+// The functions through which the executor gets a plan and its kernels, as contract/link.h describes them.
 #pragma once
 
 #include "program/codegen/build.h"

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "contract/map_arguments.h"
 #include "kernels/kernel.h"
-#include "plan/map_kernel.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
 
@@ -72,8 +72,8 @@ LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar 
   builder.output(out, offset_of(0), dims);
 
   // Only adjacent elements have a masked load or store.
-  const bool can_mask = machine.isa >= Isa::avx512 && machine.isa <= Isa::avx512_bf16 && tables.empty() &&
-                        std::ranges::count(strides, kAnyStride) == 0;
+  const bool can_mask =
+      machine.has(detail::kMasksAnyElement) && tables.empty() && std::ranges::count(strides, kAnyStride) == 0;
   if (const int width = machine.lanes(widest) * unroll; width > 1) {
     out.vectorize(x, width, can_mask ? Halide::TailStrategy::Predicate : Halide::TailStrategy::GuardWithIf);
   }
@@ -82,7 +82,7 @@ LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar 
 
 // Equal bodies are one object, so the address tells them apart.
 KernelRecipe map_recipe(const MapBody& kernel, const std::vector<int>& strides, const Machine& extended) {
-  const Machine machine = base_machine(extended);
+  const Machine machine = root_machine(extended);
   return {fmt::format("map_{}_{}_u{}_{}", fmt::ptr(kernel.body), fmt::join(strides, ""), kernel.unroll,
                       machine.isa_name()),
           machine, [=](const std::string& symbol) {

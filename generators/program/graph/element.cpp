@@ -1,7 +1,6 @@
 #include "program/graph/element.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -9,30 +8,11 @@
 namespace tilewright::gen {
 namespace {
 
-struct Description {
-  std::string_view name;
-  int bits;
-  int fraction_bits;
-};
-
-constexpr std::array<Description, 10> kDescriptions = {{{"i1", 1, 0},
-                                                        {"i8", 8, 0},
-                                                        {"i16", 16, 0},
-                                                        {"i32", 32, 0},
-                                                        {"i64", 64, 0},
-                                                        {"index", 64, 0},
-                                                        {"f16", 16, 10},
-                                                        {"bf16", 16, 7},
-                                                        {"f32", 32, 23},
-                                                        {"f64", 64, 52}}};
-
-const Description& describe(Element type) { return kDescriptions[static_cast<std::size_t>(type)]; }
-
 // The fields of an IEEE 754 format narrower than a double.
 struct Format {
   explicit Format(Element type)
-      : fraction_bits(describe(type).fraction_bits),
-        sign(std::uint64_t{1} << (describe(type).bits - 1)),
+      : fraction_bits(detail::row_of(storage_type(type)).fraction_bits),
+        sign(std::uint64_t{1} << (bits_of(type) - 1)),
         infinity((sign - 1) >> fraction_bits << fraction_bits),
         bias(static_cast<int>(infinity >> fraction_bits) / 2) {}
 
@@ -43,16 +23,6 @@ struct Format {
 };
 
 }  // namespace
-
-std::string_view name_of(Element type) { return describe(type).name; }
-
-std::optional<Element> element_named(std::string_view name) {
-  const auto* found = std::ranges::find(kDescriptions, name, &Description::name);
-  if (found == kDescriptions.end()) return std::nullopt;
-  return static_cast<Element>(found - kDescriptions.begin());
-}
-
-int bits_of(Element type) { return describe(type).bits; }
 
 std::uint64_t encode_float(double value, Element type) {
   if (type == Element::f64) return std::bit_cast<std::uint64_t>(value);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "layout/shape_rules.h"
+#include "contract/shape_rules.h"
 
 namespace tilewright::gen {
 

@@ -14,7 +14,7 @@
 #include <unordered_set>
 #include <vector>
 
-#include "plan/integer_ops.h"
+#include "contract/integer_ops.h"
 #include "program/graph/element.h"
 
 namespace tilewright::gen {

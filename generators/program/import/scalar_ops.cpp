@@ -11,7 +11,7 @@ namespace {
 
 bool is_valid_cast(ScalarOp op, Element from, Element to) {
   using enum ScalarOp;
-  const auto is_integer = [](Element type) { return type <= Element::i64; };
+  const auto is_integer = [](Element type) { return !is_float(type) && type != Element::index; };
   const bool both_integers = is_integer(from) && is_integer(to);
   const bool both_floats = is_float(from) && is_float(to);
   switch (op) {

@@ -5,18 +5,18 @@
 
 #include <algorithm>
 
-#include "matmul/walk_plan.h"
-#include "plan/frame.h"
+#include "contract/blocking.h"
+#include "contract/program_calls.h"
 #include "program/text/scanner.h"
 
 namespace tilewright::gen {
 namespace {
 
+using detail::Blocking;
 using detail::kK;
 using detail::kM;
 using detail::kN;
 using detail::PackLevel;
-using detail::WalkPlan;
 using std::int64_t;
 
 std::string shape_text(const Shape& shape) { return extents_text(static_extents(shape)); }
@@ -47,28 +47,29 @@ class WalkOutline {
         step_(step),
         rule_(schedule.rule),
         contraction_(within_rule(typical_contraction(step))),
-        plan_(contraction_, rule_, threads) {
+        blocking_(contraction_, rule_, threads) {
     // The walker may shorten a tile to suit the size that it is given.
-    if (!step.extents[kM]->is_constant()) plan_.tile[kM] = rule_.tile[kM];
+    if (!step.extents[kM]->is_constant()) blocking_.tile[kM] = rule_.tile[kM];
   }
 
   void write() {
     const int outside = out_.depth;
-    if (plan_.lhs == PackLevel::whole) copy("lhs", kM, kK, contraction_.extent, rule_.lhs.order);
-    if (plan_.rhs == PackLevel::whole) copy("rhs", kK, kN, contraction_.extent, rule_.rhs.order);
-    if (plan_.home == WalkPlan::Home::whole)
+    if (blocking_.lhs == PackLevel::whole) copy("lhs", kM, kK, contraction_.extent, rule_.lhs.order);
+    if (blocking_.rhs == PackLevel::whole) copy("rhs", kK, kN, contraction_.extent, rule_.rhs.order);
+    if (blocking_.home == Blocking::Home::whole)
       buffer("keep the sums in", kM, kN, contraction_.extent, rule_.out.order);
-    out_.open("for each piece of {}x{}{}, on {}:", size(kM, plan_.piece[kM]), size(kN, plan_.piece[kN]),
-              step_.batch->is(1) ? "" : " of each batch",
-              plan_.workers == 1 ? "one thread" : fmt::format("up to {} threads", plan_.workers));
-    if (plan_.home == WalkPlan::Home::piece) buffer("keep the sums in", kM, kN, plan_.piece, rule_.out.order);
+    out_.open("for each piece of {}x{}{}, on {}:", size(kM, blocking_.piece[kM]),
+              size(kN, blocking_.piece[kN]), step_.batch->is(1) ? "" : " of each batch",
+              blocking_.workers == 1 ? "one thread" : fmt::format("up to {} threads", blocking_.workers));
+    if (blocking_.home == Blocking::Home::piece)
+      buffer("keep the sums in", kM, kN, blocking_.piece, rule_.out.order);
     blocks();
     tiles();
     out_.depth = outside + 1;
-    if (plan_.home == WalkPlan::Home::piece && step_.finish_operands.empty())
+    if (blocking_.home == Blocking::Home::piece && step_.finish_operands.empty())
       out_.line("unpack the sums into out");
     out_.depth = outside;
-    if (plan_.home == WalkPlan::Home::whole && step_.finish_operands.empty())
+    if (blocking_.home == Blocking::Home::whole && step_.finish_operands.empty())
       out_.line("unpack the sums into out");
   }
 
@@ -85,27 +86,29 @@ class WalkOutline {
   // A part of a dynamic loop has a known size only where the rule bounds it.
   std::string size(detail::Loop loop, int64_t part) const {
     if (step_.extents[loop]->is_constant())
-      return std::to_string(std::min(part, detail::round_up(contraction_.extent[loop], plan_.tile[loop])));
-    return rule_.block[loop] != 0 && part <= std::max(rule_.block[loop], plan_.tile[loop])
+      return std::to_string(
+          std::min(part, detail::round_up(contraction_.extent[loop], blocking_.tile[loop])));
+    return rule_.block[loop] != 0 && part <= std::max(rule_.block[loop], blocking_.tile[loop])
                ? std::to_string(bound(loop))
                : "?";
   }
   int64_t bound(detail::Loop loop) const {
-    return std::max<int64_t>(rule_.block[loop] / plan_.tile[loop], 1) * plan_.tile[loop];
+    return std::max<int64_t>(rule_.block[loop] / blocking_.tile[loop], 1) * blocking_.tile[loop];
   }
 
   void buffer(std::string_view action, detail::Loop rows, detail::Loop columns, const int64_t* extents,
               detail::TileOrder order) {
     const auto tiles = [&](detail::Loop loop) {
       const std::string extent = size(loop, extents[loop]);
-      return extent == "?" ? extent : std::to_string(detail::ceil_div(std::stoll(extent), plan_.tile[loop]));
+      return extent == "?" ? extent
+                           : std::to_string(detail::ceil_div(std::stoll(extent), blocking_.tile[loop]));
     };
     const auto [down, across] =
         order.column_major_tiles ? std::pair(columns, rows) : std::pair(rows, columns);
     const auto [outer, inner] =
         order.column_major_inside ? std::pair(columns, rows) : std::pair(rows, columns);
-    out_.line("{} a buffer of {}x{}x{}x{} ({})", action, tiles(down), tiles(across), plan_.tile[outer],
-              plan_.tile[inner], layout_name(order, std::string{"mnk"[rows], "mnk"[columns]}));
+    out_.line("{} a buffer of {}x{}x{}x{} ({})", action, tiles(down), tiles(across), blocking_.tile[outer],
+              blocking_.tile[inner], layout_name(order, std::string{"mnk"[rows], "mnk"[columns]}));
   }
   void copy(std::string_view operand, detail::Loop rows, detail::Loop columns, const int64_t* extents,
             detail::TileOrder order) {
@@ -116,34 +119,34 @@ class WalkOutline {
   void blocks() {
     bool entered[3] = {};
     for (const detail::Loop loop : rule_.block_order) {
-      out_.open("for each block of {} along {}:", size(loop, plan_.block[loop]), "mnk"[loop]);
+      out_.open("for each block of {} along {}:", size(loop, blocking_.block[loop]), "mnk"[loop]);
       entered[loop] = true;
-      if (plan_.rhs == PackLevel::block && loop != kM && entered[kK] && entered[kN])
-        copy("rhs", kK, kN, plan_.block, rule_.rhs.order);
-      if (plan_.lhs != PackLevel::block || loop == kN || !entered[kK] || !entered[kM]) continue;
-      if (!plan_.converts_lhs) copy("lhs", kM, kK, plan_.block, rule_.lhs.order);
-      if (plan_.converts_lhs)
-        out_.line("convert the lhs into a buffer of {}x{} {}", size(kM, plan_.block[kM]),
-                  size(kK, plan_.block[kK]), name_of(rule_.kernel_lhs));
+      if (blocking_.rhs == PackLevel::block && loop != kM && entered[kK] && entered[kN])
+        copy("rhs", kK, kN, blocking_.block, rule_.rhs.order);
+      if (blocking_.lhs != PackLevel::block || loop == kN || !entered[kK] || !entered[kM]) continue;
+      if (!blocking_.converts_lhs) copy("lhs", kM, kK, blocking_.block, rule_.lhs.order);
+      if (blocking_.converts_lhs)
+        out_.line("convert the lhs into a buffer of {}x{} {}", size(kM, blocking_.block[kM]),
+                  size(kK, blocking_.block[kK]), name_of(rule_.kernel_lhs));
     }
-    if (plan_.regular_k != contraction_.extent[kK])
-      out_.line("in the last, pad a partial tile of k to {}", plan_.tile[kK]);
+    if (blocking_.regular_k != contraction_.extent[kK])
+      out_.line("in the last, pad a partial tile of k to {}", blocking_.tile[kK]);
   }
 
   void tiles() {
-    const auto& [m, n, k] = plan_.tile;
+    const auto& [m, n, k] = blocking_.tile;
     for (const detail::Loop loop : {rule_.inner_tiles == kN ? kM : kN, rule_.inner_tiles}) {
-      out_.open("for each tile of {} along {}:", plan_.tile[loop], "mnk"[loop]);
+      out_.open("for each tile of {} along {}:", blocking_.tile[loop], "mnk"[loop]);
     }
     const int in_tile = out_.depth;
-    if (plan_.stages_sums) out_.line("copy out into a buffer of {}x{}", m, n);
+    if (blocking_.copies_sums) out_.line("copy out into a buffer of {}x{}", m, n);
     out_.open("for each tile of {} along k:", k);
-    if (plan_.lhs == PackLevel::tile) out_.line("copy and pad the lhs into a buffer of {}x{}", m, k);
-    if (plan_.rhs == PackLevel::tile) out_.line("copy and pad the rhs into a buffer of {}x{}", k, n);
+    if (blocking_.lhs == PackLevel::tile) out_.line("copy and pad the lhs into a buffer of {}x{}", m, k);
+    if (blocking_.rhs == PackLevel::tile) out_.line("copy and pad the rhs into a buffer of {}x{}", k, n);
     out_.line("multiply {}x{} by {}x{}, in kernels of up to {}x{} sums", m, k, k, n,
               row_parts(rule_, m)[0].size, column_parts(rule_, n)[0].size);
     out_.depth = in_tile;
-    if (plan_.stages_sums) out_.line("copy the sums back");
+    if (blocking_.copies_sums) out_.line("copy the sums back");
     if (!step_.finish_operands.empty())
       out_.line("after the last block of k, run the epilogue on a buffer of {}x{}", m, n);
   }
@@ -152,7 +155,7 @@ class WalkOutline {
   const MatmulStep& step_;
   const detail::MatmulRule& rule_;
   detail::Contraction contraction_;
-  WalkPlan plan_;
+  Blocking blocking_;
 };
 
 class Explainer {
@@ -305,12 +308,9 @@ class Explainer {
 
   // The executor's own answer, if no size that it depends on is dynamic.
   std::string workspace() const {
-    const auto frame = std::make_unique<detail::Frame>();
-    frame->link.plan = detail::address_of(plan_.bytes.data());
-    frame->link.parts[detail::kMatmul] = detail::tilewright_part_matmul();
-    frame->constants = (*frame)[frame->plan().constants].data();
-    frame->context.threads = threads_;
-    const detail::Phase& run = frame->plan().run;
+    const char* bytes = plan_.bytes.data();
+    const auto& plan = *reinterpret_cast<const detail::Plan*>(bytes);
+    const detail::Phase& run = plan.run;
     const bool has_static_steps = std::ranges::all_of(program_.run.steps, [](const Step& step) {
       const auto* map = std::get_if<MapStep>(&step.action);
       const auto* matmul = std::get_if<MatmulStep>(&step.action);
@@ -321,8 +321,9 @@ class Explainer {
     });
     if (run.buffer_bytes >= 0 || !has_static_steps)
       return "depends on the dynamic sizes; the compiled header has a query for it";
-    const int64_t buffers = (*frame)[run.buffer_bytes];
-    const int64_t scratch = detail::scratch_bytes(*frame, run.steps);
+    const int64_t buffers =
+        reinterpret_cast<const int64_t*>(bytes + plan.constants.offset)[~run.buffer_bytes];
+    const int64_t scratch = detail::static_scratch_bytes(bytes, threads_);
     return fmt::format("{} bytes on {} thread{}: {} for buffers and {} for one step at a time",
                        buffers + scratch, threads_, threads_ == 1 ? "" : "s", buffers, scratch);
   }

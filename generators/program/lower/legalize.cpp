@@ -49,9 +49,7 @@ void guard_node(Graph& graph, const Node& node, Scalar body) {
   }
 }
 
-Element element_for(ElementType type) {
-  return type == ElementType::u8 ? Element::i8 : *element_named(name_of(type));
-}
+Element element_for(ElementType type) { return type == ElementType::u8 ? Element::i8 : element_of(type); }
 
 Tensor convert_contraction(Rewriter& rewriter, const Node& node) {
   const auto* op = node.as<node::Contraction>();

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "plan/map_kernel.h"
+#include "contract/map_arguments.h"
 #include "program/graph/patterns.h"
 #include "program/limits.h"
 #include "program/lower/phase_builder.h"

@@ -2,10 +2,9 @@
 #include <algorithm>
 #include <set>
 
-#include "matmul/select.h"
-#include "matmul/walk_plan.h"
+#include "contract/blocking.h"
+#include "contract/select.h"
 #include "program/lower/phase_builder.h"
-#include "threads/parallel.h"
 
 namespace tilewright::gen {
 namespace {
@@ -140,12 +139,12 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
     return std::nullopt;
   const MatmulSchedule& schedule = step.rules[0];
   const MatmulRule& rule = schedule.rule;
-  const detail::WalkPlan plan(contraction, rule, 1);
+  const detail::Blocking blocking(contraction, rule, 1);
   const bool is_one_block =
-      plan.k_blocks == 1 && plan.regular_k == k && plan.block[kM] >= m && plan.block[kN] >= n;
-  const bool copies = plan.lhs != PackLevel::edges || plan.rhs != PackLevel::edges ||
-                      rule.out.pack != PackLevel::edges || plan.stages_sums || !plan.reads_start ||
-                      plan.subtracts_lhs_zero;
+      blocking.k_blocks == 1 && blocking.regular_k == k && blocking.block[kM] >= m && blocking.block[kN] >= n;
+  const bool copies = blocking.lhs != PackLevel::edges || blocking.rhs != PackLevel::edges ||
+                      rule.out.pack != PackLevel::edges || blocking.copies_sums || !blocking.reads_start ||
+                      blocking.subtracts_lhs_zero;
   if (!is_one_block || copies || std::max({contraction.batch, m, n}) > INT32_MAX) return std::nullopt;
 
   bool has_tiled_rows = contraction.lhs.rows.tile != 0;
@@ -156,13 +155,14 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
     if (!planned.buffer) continue;
     detail::Operand operand = typical_operand(planned);
     if (operand.columns.inner == 0) operand.columns.inner = 1;
-    if (!rule_reads_sums(rule, operand, n, plan.tile[kN])) return std::nullopt;
+    if (!rule_reads_sums(rule, operand, n, blocking.tile[kN])) return std::nullopt;
     has_tiled_rows |= operand.rows.tile != 0;
   }
-  DirectWalk walk = {bands_of(m, plan.tile[kM], [&](int64_t rows) { return row_parts(rule, rows); }),
-                     bands_of(n, plan.tile[kN], [&](int64_t columns) { return column_parts(rule, columns); }),
-                     detail::WalkPlan(contraction, rule, detail::kMaxThreads).workers == 1};
-  if (is_stock && !has_tiled_rows && rule.form != detail::KernelForm::along_k)
+  DirectWalk walk = {
+      bands_of(m, blocking.tile[kM], [&](int64_t rows) { return row_parts(rule, rows); }),
+      bands_of(n, blocking.tile[kN], [&](int64_t columns) { return column_parts(rule, columns); }),
+      detail::Blocking(contraction, rule, detail::kMaxThreads).workers == 1};
+  if (is_stock && !has_tiled_rows && rule.kind != detail::KernelKind::along_k)
     walk.rows = even_rows(schedule, m, walk.columns[0].size);
   return walk.rows.size() * walk.columns.size() <= kMostDirectTiles ? std::optional(walk) : std::nullopt;
 }

@@ -4,7 +4,7 @@
 #include <bitset>
 #include <map>
 
-#include "plan/link.h"
+#include "contract/link.h"
 #include "program/lower/steps.h"
 
 namespace tilewright::gen {

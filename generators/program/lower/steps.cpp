@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "matmul/select.h"
-#include "matmul/tile.h"
+#include "contract/cover.h"
+#include "contract/select.h"
 
 namespace tilewright::gen {
 namespace {

@@ -8,8 +8,8 @@
 #include <variant>
 #include <vector>
 
-#include "matmul/contraction.h"
-#include "plan/plan.h"
+#include "contract/contraction.h"
+#include "contract/plan.h"
 #include "program/graph/graph.h"
 #include "program/rewrite/rewriter.h"
 #include "scheduling/map_rules.h"

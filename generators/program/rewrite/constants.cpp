@@ -1,6 +1,6 @@
 // Rewrite 11, for constants that the program holds: the stock library moves their bytes now. Lowering does
 // the other half, and gives the same operations on weights to the prepare call.
-#include "layout/shape_rules.h"
+#include "contract/shape_rules.h"
 #include "program/graph/patterns.h"
 #include "program/rewrite/rewrites.h"
 

@@ -1,9 +1,9 @@
 // Rewrites 6 to 9.
 #include <algorithm>
 
+#include "contract/basics.h"
 #include "program/graph/patterns.h"
 #include "program/rewrite/rewrites.h"
-#include "support/basics.h"
 
 namespace tilewright::gen {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan/plan.h"
+#include "contract/plan.h"
 #include "program/graph/patterns.h"
 #include "program/limits.h"
 #include "program/rewrite/rewrites.h"

@@ -39,12 +39,6 @@ void check_names(const Schedule& schedule, const Graph& graph) {
   for (const MapRule& rule : schedule.maps) check(rule.name, rule.source);
 }
 
-ElementType storage_type(Element type) {
-  using enum ElementType;
-  constexpr ElementType kByElement[] = {u8, i8, i16, i32, i64, i64, f16, bf16, f32, f64};
-  return kByElement[static_cast<int>(type)];
-}
-
 MatmulTypes matmul_types(const Node& contraction) {
   using enum ElementType;
   const node::Contraction& op = *contraction.as<node::Contraction>();

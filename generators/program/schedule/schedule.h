@@ -25,8 +25,6 @@ struct Schedule {
 // Throws ScheduleError for a rule that picks out an operation that the program does not have.
 void check_names(const Schedule& schedule, const Graph& graph);
 
-ElementType storage_type(Element type);
-
 // The types that a contraction runs on. Lowering converts an operand or a result that has another.
 MatmulTypes matmul_types(const Node& contraction);
 

@@ -33,7 +33,7 @@ std::string command_line(const std::string& runner, const std::string& program) 
 }
 
 /// Whatever else the child prints goes to `chatter`.
-std::optional<std::string> read_reply(Process& process, double deadline, std::string& chatter) {
+std::optional<std::string> read_reply(host::Process& process, double deadline, std::string& chatter) {
   while (const std::optional<std::string> line = process.read_line(deadline)) {
     if (const std::size_t mark = line->find(probe::kReplyMark); mark != std::string::npos)
       return line->substr(mark + std::strlen(probe::kReplyMark));
@@ -42,7 +42,7 @@ std::optional<std::string> read_reply(Process& process, double deadline, std::st
   return std::nullopt;
 }
 
-std::string how_it_ended(Process& process) {
+std::string how_it_ended(host::Process& process) {
   const std::string failure = process.wait();
   return failure.empty() ? "it ended without an answer" : failure;
 }
@@ -57,7 +57,7 @@ Device::Device(const DeviceOptions& options)
 Target Device::start() {
   refresh();
   builder_.link();
-  probe_.emplace(shell(command_line(options_.runner, shell_word(builder_.program()))));
+  probe_.emplace(host::shell(command_line(options_.runner, host::shell_word(builder_.program()))));
   const auto refuse = [&](const std::string& why) {
     return std::runtime_error(options_.runner.empty()
                                   ? "cannot run the measuring program: " + why

@@ -1,8 +1,8 @@
 // The real Bench: a probe in a child process, here or at the other end of the user's runner.
 #pragma once
 
+#include "host/process.h"
 #include "tuning/measure/probe_builder.h"
-#include "tuning/measure/process.h"
 #include "tuning/measure/workload.h"
 
 namespace tilewright::tuning {
@@ -27,7 +27,7 @@ class Device : public Bench {
 
   std::vector<Task> tasks;
 
-  double now() override { return clock_seconds(); }
+  double now() override { return host::clock_seconds(); }
   double compile_seconds() override { return compile_seconds_; }
   const Space& open(std::size_t job) override;
   Outcome seat(Seat seat, const std::string& rules, double deadline) override;
@@ -51,7 +51,7 @@ class Device : public Bench {
 
   DeviceOptions options_;
   ProbeBuilder builder_;
-  std::optional<Process> probe_;
+  std::optional<host::Process> probe_;
   bool is_open_ = false;  // whether the probe has the workload's operands
   bool has_reference_ = false;
   std::unique_ptr<Workload> workload_;

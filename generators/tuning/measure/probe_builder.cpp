@@ -6,12 +6,13 @@
 #include <random>
 
 #include "files/files.h"
+#include "host/process.h"
+#include "host/system.h"
 #include "kernels/kernel.h"
 #include "kernels/move_unit.h"
 #include "kernels/object_file.h"
-#include "probe/protocol.h"
 #include "tilewright/version.h"
-#include "tuning/measure/process.h"
+#include "tuning/probe/protocol.h"
 #include "tuning/search/record.h"
 
 namespace tilewright::tuning {
@@ -33,10 +34,8 @@ constexpr Toolchain kToolchains[] = {
     {"wasm-32-wasi", "clang++-22 --target=wasm32-wasi -msimd128 -Wno-deprecated",
      "-Wl,-z,stack-size=1048576"}};
 
-constexpr const char* kProgram = "/proc/self/exe";
-
 fs::path tool_folder() {
-  return (fs::read_symlink(kProgram).parent_path() / TILEWRIGHT_TOOL_FOLDER).lexically_normal();
+  return (fs::read_symlink(host::this_program()).parent_path() / TILEWRIGHT_TOOL_FOLDER).lexically_normal();
 }
 fs::path host_archive() { return tool_folder() / "libtilewright_probe.a"; }
 
@@ -48,9 +47,9 @@ void write_text(const fs::path& path, const std::string& text) {
   files.commit();
 }
 
-void run_tools(const std::vector<Process::Body>& commands, const std::string& compiler) {
+void run_tools(const std::vector<host::Process::Body>& commands, const std::string& compiler) {
   try {
-    run_all(commands, INFINITY);
+    host::run_all(commands, INFINITY);
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(fmt::format(
         "cannot build the measuring program with '{}', which --cxx can replace: {}", compiler, error.what()));
@@ -91,12 +90,8 @@ void ProbeBuilder::prefer_quick_linker() {
 /// The user's cache folder keeps it for later runs, if that can be written.
 void ProbeBuilder::find_runtime(const std::string& target) {
   const fs::path about = folder_ / "compiler.txt";
-  run_tools({shell(fmt::format("{} --version >{}", compiler_, shell_word(about)))}, compiler_);
-  const char* chosen = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const fs::path cache = chosen != nullptr && *chosen == '/' ? chosen
-                         : home != nullptr                   ? fs::path(home) / ".cache"
-                                                             : folder_;
+  run_tools({host::shell(fmt::format("{} --version >{}", compiler_, host::shell_word(about)))}, compiler_);
+  const fs::path cache = host::cache_folder().value_or(folder_);
   const fs::path kept =
       cache / "tilewright" /
       fmt::format("{}-{}", target, digest(kernel_version() + compiler_ + gen::read_file(about, SIZE_MAX)));
@@ -118,26 +113,27 @@ void ProbeBuilder::find_runtime(const std::string& target) {
 
 void ProbeBuilder::build_runtime(const std::string& target) {
   const fs::path root = tool_folder() / "runtime";
-  std::vector<Process::Body> commands;
+  std::vector<host::Process::Body> commands;
   const auto next_object = [&] {
     return runtime_.emplace_back(folder_ / fmt::format("runtime_{}.o", runtime_.size()));
   };
   const auto add_source = [&](const fs::path& source) {
-    commands.push_back(shell(fmt::format("{} -std=c++20 -O2 -fno-exceptions -fno-rtti -I{} -I{} -c {} -o {}",
-                                         compiler_, shell_word(root / "include"), shell_word(root / "src"),
-                                         shell_word(source), shell_word(next_object()))));
+    commands.push_back(
+        host::shell(fmt::format("{} -std=c++20 -O2 -fno-exceptions -fno-rtti -I{} -I{} -c {} -o {}",
+                                compiler_, host::shell_word(root / "include"), host::shell_word(root / "src"),
+                                host::shell_word(source), host::shell_word(next_object()))));
   };
-  for (const char* part :
-       {"probe", "src/cpu", "src/support", "src/threads", "src/layout", "src/matmul", "src/plan"}) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(root / part)) {
+  for (const fs::path& part :
+       {tool_folder() / "probe", root / "src/contract", root / "src/os", root / "src/support",
+        root / "src/threads", root / "src/layout", root / "src/matmul", root / "src/plan"}) {
+    for (const fs::directory_entry& entry : fs::directory_iterator(part)) {
       if (entry.path().extension() == ".cpp") add_source(entry.path());
     }
   }
   add_source(root / "src/c_api/convert.cpp");
 
   std::vector<gen::Machine> machines = gen::machines_of(target);
-  std::erase_if(machines,
-                [](const gen::Machine& machine) { return gen::base_machine(machine).isa != machine.isa; });
+  std::erase_if(machines, [](const gen::Machine& machine) { return machine.is_extension(); });
   for (const char* name : {"move_1", "move_2", "move_4", "move_8"}) {
     const gen::Unit unit = gen::find_move_unit(name);
     write_text(folder_ / fmt::format("{}.cpp", name), unit.table(machines, gen::stock_folder()));
@@ -160,7 +156,7 @@ std::int32_t ProbeBuilder::number_of(const gen::KernelRecipe& kernel) const {
 
 bool ProbeBuilder::compile(const std::vector<gen::KernelRecipe>& kernels, double deadline) {
   std::vector<std::string> names;
-  std::vector<Process::Body> compilations;
+  std::vector<host::Process::Body> compilations;
   for (const gen::KernelRecipe& kernel : kernels) {
     if (numbers_.contains(kernel.name) || std::ranges::count(names, kernel.name) != 0) continue;
     compilations.emplace_back([&, symbol = symbol_of(numbers_.size() + names.size())] {
@@ -170,7 +166,7 @@ bool ProbeBuilder::compile(const std::vector<gen::KernelRecipe>& kernels, double
     names.push_back(kernel.name);
   }
   std::size_t finished = 0;
-  const bool is_in_time = run_all(compilations, deadline, &finished);
+  const bool is_in_time = host::run_all(compilations, deadline, &finished);
   for (const std::string& name : std::span(names).first(finished)) numbers_.emplace(name, numbers_.size());
   return is_in_time;
 }
@@ -181,24 +177,25 @@ void ProbeBuilder::link() {
   for (std::size_t number = 0; number < numbers_.size(); ++number) {
     declarations += fmt::format("int {}(const void*);\n", symbol_of(number));
     list += symbol_of(number) + ",\n";
-    objects += shell_word(folder_ / (symbol_of(number) + ".o")) + "\n";
+    objects += host::shell_word(folder_ / (symbol_of(number) + ".o")) + "\n";
   }
-  for (const fs::path& file : runtime_) objects += shell_word(file) + "\n";
+  for (const fs::path& file : runtime_) objects += host::shell_word(file) + "\n";
   write_text(folder_ / "kernels.cpp",
              fmt::format(
                  "extern \"C\" {{\n{}int (*tilewright_probe_kernels[])(const void*) = {{\n{}nullptr}};\n}}\n",
                  declarations, list));
   write_text(folder_ / "objects.txt", objects);
-  run_tools({shell(fmt::format("{} {} @{} {} -s -o {}", compiler_, shell_word(folder_ / "kernels.cpp"),
-                               shell_word(folder_ / "objects.txt"), link_flags_, shell_word(program())))},
+  run_tools({host::shell(fmt::format(
+                "{} {} @{} {} -s -o {}", compiler_, host::shell_word(folder_ / "kernels.cpp"),
+                host::shell_word(folder_ / "objects.txt"), link_flags_, host::shell_word(program())))},
             compiler_);
   linked_ = std::ssize(numbers_);
 }
 
 std::string kernel_version() {
-  return fmt::format(
-      "{}+{}", TILEWRIGHT_VERSION,
-      digest(digest(gen::read_file(kProgram, SIZE_MAX)) + digest(gen::read_file(host_archive(), SIZE_MAX))));
+  return fmt::format("{}+{}", TILEWRIGHT_VERSION,
+                     digest(digest(gen::read_file(host::this_program(), SIZE_MAX)) +
+                            digest(gen::read_file(host_archive(), SIZE_MAX))));
 }
 
 }  // namespace tilewright::tuning

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "kernels/matmul_kernels.h"
-#include "probe/protocol.h"
+#include "tuning/probe/protocol.h"
 #include "tuning/search/session.h"
 #include "tuning/spaces/space.h"
 

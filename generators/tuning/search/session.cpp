@@ -8,7 +8,7 @@
 #include <map>
 #include <numeric>
 
-#include "probe/protocol.h"
+#include "tuning/probe/protocol.h"
 #include "tuning/search/choice.h"
 #include "tuning/search/search.h"
 

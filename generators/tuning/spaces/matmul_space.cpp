@@ -6,16 +6,15 @@
 #include <bit>
 #include <cmath>
 
-#include "matmul/gemm.h"
-#include "matmul/select.h"
-#include "matmul/walk_plan.h"
+#include "contract/blocking.h"
+#include "contract/select.h"
 #include "tuning/spaces/rule_text.h"
 
 namespace tilewright::tuning {
 namespace {
 
 using detail::ceil_div;
-using detail::KernelForm;
+using detail::KernelKind;
 using detail::kK;
 using detail::kM;
 using detail::kN;
@@ -58,7 +57,7 @@ class Changes {
         extent_(contraction.extent),
         hardware_(hardware),
         stock_(stock),
-        plan_(contraction, rule_, hardware.threads) {}
+        blocking_(contraction, rule_, hardware.threads) {}
 
   std::vector<Change> list;
 
@@ -76,7 +75,7 @@ class Changes {
       // A kernel of one row or column is for a vector.
       const bool suits = (rules[number].tile[kM] > 1 || extent_[kM] <= 2) &&
                          (rules[number].tile[kN] > 1 || extent_[kN] <= 2);
-      if (suits && (rules[number].form != KernelForm::along_k || may_sum_along_k())) add_rule(number);
+      if (suits && (rules[number].kind != KernelKind::along_k || may_sum_along_k())) add_rule(number);
     }
   }
 
@@ -85,7 +84,7 @@ class Changes {
     const int lanes = general.lanes;
     const int64_t panel = contraction_.prepacked ? contraction_.rhs.columns.tile : 0;
     const int64_t stacked =
-        rule_.form == KernelForm::along_k ? 4 : std::max<int64_t>(rule_.tile[kM] / rule_.rows[0], 1);
+        rule_.kind == KernelKind::along_k ? 4 : std::max<int64_t>(rule_.tile[kM] / rule_.rows[0], 1);
     const bool masks = general.keys.mask.value_or(false) && lanes > 1;
     for (const auto& [rows, vectors] :
          register_tiles(general.machine.vector_registers, extent_[kM], ceil_div(extent_[kN], lanes))) {
@@ -98,7 +97,7 @@ class Changes {
       for (int bit = lanes / 2; !masks && bit > 0; bit /= 2) columns.push_back(last & bit);
       add(fmt::format("kernel = {}x{}", rows, width),
           [=, height = rows, general = general.keys, depth = general.rule.tile[kK],
-           is_along_k = rule_.form == KernelForm::along_k](MatmulKeys& keys) {
+           is_along_k = rule_.kind == KernelKind::along_k](MatmulKeys& keys) {
             keys.tile = {height * stacked, width, depth};
             keys.kernel_rows = every_height(height);
             keys.kernel_columns = descending(columns, masks ? lanes : 1);
@@ -114,7 +113,7 @@ class Changes {
 
   void tile_along_k() {
     if (!may_sum_along_k()) return;
-    const int64_t depth = rule_.form == KernelForm::along_k ? rule_.tile[kK] : stock_.back().lanes;
+    const int64_t depth = rule_.kind == KernelKind::along_k ? rule_.tile[kK] : stock_.back().lanes;
     for (const auto& [rows, columns] :
          register_tiles(schedule_.machine.vector_registers, extent_[kM], extent_[kN])) {
       if (list.size() == kMostTiles / 2) break;
@@ -140,7 +139,7 @@ class Changes {
   template <Loop L>
   void block() {
     // The walker cuts a loop into even parts, so what can be chosen is their number.
-    const int64_t tile = plan_.tile[L];
+    const int64_t tile = blocking_.tile[L];
     const int64_t tiles = std::max<int64_t>(ceil_div(extent_[L], tile), 1);
     Sizes sizes;
     for (int64_t parts = 1; parts <= tiles;
@@ -150,7 +149,7 @@ class Changes {
     std::ranges::stable_sort(sizes, {}, [&](int64_t size) {
       // A factor of two shows more than a small step does, and the whole loop may save a pass.
       const double distance =
-          std::abs(std::log2(static_cast<double>(size) / static_cast<double>(plan_.block[L])));
+          std::abs(std::log2(static_cast<double>(size) / static_cast<double>(blocking_.block[L])));
       return std::min(std::abs(distance - 0.9), size >= extent_[L] ? 0.6 : INFINITY);
     });
     for (const int64_t size : sizes)
@@ -162,19 +161,20 @@ class Changes {
   void blocking() {
     const int64_t bytes[] = {size_of(rule_.kernel_lhs), size_of(contraction_.rhs.type)};
     const auto fit = [&](const char* name, Loop held, int64_t depth, const char* order) {
-      depth = round_up(std::clamp<int64_t>(depth, 1, std::max<int64_t>(extent_[kK], 1)), plan_.tile[kK]);
-      MatmulKeys::Triple sizes = {round_up(extent_[kM], plan_.tile[kM]),
-                                  round_up(extent_[kN], plan_.tile[kN]), depth};
-      sizes[held] =
-          std::clamp(hardware_.l2_bytes / 2 / (depth * bytes[held]) / plan_.tile[held] * plan_.tile[held],
-                     plan_.tile[held], std::max(sizes[held], plan_.tile[held]));
+      depth = round_up(std::clamp<int64_t>(depth, 1, std::max<int64_t>(extent_[kK], 1)), blocking_.tile[kK]);
+      MatmulKeys::Triple sizes = {round_up(extent_[kM], blocking_.tile[kM]),
+                                  round_up(extent_[kN], blocking_.tile[kN]), depth};
+      sizes[held] = std::clamp(
+          hardware_.l2_bytes / 2 / (depth * bytes[held]) / blocking_.tile[held] * blocking_.tile[held],
+          blocking_.tile[held], std::max(sizes[held], blocking_.tile[held]));
       add(fmt::format("blocks for {}", name), [=](MatmulKeys& keys) {
         keys.block = sizes;
         keys.order = order;
       });
     };
     fit("rhs in L2 and lhs in L1", kN, hardware_.l1_bytes / 3 / (rule_.rows[0] * bytes[kM]), "NKMmn");
-    fit("lhs in L2 and rhs in L1", kM, hardware_.l1_bytes * 2 / 3 / (plan_.tile[kN] * bytes[kN]), "MKNnm");
+    fit("lhs in L2 and rhs in L1", kM, hardware_.l1_bytes * 2 / 3 / (blocking_.tile[kN] * bytes[kN]),
+        "MKNnm");
     fit("rhs in L2 and all of k", kN, extent_[kK], "NKMmn");
   }
 
@@ -204,11 +204,11 @@ class Changes {
     const bool is_lhs = Operand == &MatmulKeys::lhs;
     const bool is_out = Operand == &MatmulKeys::out;
     const PackLevel level = (schedule_.keys.*Operand).pack.value_or(PackLevel::edges);
-    if ((is_out && level == PackLevel::edges) || (is_lhs && plan_.converts_lhs)) return;
+    if ((is_out && level == PackLevel::edges) || (is_lhs && blocking_.converts_lhs)) return;
     for (const int flags : {1, 0, 3, 2}) {
       const detail::TileOrder order = {(flags / 2 != 0) != (!is_lhs && !is_out), flags % 2 != 0};
       const bool suits_kernels = is_out   ? !order.column_major_inside
-                                 : is_lhs ? !order.column_major_inside || rule_.form == KernelForm::rows
+                                 : is_lhs ? !order.column_major_inside || rule_.kind == KernelKind::rows
                                           : order.column_major_inside == rule_.rhs.order.column_major_inside;
       if (!suits_kernels) continue;
       add(fmt::format("{}.layout = {}", name_of_operand(Operand),
@@ -238,18 +238,18 @@ class Changes {
         static_cast<int64_t>(std::min(1e18, static_cast<double>(contraction_.batch * extent_[kM]) *
                                                 static_cast<double>(extent_[kN] * extent_[kK])));
     for (int count = hardware_.threads; count > 0; count /= 2) {
-      if (count == plan_.workers) continue;
+      if (count == blocking_.workers) continue;
       add(fmt::format("threads = {}", count), [=](MatmulKeys& keys) {
         keys.thread_grain = count == 1 ? kOneThread : std::max<int64_t>(work / count, 1);
       });
     }
-    if (plan_.workers == 1) return;
+    if (blocking_.workers == 1) return;
     // The walker avoids cutting the loop whose pieces have the larger overhead.
     add("threads split m", [](MatmulKeys& keys) { keys.thread_overhead = {0, 1 << 16}; });
     add("threads split n", [](MatmulKeys& keys) { keys.thread_overhead = {1 << 16, 0}; });
     for (const int64_t pieces : {2, 1, 4, 8}) {
       add(fmt::format("threads.pieces = {}", pieces),
-          [=, workers = plan_.workers, threads = hardware_.threads](MatmulKeys& keys) {
+          [=, workers = blocking_.workers, threads = hardware_.threads](MatmulKeys& keys) {
             keys.thread_pieces = pieces;
             keys.thread_piece_grains = 1;
             // A piece is at least a grain, but more grains than threads would also start more threads.
@@ -293,7 +293,7 @@ class Changes {
   const int64_t* extent_;
   const Hardware& hardware_;
   const std::vector<gen::MatmulSchedule>& stock_;
-  const detail::WalkPlan plan_;
+  const detail::Blocking blocking_;
   const std::shared_ptr<const MatmulKeys> keys_ = std::make_shared<MatmulKeys>(schedule_.keys);
 };
 
@@ -324,24 +324,25 @@ constexpr MatmulKnob kKnobs[] = {{"", true, &Changes::stock_rules},
                                  {"threads", false, &Changes::threads}};
 
 /// Clears or settles every key that makes no difference to this walk.
-MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::WalkPlan& plan) {
+MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking& blocking) {
   MatmulKeys keys = schedule.keys;
-  keys.block = {plan.block[kM], plan.block[kN], plan.block[kK]};
-  keys.tile = {std::min(plan.tile[kM], plan.piece[kM]), plan.tile[kN], plan.tile[kK]};
-  keys.thread_grain = plan.workers;
+  keys.block = {blocking.block[kM], blocking.block[kN], blocking.block[kK]};
+  keys.tile = {std::min(blocking.tile[kM], blocking.piece[kM]), blocking.tile[kN], blocking.tile[kK]};
+  keys.thread_grain = blocking.workers;
   keys.thread_pieces.reset();
   keys.thread_piece_grains.reset();
-  keys.thread_overhead = {plan.piece[kM], plan.piece[kN]};
-  const bool repeats[] = {plan.block[kM] < plan.piece[kM], plan.block[kN] < plan.piece[kN], plan.k_blocks > 1,
-                          plan.tile[kM] < plan.block[kM], plan.tile[kN] < plan.block[kN]};
+  keys.thread_overhead = {blocking.piece[kM], blocking.piece[kN]};
+  const bool repeats[] = {blocking.block[kM] < blocking.piece[kM], blocking.block[kN] < blocking.piece[kN],
+                          blocking.k_blocks > 1, blocking.tile[kM] < blocking.block[kM],
+                          blocking.tile[kN] < blocking.block[kN]};
   if (keys.order)
     std::erase_if(*keys.order, [&](char loop) { return !repeats[std::string_view("MNKmn").find(loop)]; });
-  for (const auto& [operand, level, order] : {std::tuple{&keys.lhs, plan.lhs, schedule.rule.lhs.order},
-                                              {&keys.rhs, plan.rhs, schedule.rule.rhs.order},
+  for (const auto& [operand, level, order] : {std::tuple{&keys.lhs, blocking.lhs, schedule.rule.lhs.order},
+                                              {&keys.rhs, blocking.rhs, schedule.rule.rhs.order},
                                               {&keys.out, schedule.rule.out.pack, schedule.rule.out.order}}) {
     *operand = {level, level == PackLevel::edges ? std::nullopt : std::optional(order)};
   }
-  keys.rhs_fuse = plan.fuses_copy;
+  keys.rhs_fuse = blocking.fuses_copy;
   keys.unroll = schedule.unroll;
   keys.prefetch_lines = schedule.rule.prefetch_lines;
   keys.prefetch_cache = schedule.rule.prefetch_lines > 0 ? schedule.prefetch_cache : 0;
@@ -414,13 +415,13 @@ std::optional<std::string> MatmulSpace::signature(const std::string& rules) cons
     rule.when_lhs = rule.when_rhs = detail::kAnyForm;
     if (select_rule({&rule, 1}, contraction_) == nullptr || rule.tile[kK] > detail::kMaxStockTileDepth)
       return std::nullopt;
-    const detail::WalkPlan plan(contraction_, rule, hardware_.threads);
+    const detail::Blocking blocking(contraction_, rule, hardware_.threads);
     // Each input's block is read again for every tile of the other's, so one of the two has to stay near.
-    const int64_t lhs_bytes = plan.block[kM] * plan.block[kK] * size_of(rule.kernel_lhs);
-    const int64_t rhs_bytes = plan.block[kN] * plan.block[kK] * size_of(contraction_.rhs.type);
-    const bool is_reread = plan.block[kM] > plan.tile[kM] && plan.block[kN] > plan.tile[kN];
+    const int64_t lhs_bytes = blocking.block[kM] * blocking.block[kK] * size_of(rule.kernel_lhs);
+    const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction_.rhs.type);
+    const bool is_reread = blocking.block[kM] > blocking.tile[kM] && blocking.block[kN] > blocking.tile[kN];
     if (is_reread && std::min(lhs_bytes, rhs_bytes) > 2 * hardware_.l2_bytes) return std::nullopt;
-    return rule_text(as_walked(schedule, plan));
+    return rule_text(as_walked(schedule, blocking));
   } catch (const gen::ScheduleError&) {
     return std::nullopt;
   }

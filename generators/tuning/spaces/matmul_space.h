@@ -1,7 +1,7 @@
 // The [[matmul]] rules that are worth trying on one contraction.
 #pragma once
 
-#include "matmul/contraction.h"
+#include "contract/contraction.h"
 #include "scheduling/matmul_rules.h"
 #include "tuning/spaces/space.h"
 

@@ -9,6 +9,7 @@
 #include <stdbool.h>
 
 #include "tilewright/c_types.h"
+#include "tilewright/element_types.h"
 #include "tilewright/version.h"
 
 #ifdef __cplusplus
@@ -17,18 +18,10 @@ extern "C" {
 
 #define TILEWRIGHT_MAX_RANK 16
 
-/* A tilewright_type. */
-enum {
-  TILEWRIGHT_F32,
-  TILEWRIGHT_F64,
-  TILEWRIGHT_F16,
-  TILEWRIGHT_BF16,
-  TILEWRIGHT_I8,
-  TILEWRIGHT_U8,
-  TILEWRIGHT_I16,
-  TILEWRIGHT_I32,
-  TILEWRIGHT_I64
-};
+#define TILEWRIGHT_ROW(name, NAME, ...) TILEWRIGHT_##NAME,
+/* A tilewright_type: TILEWRIGHT_F32, TILEWRIGHT_BF16, TILEWRIGHT_I8 and so on. */
+enum { TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW) };
+#undef TILEWRIGHT_ROW
 typedef int tilewright_type;
 
 /* Memory that the caller owns. Only a view that is passed as `out` is written. */
@@ -158,22 +151,22 @@ void tilewright_free_packed_rhs(tilewright_packed_rhs* packed);
 /* `type` is that of the rhs, as in tilewright_matmul_bf16. tilewright/matmul.h lists the types of lhs and out
    that go with each. A function named ..._workspace_bytes touches no operand, so views may have null data.
    `tile` is m, n and k. */
-#define TILEWRIGHT_DECLARE_MATMUL(type, Options)                                                           \
-  tilewright_status tilewright_matmul_##type(const tilewright_view* lhs, const tilewright_view* rhs,       \
-                                             const tilewright_view* out, const Options* options,           \
-                                             const tilewright_context* context);                           \
+#define TILEWRIGHT_DECLARE_MATMUL(type, kind, ...)                                                         \
+  tilewright_status tilewright_matmul_##type(                                                              \
+      const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out,                  \
+      const tilewright_##kind##_options* options, const tilewright_context* context);                      \
   tilewright_status tilewright_matmul_packed_##type(                                                       \
       const tilewright_view* lhs, const tilewright_packed_rhs* rhs, const tilewright_view* out,            \
-      const Options* options, const tilewright_context* context);                                          \
+      const tilewright_##kind##_options* options, const tilewright_context* context);                      \
   tilewright_status tilewright_mmt4d_##type(const tilewright_view* lhs, const tilewright_view* rhs,        \
                                             const tilewright_view* out, bool accumulate,                   \
                                             const tilewright_context* context);                            \
   tilewright_status tilewright_matmul_workspace_bytes_##type(                                              \
       const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out,                  \
-      const Options* options, const tilewright_context* context, size_t* bytes);                           \
+      const tilewright_##kind##_options* options, const tilewright_context* context, size_t* bytes);       \
   tilewright_status tilewright_matmul_packed_workspace_bytes_##type(                                       \
       const tilewright_view* lhs, const tilewright_packed_rhs* rhs, const tilewright_view* out,            \
-      const Options* options, const tilewright_context* context, size_t* bytes);                           \
+      const tilewright_##kind##_options* options, const tilewright_context* context, size_t* bytes);       \
   tilewright_status tilewright_mmt4d_workspace_bytes_##type(                                               \
       const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out, bool accumulate, \
       const tilewright_context* context, size_t* bytes);                                                   \
@@ -188,11 +181,7 @@ void tilewright_free_packed_rhs(tilewright_packed_rhs* packed);
   tilewright_status tilewright_unpack_rhs_##type(const tilewright_packed_rhs* packed,                      \
                                                  const tilewright_view* out);
 
-TILEWRIGHT_DECLARE_MATMUL(f32, tilewright_matmul_options)
-TILEWRIGHT_DECLARE_MATMUL(f64, tilewright_matmul_options)
-TILEWRIGHT_DECLARE_MATMUL(f16, tilewright_matmul_options)
-TILEWRIGHT_DECLARE_MATMUL(bf16, tilewright_matmul_options)
-TILEWRIGHT_DECLARE_MATMUL(i8, tilewright_quantized_options)
+TILEWRIGHT_RHS_TYPES(TILEWRIGHT_DECLARE_MATMUL)
 #undef TILEWRIGHT_DECLARE_MATMUL
 
 #ifdef __cplusplus

@@ -29,16 +29,12 @@ size_t tilewright_weights_repacked_bytes(const tilewright_weights* weights);
 tilewright_status tilewright_weights_tensor(const tilewright_weights* weights, const char* name,
                                             tilewright_view* view);
 
-#define TILEWRIGHT_DECLARE_RHS(type)                                                                   \
+#define TILEWRIGHT_DECLARE_RHS(type, ...)                                                              \
   tilewright_status tilewright_weights_rhs_##type(const tilewright_weights* weights, const char* name, \
                                                   const tilewright_context* context,                   \
                                                   tilewright_packed_rhs* packed);
 
-TILEWRIGHT_DECLARE_RHS(f32)
-TILEWRIGHT_DECLARE_RHS(f64)
-TILEWRIGHT_DECLARE_RHS(f16)
-TILEWRIGHT_DECLARE_RHS(bf16)
-TILEWRIGHT_DECLARE_RHS(i8)
+TILEWRIGHT_RHS_TYPES(TILEWRIGHT_DECLARE_RHS)
 #undef TILEWRIGHT_DECLARE_RHS
 
 #ifdef __cplusplus

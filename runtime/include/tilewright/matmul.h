@@ -29,25 +29,37 @@ struct TileShape {
 
 namespace detail {
 
-/// The table at the top of this file.
+template <class... Types>
+constexpr bool is_one_of(ElementType type, Types... types) {
+  return ((type == types) || ...);
+}
+
+/// Whether a rhs of this type holds integers that stand for real numbers, and takes QuantizedOptions.
+constexpr bool is_quantized(ElementType rhs) {
+  enum Options { matmul_options, quantized_options };
+#define TILEWRIGHT_ROW(type, options, ...) \
+  if (rhs == ElementType::type) return options##_options == quantized_options;
+  TILEWRIGHT_RHS_TYPES(TILEWRIGHT_ROW)
+#undef TILEWRIGHT_ROW
+  return false;
+}
+
+/// The table at the top of this file. Sums are stored as they are, narrowed to the rhs's type, or quantized.
 constexpr bool multiplies(ElementType lhs, ElementType rhs, ElementType out) {
   using enum ElementType;
-  switch (rhs) {
-    case f32:
-    case f64: return lhs == rhs && out == rhs;
-    case f16:
-    case bf16: return (lhs == rhs || lhs == f32) && (out == rhs || out == f32);
-    case i8:
-      return (lhs == i8 || lhs == u8 || lhs == f32) && (out == i32 || out == f32 || out == i8 || out == u8);
-    default: return false;
-  }
+  const bool is_converted = is_quantized(rhs) ? is_one_of(out, f32, i8, u8) : out == rhs;
+#define TILEWRIGHT_ROW(type, options, sum, ...) \
+  if (rhs == (type)) return is_one_of(lhs, __VA_ARGS__) && (out == (sum) || is_converted);
+  TILEWRIGHT_RHS_TYPES(TILEWRIGHT_ROW)
+#undef TILEWRIGHT_ROW
+  return false;
 }
 
 template <class L, class R, class O>
 concept MatmulTypes = !std::is_const_v<O> && multiplies(kElementType<L>, kElementType<R>, kElementType<O>);
 
 template <class R>
-using OptionsFor = std::conditional_t<kElementType<R> == ElementType::i8, QuantizedOptions, MatmulOptions>;
+using OptionsFor = std::conditional_t<is_quantized(kElementType<R>), QuantizedOptions, MatmulOptions>;
 
 template <class R>
 inline constexpr OptionsFor<R> kDefaultOptions{};

@@ -33,18 +33,22 @@ namespace detail {
 
 /// Every matmul kernel and rule for one rhs type. An app links only the tables that it names.
 struct MatmulTable;
-extern "C" const MatmulTable tilewright_table_f32, tilewright_table_f64, tilewright_table_f16,
-    tilewright_table_bf16, tilewright_table_i8;
 
-inline const MatmulTable& table_at(const float*) { return tilewright_table_f32; }
-inline const MatmulTable& table_at(const double*) { return tilewright_table_f64; }
-inline const MatmulTable& table_at(const Float16*) { return tilewright_table_f16; }
-inline const MatmulTable& table_at(const BFloat16*) { return tilewright_table_bf16; }
-inline const MatmulTable& table_at(const std::int8_t*) { return tilewright_table_i8; }
+template <ElementType Rhs>
+const MatmulTable& table_of() = delete;
+
+#define TILEWRIGHT_ROW(rhs, ...)                           \
+  extern "C" const MatmulTable tilewright_table_##rhs;     \
+  template <>                                              \
+  inline const MatmulTable& table_of<ElementType::rhs>() { \
+    return tilewright_table_##rhs;                         \
+  }
+TILEWRIGHT_RHS_TYPES(TILEWRIGHT_ROW)
+#undef TILEWRIGHT_ROW
 
 template <class T>
 const MatmulTable& table_for() {
-  return table_at(static_cast<const T*>(nullptr));
+  return table_of<kElementType<T>>();
 }
 
 struct PackedMatrix {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "contract/types.h"
 #include "tilewright/dynamic_view.h"
 
 namespace tilewright::c_api {
@@ -9,7 +10,6 @@ namespace tilewright::c_api {
 static_assert(TILEWRIGHT_MAX_RANK == kMaxRank);
 static_assert(sizeof tilewright_status::message == Status::kMessageBytes);
 static_assert(TILEWRIGHT_BAD_FILE == static_cast<int>(StatusCode::bad_file));
-static_assert(TILEWRIGHT_I64 == static_cast<int>(ElementType::i64));
 
 tilewright_status to_c(const Status& status) {
   tilewright_status result;
@@ -37,7 +37,7 @@ Status require(const char* operation, const char* name, const void* pointer) {
 }
 
 Status check_type(const char* operation, const char* name, tilewright_type type) {
-  if (type >= TILEWRIGHT_F32 && type <= TILEWRIGHT_I64) return {};
+  if (detail::is_element_type(type)) return {};
   return Status::error(StatusCode::invalid_argument, "%s: %s has the unknown type %d", operation, name, type);
 }
 

@@ -1,7 +1,7 @@
 // Turns the C interface's structs into the library's, and refuses what C++ would not have compiled.
 #pragma once
 
-#include "support/basics.h"
+#include "contract/basics.h"
 #include "tilewright/c_api.h"
 #include "tilewright/context.h"
 #include "tilewright/element.h"

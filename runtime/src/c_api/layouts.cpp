@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "layout/mover.h"
-#include "layout/shape_rules.h"
+#include "contract/move_table.h"
+#include "contract/shape_rules.h"
 
 namespace tilewright::c_api {
 namespace {

@@ -1,11 +1,10 @@
 # Pack, unpack, pad, fill and transpose. One unit for each element size, so that an app links only its own.
 target_sources(tilewright PRIVATE
   src/layout/operations.cpp
-  src/layout/shape_rules.cpp
   src/layout/walk.cpp)
-# Vectors would only stall on the scalar stores that a plan is made of.
+# Vectors would only stall on the scalar stores that a walk is set up with.
 set_source_files_properties(src/layout/operations.cpp src/layout/walk.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 foreach(bytes 1 2 4 8)
   tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator
-    SCHEDULES layout/<isa>.toml <tuned> ISAS sse2 avx2 avx512 neon generic rvv simd128)
+    SCHEDULES layout/<isa>.toml <tuned> ISAS ${TILEWRIGHT_ROOT_ISAS})
 endforeach()

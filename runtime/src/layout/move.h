@@ -6,8 +6,8 @@
 
 #include <cstdint>
 
-#include "cpu/isa.h"
-#include "support/basics.h"
+#include "contract/basics.h"
+#include "contract/move_table.h"
 #include "tilewright/layout.h"
 
 namespace tilewright::detail {
@@ -21,12 +21,6 @@ struct Dim {
   int64_t from;
   int64_t to;
 };
-
-/// The kernels and rules for one element size on one instruction set.
-struct Mover;
-
-/// The best Mover for `isas`, or null.
-const Mover* select_mover(const MoveTable& table, IsaSet isas);
 
 /// Copies the elements that `dims` describe, which may come in any order. Rewrites `dims`.
 void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank);

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <cstring>
 
-#include "layout/shape_rules.h"
+#include "contract/shape_rules.h"
 #include "layout/walk.h"
 #include "threads/parallel.h"
+#include "support/region.h"
 
 namespace tilewright::detail {
 namespace {

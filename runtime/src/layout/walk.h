@@ -6,8 +6,8 @@
 
 #include <cstddef>
 
+#include "contract/move_table.h"
 #include "layout/move.h"
-#include "layout/mover.h"
 
 namespace tilewright::detail {
 

@@ -2,8 +2,9 @@
 
 #include <bit>
 
-#include "matmul/select.h"
-#include "matmul/tile.h"
+#include "contract/cover.h"
+#include "contract/select.h"
+#include "layout/move.h"
 #include "threads/parallel.h"
 
 // Each test that passes is marked as likely. Otherwise the compiler takes code behind so many for cold.

@@ -5,7 +5,7 @@
 // it. It refuses nothing: whatever it passes over goes the long way, and gets the same bits there.
 #pragma once
 
-#include "matmul/table.h"
+#include "contract/matmul_table.h"
 #include "tilewright/matmul.h"
 
 namespace tilewright::detail {

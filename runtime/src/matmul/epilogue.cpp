@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "contract/select.h"
+#include "matmul/block_copy.h"
+#include "tilewright/matmul.h"
+
 namespace tilewright::detail {
 namespace {
 
@@ -53,7 +57,7 @@ void Epilogue::quantize(float scale, int32_t zero_point) {
 /// Kernels want the columns of out adjacent, and a single column is best computed as a single row.
 void Epilogue::transpose_if_better(Contraction& contraction) {
   auto& [m, n, k] = contraction.extent;
-  if (contraction.prepacked || contraction.rhs.type == ElementType::i8 ||
+  if (contraction.prepacked || is_quantized(contraction.rhs.type) ||
       contraction.lhs.type != contraction.rhs.type || m == 1)
     return;
   const Operand& decides = n == 1 ? contraction.lhs : out_;
@@ -90,7 +94,7 @@ void Epilogue::attach(Contraction& contraction) {
   transpose_if_better(contraction);
   fold_batch(contraction);
   const bool holds_sums =
-      contraction.rhs.type == ElementType::i8 ? out_.type == ElementType::i32 : out_.type == real();
+      is_quantized(contraction.rhs.type) ? out_.type == ElementType::i32 : out_.type == real();
   // An addend that is out itself, unscaled and first, is just where the sums start.
   if (holds_sums && adds_out_ && addends_[0].factor == 1 && alpha_ == 1) {
     contraction.start = out_;
@@ -104,6 +108,10 @@ void Epilogue::attach(Contraction& contraction) {
   contraction.finish = [](const void* self, const FinishedTile& tile) {
     static_cast<const Epilogue*>(self)->apply(tile);
   };
+}
+
+void as_stock_library_sees(Contraction& contraction, const Operand& out) {
+  Epilogue({}, {}, out).attach(contraction);
 }
 
 void Epilogue::apply(const FinishedTile& tile) const {

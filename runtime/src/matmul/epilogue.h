@@ -2,8 +2,8 @@
 // last addend, the activation, the clamp and the store share one.
 #pragma once
 
+#include "contract/matmul_table.h"
 #include "matmul/stage.h"
-#include "matmul/table.h"
 #include "tilewright/matmul_options.h"
 
 namespace tilewright::detail {

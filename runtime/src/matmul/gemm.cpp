@@ -1,10 +1,10 @@
 #include "matmul/gemm.h"
 
+#include "contract/select.h"
 #include "matmul/direct.h"
 #include "matmul/epilogue.h"
 #include "matmul/observer.h"
 #include "matmul/request.h"
-#include "matmul/select.h"
 #include "matmul/walker.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
@@ -32,11 +32,11 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   if (observes_shapes()) report_shape(contraction, operand_of(out));
   const Context context;
   const Strategy strategy = {select_rule(entry.rules, contraction), entry.kernels, movers};
-  const WalkPlan plan(contraction, *strategy.rule, thread_limit(context));
+  const Blocking blocking(contraction, *strategy.rule, thread_limit(context));
   Scratch scratch;
-  if (plan.workspace_bytes > 0 && !scratch.acquire("gemm", context, plan.workspace_bytes).ok())
+  if (blocking.workspace_bytes > 0 && !scratch.acquire("gemm", context, blocking.workspace_bytes).ok())
     return walk_on_stack(contraction, strategy);
-  walk(contraction, strategy, plan, context, scratch.data());
+  walk(contraction, strategy, blocking, context, scratch.data());
 }
 
 [[gnu::noinline]] void walk_on_stack(const Contraction& contraction, const Strategy& strategy) {
@@ -49,9 +49,10 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   rule.block[kK] = std::max<int64_t>(kStackWorkspaceBytes / rule.tile[kN], rule.tile[kK]);
   rule.sums_bytes = 1;
   for (;;) {
-    const WalkPlan plan(contraction, rule, 1);
-    if (plan.workspace_bytes <= kStackWorkspaceBytes)
-      return walk(contraction, {&rule, strategy.kernels, strategy.movers}, plan, {.threads = 1}, workspace);
+    const Blocking blocking(contraction, rule, 1);
+    if (blocking.workspace_bytes <= kStackWorkspaceBytes)
+      return walk(contraction, {&rule, strategy.kernels, strategy.movers}, blocking, {.threads = 1},
+                  workspace);
     if (rule.block[kK] > rule.tile[kK]) {
       rule.block[kK] /= 2;
     } else {

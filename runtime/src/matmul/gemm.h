@@ -1,7 +1,7 @@
 // Matmuls that cannot fail, for callers that have no status to return.
 #pragma once
 
-#include "matmul/table.h"
+#include "contract/matmul_table.h"
 #include "tilewright/matmul_options.h"
 
 namespace tilewright::detail {
@@ -12,9 +12,6 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
           double beta) noexcept;
 
 inline constexpr int64_t kStackWorkspaceBytes = 48 * 1024;
-
-/// The deepest tile of a stock rule: its narrowest buffers must fit that workspace.
-inline constexpr int64_t kMaxStockTileDepth = 64;
 
 /// Walks on this thread, with blocks that are cut until their buffers fit on the stack.
 void walk_on_stack(const Contraction& contraction, const Strategy& strategy);

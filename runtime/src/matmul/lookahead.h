@@ -2,8 +2,8 @@
 // cache lines in each of its steps, at one stride, so it is given one strip of the block at a time.
 #pragma once
 
-#include "matmul/kernel_arguments.h"
-#include "matmul/operand.h"
+#include "contract/matmul_arguments.h"
+#include "contract/operand.h"
 
 namespace tilewright::detail {
 

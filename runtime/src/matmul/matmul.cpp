@@ -15,7 +15,7 @@ constexpr const char* kOperation = "matmul";
 [[gnu::noinline]] Status checked_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
                                         const AnyView& out, const MatmulOptions& options,
                                         std::size_t* workspace_bytes) {
-  if (table.rhs == ElementType::i8)
+  if (is_quantized(table.rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: an i8 rhs takes quantized options");
   Request request(kOperation, table, options.context, workspace_bytes);
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));

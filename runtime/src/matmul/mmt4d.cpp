@@ -1,7 +1,7 @@
 // The entry point for mmt4d, which is a matmul of operands that are already cut into tiles.
+#include "contract/select.h"
 #include "matmul/epilogue.h"
 #include "matmul/request.h"
-#include "matmul/select.h"
 
 namespace tilewright::detail {
 namespace {
@@ -28,7 +28,7 @@ Operand operand_of_tiles(const Tiles& tiles) {
 Status mmt4d(const MatmulTable& table, const Tiles& lhs, const Tiles& rhs, const Tiles& out,
              const Mmt4dOptions& options, std::size_t* workspace_bytes) noexcept {
   const bool exact_if_integer =
-      rhs.type != ElementType::i8 || (lhs.type != ElementType::f32 && out.type == ElementType::i32);
+      !is_quantized(rhs.type) || (lhs.type != ElementType::f32 && out.type == ElementType::i32);
   if (rhs.type != table.rhs || !multiplies(lhs.type, rhs.type, out.type) || !exact_if_integer) {
     return Status::error(StatusCode::invalid_argument, "mmt4d: cannot multiply %s by %s into %s",
                          name_of(lhs.type), name_of(rhs.type), name_of(out.type));

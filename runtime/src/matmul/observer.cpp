@@ -1,6 +1,6 @@
 #include "matmul/observer.h"
 
-#include "matmul/select.h"
+#include "contract/select.h"
 
 namespace tilewright::detail {
 namespace {
@@ -15,8 +15,8 @@ Storage storage_of(const Operand& operand, int64_t rows, int64_t columns) {
   const auto stride = [](int64_t lines, const Axis& axis, int64_t length) {
     return lines > 1 ? std::max(magnitude(axis.inner), length) : length;
   };
-  if (form == kTransposed) return {"transposed", stride(columns, operand.columns, rows)};
-  return {form == kStrided ? "strided" : "plain", stride(rows, operand.rows, columns)};
+  if (form == kTransposed) return {name_of(kTransposed), stride(columns, operand.columns, rows)};
+  return {name_of(static_cast<Form>(form)), stride(rows, operand.rows, columns)};
 }
 
 }  // namespace
@@ -28,7 +28,8 @@ void report_shape(const Contraction& contraction, const Operand& out) {
   const auto& [m, n, k] = contraction.extent;
   if (observer == nullptr || k == 0) return;
   const Storage lhs = storage_of(contraction.lhs, m, k);
-  const Storage rhs = contraction.prepacked ? Storage{"packed", 0} : storage_of(contraction.rhs, k, n);
+  const Storage rhs =
+      contraction.prepacked ? Storage{name_of(kPacked), 0} : storage_of(contraction.rhs, k, n);
   const tilewright_matmul_shape shape = {m,
                                          n,
                                          k,

@@ -3,7 +3,7 @@
 
 #include <atomic>
 
-#include "matmul/contraction.h"
+#include "contract/contraction.h"
 #include "tilewright/shape_observer.h"
 
 namespace tilewright::detail {

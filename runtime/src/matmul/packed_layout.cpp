@@ -1,11 +1,29 @@
 // What a PackedLayout means in bytes.
 #include <cinttypes>
+#include <cstdio>
 #include <string_view>
 
+#include "contract/types.h"
 #include "matmul/request.h"
 
 namespace tilewright {
 namespace detail {
+
+namespace {
+
+/// "a rhs is f32, f64 or i8", for the types that there are.
+struct RhsTypesText {
+  [[gnu::cold]] RhsTypesText() {
+    int used = 0;
+    for (const RhsRow& row : kRhsTypes) {
+      const char* before = used == 0 ? "a rhs is " : &row + 1 == std::end(kRhsTypes) ? " or " : ", ";
+      used += std::snprintf(text + used, sizeof text - used, "%s%s", before, name_of(row.rhs));
+    }
+  }
+  char text[Status::kMessageBytes] = {};
+};
+
+}  // namespace
 
 Status measure_packed(const char* operation, const PackedLayout& layout, PackedSize& size) {
   using namespace std::string_view_literals;
@@ -19,8 +37,7 @@ Status measure_packed(const char* operation, const PackedLayout& layout, PackedS
         "%s: the packed layout is %" PRId64 "x%" PRId64 " %s, %.4s in tiles of %dx%d, but %s", operation,
         layout.k, layout.n, name_of(layout.type), layout.order, layout.tile_k, layout.tile_n, why);
   };
-  if (layout.type < ElementType::f32 || layout.type > ElementType::i8)
-    return refuse("a rhs is f32, f64, f16, bf16 or i8");
+  if (find_rhs_row(layout.type) == nullptr) return refuse(RhsTypesText().text);
   if (layout.k < 0 || layout.n < 0) return refuse("an extent is negative");
   if (layout.tile_k < 1 || layout.tile_n < 1 || layout.tile_k > kMaxTile || layout.tile_n > kMaxTile)
     return refuse("a tile's sides are 1 to 65536");
@@ -34,17 +51,11 @@ Status measure_packed(const char* operation, const PackedLayout& layout, PackedS
     return refuse("that is too large for any memory");
   }
   size.tiles_bytes = size.bytes;
-  if (layout.type == ElementType::i8) {
+  if (is_quantized(layout.type)) {
     size.tiles_bytes = round_up(size.bytes, kCacheLine);
     size.bytes = size.tiles_bytes + layout.n * size_of(ElementType::i32);
   }
   return {};
-}
-
-Operand operand_of(const PackedMatrix& packed) {
-  const PackedLayout& layout = packed.layout;
-  return packed_operand(address_of(packed.data), layout.type, {0, layout.k}, {0, layout.n}, layout.tile_k,
-                        layout.tile_n, {layout.order[0] == 'N', layout.order[2] == 'n'});
 }
 
 Status check_packed(const char* operation, ElementType type, const PackedLayout& layout, const void* data,
@@ -60,7 +71,7 @@ Status check_packed(const char* operation, ElementType type, const PackedLayout&
                          "%s: the layout needs %" PRId64 " bytes but there are %zu", operation, size.bytes,
                          bytes);
   }
-  const int alignment = type == ElementType::i8 ? size_of(ElementType::i32) : size_of(type);
+  const int alignment = is_quantized(type) ? size_of(ElementType::i32) : size_of(type);
   if (size.bytes == 0 || (data != nullptr && address_of(data) % alignment == 0)) return {};
   return Status::error(StatusCode::invalid_argument, "%s: the packed data is null or not aligned to %d bytes",
                        operation, alignment);

@@ -2,9 +2,11 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "contract/select.h"
+#include "contract/types.h"
+#include "matmul/block_copy.h"
 #include "matmul/gemm.h"
 #include "matmul/request.h"
-#include "matmul/select.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
@@ -13,7 +15,7 @@ namespace {
 constexpr int64_t kAdjacent = 1;
 
 /// The lhs whose rules decide the layout.
-ElementType natural_lhs(ElementType rhs) { return rhs == ElementType::i8 ? ElementType::u8 : rhs; }
+ElementType natural_lhs(ElementType rhs) { return find_rhs_row(rhs)->lhs().front(); }
 
 Status check_matrix(const char* operation, const char* name, const AnyView& view,
                     const PackedLayout& layout) {
@@ -70,7 +72,7 @@ Status pack_rhs(const MatmulTable& table, const AnyView& rhs, const PackedLayout
   const Movers movers = table.usable_movers();
   const Operand from = operand_of(rhs);
   const Operand to = operand_of(PackedMatrix{layout, memory});
-  const bool has_sums = layout.type == ElementType::i8;
+  const bool has_sums = is_quantized(layout.type);
   if (has_sums) {
     const int64_t used = round_up(layout.k, layout.tile_k) * round_up(layout.n, layout.tile_n);
     Dim gap = {size.tiles_bytes - used, 0, 1};

@@ -1,6 +1,6 @@
 // The part of a piece's walk that goes through the tiles of one block.
+#include "contract/select.h"
 #include "matmul/piece_walker.h"
-#include "matmul/select.h"
 
 namespace tilewright::detail {
 namespace {
@@ -73,7 +73,7 @@ struct CallFrame {
     arguments.lhs_inner = static_cast<int32_t>(lhs_depth.inner);
     arguments.rhs_step = static_cast<int32_t>(rhs_depth.step);
     arguments.rhs_inner =
-        static_cast<int32_t>(rule.form == KernelForm::along_k ? rhs.columns.inner : rhs_depth.inner);
+        static_cast<int32_t>(rule.kind == KernelKind::along_k ? rhs.columns.inner : rhs_depth.inner);
     arguments.start_row = static_cast<int32_t>(start.rows.inner);
     arguments.sums_row = static_cast<int32_t>(sums.rows.inner);
     steps = {lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start.rows.inner * sum_bytes,
@@ -96,12 +96,12 @@ void PieceWalker::run_block(const Block& block) {
   prepare_lhs(rows, depth);
   if (corrects_) add_line_sums(block);
   const Operand* start = depth.first != 0 ? &home_ : contraction_.start ? &start_ : nullptr;
-  if (!plan_.stages_tiles) return run_tiles(block, start, uncopied);
+  if (!blocking_.copies_tiles) return run_tiles(block, start, uncopied);
   const Loop inner = rule_.inner_tiles;
   const Loop outer = inner == kN ? kM : kN;
-  for_each_part(block.of[outer], plan_.tile[outer], [&](Span across) {
-    for_each_part(block.of[inner], plan_.tile[inner], [&](Span along) {
-      run_staged_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], start);
+  for_each_part(block.of[outer], blocking_.tile[outer], [&](Span across) {
+    for_each_part(block.of[inner], blocking_.tile[inner], [&](Span along) {
+      run_copied_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], start);
     });
   });
 }
@@ -114,12 +114,12 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
   const Operand& lhs = lhs_.current;
   const Operand& rhs = rhs_.current;
   const Operand start = or_zeros(given_start);
-  const Address buffer = scratch_ + plan_.buffers.tile_sums;
-  const Operand sums = finishes ? Operand{buffer, rule_.sum, false, {plan_.tile_row}, {1}} : home_;
+  const Address buffer = scratch_ + blocking_.buffers.tile_sums;
+  const Operand sums = finishes ? Operand{buffer, rule_.sum, false, {blocking_.tile_row}, {1}} : home_;
   const Operand moving = finishes ? or_zeros(nullptr) : home_;
   const auto place = [&](Loop loop, const Operand& input, Axis Operand::* axis) {
     const int64_t first = block.of[loop].first;
-    const int64_t tile = plan_.tile[loop];
+    const int64_t tile = blocking_.tile[loop];
     return TilePlace{first,
                      block.of[loop].end(),
                      tile,
@@ -174,33 +174,33 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
             [&](TileArguments& call) { aim_prefetch(call); });
     }
     if (finishes || (last && corrects_))
-      finish_tile(
-          finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, plan_.tile_row) : home_,
-          tile_rows, tile_columns);
+      finish_tile(finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, blocking_.tile_row)
+                           : home_,
+                  tile_rows, tile_columns);
   }
 }
 
-void PieceWalker::run_staged_tile(Span rows, Span columns, Span depth, const Operand* start) {
+void PieceWalker::run_copied_tile(Span rows, Span columns, Span depth, const Operand* start) {
   const bool last = depth.end() == contraction_.extent[kK];
   const bool finishes = last && contraction_.finish != nullptr;
-  const Address buffer = scratch_ + plan_.buffers.tile_sums;
-  const Operand staged = row_major_operand(buffer, rule_.sum, rows, columns, plan_.tile_row);
-  if (start != nullptr && (plan_.stages_sums || (depth.first == 0 && !plan_.reads_start))) {
-    copy_block(strategy_.movers, *start, staged, rows, columns);
-    start = &staged;
+  const Address buffer = scratch_ + blocking_.buffers.tile_sums;
+  const Operand copied = row_major_operand(buffer, rule_.sum, rows, columns, blocking_.tile_row);
+  if (start != nullptr && (blocking_.copies_sums || (depth.first == 0 && !blocking_.reads_start))) {
+    copy_block(strategy_.movers, *start, copied, rows, columns);
+    start = &copied;
   }
-  const Operand& sums = plan_.stages_sums || finishes ? staged : home_;
+  const Operand& sums = blocking_.copies_sums || finishes ? copied : home_;
   multiply(lhs_, rhs_, rows, columns, depth, start, sums);
   if (last) finish_tile(sums, rows, columns);
-  if (plan_.stages_sums && !finishes) copy_block(strategy_.movers, staged, home_, rows, columns);
+  if (blocking_.copies_sums && !finishes) copy_block(strategy_.movers, copied, home_, rows, columns);
 }
 
 /// With a `finish`, the sums are in the tile buffer.
 void PieceWalker::finish_tile(const Operand& sums, Span rows, Span columns) const {
   if (corrects_) subtract_zero_points(sums, rows, columns);
   if (contraction_.finish == nullptr) return;
-  contraction_.finish(contraction_.closure, {batch_, rows, columns, scratch_ + plan_.buffers.tile_sums,
-                                             plan_.tile_row, lhs_scale_.from(rows.first)});
+  contraction_.finish(contraction_.closure, {batch_, rows, columns, scratch_ + blocking_.buffers.tile_sums,
+                                             blocking_.tile_row, lhs_scale_.from(rows.first)});
 }
 
 void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth,
@@ -208,18 +208,18 @@ void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span c
   if ((!lhs.copied_by_tile && !rhs.copied_by_tile) || depth.size == 0) [[likely]] {
     return call_kernels(lhs.current, rhs.current, rows, columns, depth, start, sums);
   }
-  const auto& [tile_m, tile_n, tile_k] = plan_.tile;
+  const auto& [tile_m, tile_n, tile_k] = blocking_.tile;
   for_each_part(depth, tile_k, [&](Span step) {
     Operand lhs_tile = lhs.current;
     Operand rhs_tile = rhs.current;
     if (lhs.copied_by_tile) {
-      lhs_tile = packed_operand(scratch_ + plan_.buffers.lhs, lhs_tile.type, rows, step, tile_m, tile_k,
+      lhs_tile = packed_operand(scratch_ + blocking_.buffers.lhs, lhs_tile.type, rows, step, tile_m, tile_k,
                                 rule_.lhs.order);
       pack_block(strategy_.movers, lhs.source, lhs_tile, rows, step, tile_m, tile_k);
     }
     if (rhs.copied_by_tile) {
-      rhs_tile = packed_operand(scratch_ + plan_.buffers.rhs, rhs_tile.type, step, columns, tile_k, tile_n,
-                                rule_.rhs.order);
+      rhs_tile = packed_operand(scratch_ + blocking_.buffers.rhs, rhs_tile.type, step, columns, tile_k,
+                                tile_n, rule_.rhs.order);
       pack_block(strategy_.movers, rhs.source, rhs_tile, step, columns, tile_k, tile_n);
     }
     call_kernels(lhs_tile, rhs_tile, rows, columns, step, start, sums);

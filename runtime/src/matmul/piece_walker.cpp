@@ -6,35 +6,36 @@ PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span ro
     : contraction_(job.contraction),
       strategy_(job.strategy),
       rule_(*job.strategy.rule),
-      plan_(job.plan),
+      blocking_(job.blocking),
       scratch_(scratch),
       batch_(batch),
       piece_{rows, columns},
       home_(job.home.of_batch(batch)),
-      corrects_(plan_.subtracts_lhs_zero || contraction_.quantization != nullptr) {
+      corrects_(blocking_.subtracts_lhs_zero || contraction_.quantization != nullptr) {
   lhs_.source = lhs_.current = job.lhs.of_batch(batch);
   rhs_.source = rhs_.current = job.rhs.of_batch(batch);
-  lhs_.copied_by_tile = plan_.lhs == PackLevel::tile;
-  rhs_.copied_by_tile = plan_.rhs == PackLevel::tile;
+  lhs_.copied_by_tile = blocking_.lhs == PackLevel::tile;
+  rhs_.copied_by_tile = blocking_.rhs == PackLevel::tile;
   if (contraction_.start) start_ = contraction_.start->of_batch(batch);
-  if (plan_.home == WalkPlan::Home::piece) {
-    home_ = packed_operand(scratch + plan_.buffers.piece_sums, rule_.sum, rows, columns, plan_.tile[kM],
-                           plan_.tile[kN], rule_.out.order);
+  if (blocking_.home == Blocking::Home::piece) {
+    home_ = packed_operand(scratch + blocking_.buffers.piece_sums, rule_.sum, rows, columns,
+                           blocking_.tile[kM], blocking_.tile[kN], rule_.out.order);
   }
 }
 
 Span PieceWalker::block_span(Loop loop, int64_t index) const {
-  const int64_t offset = index * plan_.block[loop];
+  const int64_t offset = index * blocking_.block[loop];
   if (loop != kK)
-    return {piece_[loop].first + offset, std::min(plan_.block[loop], piece_[loop].size - offset)};
-  if (offset < plan_.regular_k) return {offset, std::min(plan_.block[kK], plan_.regular_k - offset)};
-  return {plan_.regular_k, contraction_.extent[kK] - plan_.regular_k};
+    return {piece_[loop].first + offset, std::min(blocking_.block[loop], piece_[loop].size - offset)};
+  if (offset < blocking_.regular_k)
+    return {offset, std::min(blocking_.block[kK], blocking_.regular_k - offset)};
+  return {blocking_.regular_k, contraction_.extent[kK] - blocking_.regular_k};
 }
 
 void PieceWalker::run() {
   if (corrects_) prepare_zero_points();
-  const int64_t counts[3] = {ceil_div(piece_[kM].size, plan_.block[kM]),
-                             ceil_div(piece_[kN].size, plan_.block[kN]), plan_.k_blocks};
+  const int64_t counts[3] = {ceil_div(piece_[kM].size, blocking_.block[kM]),
+                             ceil_div(piece_[kN].size, blocking_.block[kN]), blocking_.k_blocks};
   int64_t index[3] = {};
   Block next = {{block_span(kM, 0), block_span(kN, 0), block_span(kK, 0)}};
   for (bool more = true; more;) {
@@ -52,7 +53,7 @@ void PieceWalker::run() {
                      : Lookahead();
     run_block(block);
   }
-  if (plan_.home == WalkPlan::Home::piece && contraction_.finish == nullptr) {
+  if (blocking_.home == Blocking::Home::piece && contraction_.finish == nullptr) {
     copy_block(strategy_.movers, home_, contraction_.out->of_batch(batch_), piece_[kM], piece_[kN]);
   }
 }
@@ -60,8 +61,9 @@ void PieceWalker::run() {
 // A block is copied only when the buffer holds another. That is what hoists the copy out of the loops that do
 // not index the operand, whatever their order.
 void PieceWalker::prepare_lhs(Span rows, Span depth) {
-  const bool ragged = depth.end() > plan_.regular_k && plan_.lhs == PackLevel::edges && !lhs_.source.padded;
-  if (plan_.lhs != PackLevel::block && !ragged) {
+  const bool ragged =
+      depth.end() > blocking_.regular_k && blocking_.lhs == PackLevel::edges && !lhs_.source.padded;
+  if (blocking_.lhs != PackLevel::block && !ragged) {
     lhs_.current = lhs_.source;
     lhs_.held_depth.size = -1;
     return;
@@ -69,16 +71,17 @@ void PieceWalker::prepare_lhs(Span rows, Span depth) {
   if (lhs_.held_others == rows && lhs_.held_depth == depth) return;
   lhs_.held_others = rows;
   lhs_.held_depth = depth;
-  if (plan_.converts_lhs) return convert_lhs(rows, depth);
-  lhs_.current = packed_operand(scratch_ + plan_.buffers.lhs, rule_.kernel_lhs, rows, depth, plan_.tile[kM],
-                                plan_.tile[kK], rule_.lhs.order);
-  pack_block(strategy_.movers, lhs_.source, lhs_.current, rows, depth, 1, plan_.tile[kK]);
+  if (blocking_.converts_lhs) return convert_lhs(rows, depth);
+  lhs_.current = packed_operand(scratch_ + blocking_.buffers.lhs, rule_.kernel_lhs, rows, depth,
+                                blocking_.tile[kM], blocking_.tile[kK], rule_.lhs.order);
+  pack_block(strategy_.movers, lhs_.source, lhs_.current, rows, depth, 1, blocking_.tile[kK]);
 }
 
 int64_t PieceWalker::prepare_rhs(const Block& block) {
   const auto& [rows, columns, depth] = block.of;
-  const bool ragged = depth.end() > plan_.regular_k && plan_.rhs == PackLevel::edges && !rhs_.source.padded;
-  if (plan_.rhs != PackLevel::block && !ragged) {
+  const bool ragged =
+      depth.end() > blocking_.regular_k && blocking_.rhs == PackLevel::edges && !rhs_.source.padded;
+  if (blocking_.rhs != PackLevel::block && !ragged) {
     rhs_.current = rhs_.source;
     rhs_.held_depth.size = -1;
     return 0;
@@ -86,16 +89,16 @@ int64_t PieceWalker::prepare_rhs(const Block& block) {
   if (rhs_.held_others == columns && rhs_.held_depth == depth) return 0;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
-  rhs_.current = packed_operand(scratch_ + plan_.buffers.rhs, rhs_.source.type, depth, columns,
-                                plan_.tile[kK], plan_.tile[kN], rule_.rhs.order);
+  rhs_.current = packed_operand(scratch_ + blocking_.buffers.rhs, rhs_.source.type, depth, columns,
+                                blocking_.tile[kK], blocking_.tile[kN], rule_.rhs.order);
   // The copying kernel must be the one that cover would begin with.
-  const int64_t height = std::min(rows.size, plan_.tile[kM]);
-  const bool fuses = plan_.fuses_copy && (height == rule_.rows[0] || height >= 2 * rule_.rows[0]);
-  const int64_t left = fuses ? columns.size - columns.size % plan_.tile[kN] : 0;
+  const int64_t height = std::min(rows.size, blocking_.tile[kM]);
+  const bool fuses = blocking_.fuses_copy && (height == rule_.rows[0] || height >= 2 * rule_.rows[0]);
+  const int64_t left = fuses ? columns.size - columns.size % blocking_.tile[kN] : 0;
   // Some kernels multiply whole vectors, where stale floats could raise an exception that the data does not.
-  const bool unmasked = rule_.form == KernelForm::interleaved || rule_.form == KernelForm::dot;
+  const bool unmasked = rule_.kind == KernelKind::interleaved || rule_.kind == KernelKind::dot;
   pack_block(strategy_.movers, rhs_.source, rhs_.current, depth, {columns.first + left, columns.size - left},
-             plan_.tile[kK],
+             blocking_.tile[kK],
              unmasked && rule_.sum != ElementType::i32 ? rule_.columns[rule_.column_sizes - 1] : 1);
   return left;
 }

@@ -1,10 +1,11 @@
 // One worker's walk over one piece of the result. Private to the walker: see walker.h.
 #pragma once
 
+#include "contract/blocking.h"
+#include "contract/cover.h"
+#include "matmul/block_copy.h"
 #include "matmul/lookahead.h"
 #include "matmul/stage.h"
-#include "matmul/tile.h"
-#include "matmul/walk_plan.h"
 
 namespace tilewright::detail {
 
@@ -12,7 +13,7 @@ namespace tilewright::detail {
 struct Job {
   const Contraction& contraction;
   const Strategy& strategy;
-  const WalkPlan& plan;
+  const Blocking& blocking;
   Operand lhs;
   Operand rhs;
   Operand home;  // unless that is none, or the piece's own
@@ -47,7 +48,7 @@ class PieceWalker {
   // piece_tiles.cpp
   void run_block(const Block& block);
   void run_tiles(const Block& block, const Operand* start, int64_t uncopied);
-  void run_staged_tile(Span rows, Span columns, Span depth, const Operand* start);
+  void run_copied_tile(Span rows, Span columns, Span depth, const Operand* start);
   void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, const Operand* start,
                 const Operand& sums);
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
@@ -67,7 +68,7 @@ class PieceWalker {
   const Contraction& contraction_;
   const Strategy& strategy_;
   const MatmulRule& rule_;
-  const WalkPlan& plan_;
+  const Blocking& blocking_;
   Address scratch_;
   int64_t batch_;
   Span piece_[2];

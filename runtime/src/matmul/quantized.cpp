@@ -115,7 +115,7 @@ struct Dequantize {
 
 Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
               const QuantizedOptions& options, std::size_t* workspace_bytes) noexcept {
-  if (table.rhs != ElementType::i8)
+  if (!is_quantized(table.rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: quantized options need an i8 rhs");
   Request request(kOperation, table, options.context, workspace_bytes);
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));

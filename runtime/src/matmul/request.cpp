@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cinttypes>
 
+#include "contract/select.h"
 #include "matmul/observer.h"
-#include "matmul/select.h"
 #include "matmul/walker.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
@@ -18,11 +18,6 @@ bool same_elements(const Operand& a, const Operand& b) {
 }
 
 }  // namespace
-
-Operand operand_of(const AnyView& view) {
-  const auto stride = [&](int d, int64_t unused) { return view.shape[d] > 1 ? view.strides[d] : unused; };
-  return {address_of(view.data), view.type, false, {stride(1, 1)}, {stride(2, 1)}, stride(0, 0)};
-}
 
 Status Request::check_one(Region region) const {
   if (workspace_bytes_ != nullptr) region.data = this;  // any aligned address
@@ -140,17 +135,18 @@ Status Request::run() {
     rule = &recut.emplace(*rule);
     recut->tile[kM] = contraction.lhs.rows.tile;
   }
-  const WalkPlan plan(contraction, *rule, thread_limit(context_));
+  const Blocking blocking(contraction, *rule, thread_limit(context_));
   if (workspace_bytes_ != nullptr) {
     *workspace_bytes_ =
-        static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(plan.workspace_bytes), SIZE_MAX));
+        static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(blocking.workspace_bytes), SIZE_MAX));
     return {};
   }
   // Only mmt4d has an out of four dimensions.
   if (observes_shapes() && out_region_.rank <= 3) report_shape(contraction, out);
   Scratch scratch;
-  if (plan.workspace_bytes > 0) TILEWRIGHT_TRY(scratch.acquire(operation_, context_, plan.workspace_bytes));
-  walk(contraction, {rule, entry->kernels, movers}, plan, context_, scratch.data());
+  if (blocking.workspace_bytes > 0)
+    TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));
+  walk(contraction, {rule, entry->kernels, movers}, blocking, context_, scratch.data());
   return {};
 }
 

@@ -1,16 +1,11 @@
 // The steps that the stock library's entry points share: check the operands, describe them, and run.
 #pragma once
 
-#include "matmul/table.h"
+#include "contract/matmul_table.h"
 #include "support/region.h"
 #include "tilewright/matmul.h"
 
 namespace tilewright::detail {
-
-/// With the strides that do not matter made 1, or 0 for the batch, so that they never stand in a kernel's
-/// way.
-Operand operand_of(const AnyView& view);
-Operand operand_of(const PackedMatrix& packed);
 
 /// One row of values, for every row of out.
 inline Operand line_operand(const AnyView& line) {

@@ -1,8 +1,8 @@
 // Calls a stage kernel on rows whose strides and counts may be beyond what a kernel can index.
 #pragma once
 
-#include "matmul/contraction.h"
-#include "matmul/kernel_arguments.h"
+#include "contract/contraction.h"
+#include "contract/matmul_arguments.h"
 
 namespace tilewright::detail {
 

@@ -14,8 +14,8 @@ class WholeOperand {
         context_(context),
         rows_{0, job.contraction.extent[down]},
         columns_{0, job.contraction.extent[across]},
-        tile_rows_(job.plan.tile[down]),
-        tile_columns_(job.plan.tile[across]),
+        tile_rows_(job.blocking.tile[down]),
+        tile_columns_(job.blocking.tile[across]),
         batches_(batches) {}
 
   Operand in(Address memory, ElementType type, TileOrder order) const {
@@ -26,9 +26,9 @@ class WholeOperand {
   }
 
   void copy(const Operand& from, const Operand& to, bool pads) const {
-    const int64_t band = round_up(ceil_div(rows_.size, job_.plan.workers), tile_rows_);
+    const int64_t band = round_up(ceil_div(rows_.size, job_.blocking.workers), tile_rows_);
     const int64_t bands = band == 0 ? 0 : ceil_div(rows_.size, band);
-    run_pieces(context_, job_.plan.workers, batches_ * bands, [&](int, int64_t piece) {
+    run_pieces(context_, job_.blocking.workers, batches_ * bands, [&](int, int64_t piece) {
       const int64_t first = piece % bands * band;
       pack_block(job_.strategy.movers, from.of_batch(piece / bands), to.of_batch(piece / bands),
                  {first, std::min(band, rows_.size - first)}, columns_, pads ? tile_rows_ : 1,
@@ -54,35 +54,35 @@ class WholeOperand {
 
 }  // namespace
 
-void walk(const Contraction& contraction, const Strategy& strategy, const WalkPlan& plan,
+void walk(const Contraction& contraction, const Strategy& strategy, const Blocking& blocking,
           const Context& context, std::byte* workspace) {
-  const int64_t per_batch = plan.pieces[kM] * plan.pieces[kN];
+  const int64_t per_batch = blocking.pieces[kM] * blocking.pieces[kN];
   if (contraction.batch == 0 || per_batch == 0) return;
   const MatmulRule& rule = *strategy.rule;
   const Address memory = address_of(workspace);
-  Job job = {contraction,     strategy,        plan,
+  Job job = {contraction,     strategy,        blocking,
              contraction.lhs, contraction.rhs, contraction.out.value_or(Operand{})};
   const auto batches = [&](const Operand& input) { return input.batch_stride != 0 ? contraction.batch : 1; };
-  if (plan.lhs == PackLevel::whole) {
+  if (blocking.lhs == PackLevel::whole) {
     job.lhs = WholeOperand(job, context, kM, kK, batches(job.lhs))
-                  .pack(job.lhs, memory + plan.whole_lhs, rule.lhs.order);
+                  .pack(job.lhs, memory + blocking.whole_lhs, rule.lhs.order);
   }
-  if (plan.rhs == PackLevel::whole) {
+  if (blocking.rhs == PackLevel::whole) {
     job.rhs = WholeOperand(job, context, kK, kN, batches(job.rhs))
-                  .pack(job.rhs, memory + plan.whole_rhs, rule.rhs.order);
+                  .pack(job.rhs, memory + blocking.whole_rhs, rule.rhs.order);
   }
   const WholeOperand sums(job, context, kM, kN, contraction.batch);
-  const bool whole_sums = plan.home == WalkPlan::Home::whole;
-  if (whole_sums) job.home = sums.in(memory + plan.whole_sums, rule.sum, rule.out.order);
+  const bool whole_sums = blocking.home == Blocking::Home::whole;
+  if (whole_sums) job.home = sums.in(memory + blocking.whole_sums, rule.sum, rule.out.order);
 
-  run_pieces(context, plan.workers, contraction.batch * per_batch, [&](int worker, int64_t piece) {
+  run_pieces(context, blocking.workers, contraction.batch * per_batch, [&](int worker, int64_t piece) {
     const auto span = [&](Loop loop, int64_t index) {
-      const int64_t first = index * plan.piece[loop];
-      return Span{first, std::min(plan.piece[loop], contraction.extent[loop] - first)};
+      const int64_t first = index * blocking.piece[loop];
+      return Span{first, std::min(blocking.piece[loop], contraction.extent[loop] - first)};
     };
     const int64_t in_batch = piece % per_batch;
-    PieceWalker(job, memory + worker * plan.worker_bytes, piece / per_batch,
-                span(kM, in_batch % plan.pieces[kM]), span(kN, in_batch / plan.pieces[kM]))
+    PieceWalker(job, memory + worker * blocking.worker_bytes, piece / per_batch,
+                span(kM, in_batch % blocking.pieces[kM]), span(kN, in_batch / blocking.pieces[kM]))
         .run();
   });
   if (whole_sums && contraction.finish == nullptr) sums.copy(job.home, *contraction.out, false);

@@ -1,16 +1,18 @@
 // Walks a contraction: pieces for the threads, cache blocks in a piece, and tiles in a block.
 //
 // Threads split the batch, m and n, on tile boundaries, and never k. A block of k resumes from the stored
-// sums, so that with any form but along_k each element is one chain of multiply-adds in ascending k.
+// sums, so that with any kind of kernel but along_k each element is one chain of multiply-adds in ascending
+// k.
 #pragma once
 
-#include "matmul/walk_plan.h"
+#include "contract/blocking.h"
 #include "tilewright/context.h"
 
 namespace tilewright::detail {
 
-/// `workspace` holds plan.workspace_bytes, from a cache line boundary. The context supplies only the threads.
-void walk(const Contraction& contraction, const Strategy& strategy, const WalkPlan& plan,
+/// `workspace` holds blocking.workspace_bytes, from a cache line boundary. The context supplies only the
+/// threads.
+void walk(const Contraction& contraction, const Strategy& strategy, const Blocking& blocking,
           const Context& context, std::byte* workspace);
 
 }  // namespace tilewright::detail

@@ -18,23 +18,25 @@ Line line_in(Address memory, int64_t first) { return Line{memory, 1}.from(-first
 
 void PieceWalker::prepare_zero_points() {
   lhs_zero_ = {address_of(kZeros), 0};
-  if (plan_.finds_column_sums) {
-    Dim ones = {plan_.tile[kK], 0, 1};
-    fill(strategy_.movers.of(rule_.kernel_lhs), 1, pointer_to(scratch_ + plan_.buffers.lhs_ones), &ones, 1);
+  if (blocking_.finds_column_sums) {
+    Dim ones = {blocking_.tile[kK], 0, 1};
+    fill(strategy_.movers.of(rule_.kernel_lhs), 1, pointer_to(scratch_ + blocking_.buffers.lhs_ones), &ones,
+         1);
   }
   const Quantization* quantization = contraction_.quantization;
   if (quantization == nullptr) return;
   if (quantization->rhs_zero) {
-    Dim ones = {rule_.columns[rule_.column_sizes - 1] * plan_.tile[kK], 0, 1};
-    fill(strategy_.movers.of(rhs_.source.type), 1, pointer_to(scratch_ + plan_.buffers.rhs_ones), &ones, 1);
+    Dim ones = {rule_.columns[rule_.column_sizes - 1] * blocking_.tile[kK], 0, 1};
+    fill(strategy_.movers.of(rhs_.source.type), 1, pointer_to(scratch_ + blocking_.buffers.rhs_ones), &ones,
+         1);
   }
   lhs_scale_ = quantization->lhs_scale;
   if (quantization->lhs_zero) lhs_zero_ = *quantization->lhs_zero;
   if (!quantization->find_lhs_scale) return;
 
   const Span rows = piece_[kM];
-  lhs_scale_ = line_in(scratch_ + plan_.buffers.found_scales, rows.first);
-  lhs_zero_ = line_in(scratch_ + plan_.buffers.found_zeros, rows.first);
+  lhs_scale_ = line_in(scratch_ + blocking_.buffers.found_scales, rows.first);
+  lhs_zero_ = line_in(scratch_ + blocking_.buffers.found_zeros, rows.first);
   // The two lines hold each row's least and greatest value until every block of k has been seen.
   const Rows most = for_each_row(lhs_scale_.from(rows.first));
   const Rows least = for_each_row(lhs_zero_.from(rows.first));
@@ -52,22 +54,23 @@ void PieceWalker::prepare_zero_points() {
 
 void PieceWalker::convert_lhs(Span rows, Span depth) {
   Operand source = lhs_.source;
-  if (plan_.stages_lhs) {
-    source = row_major_operand(scratch_ + plan_.buffers.lhs_staged, source.type, rows, depth, depth.size);
+  if (blocking_.gathers_lhs) {
+    source =
+        row_major_operand(scratch_ + blocking_.buffers.lhs_gathered, source.type, rows, depth, depth.size);
     copy_block(strategy_.movers, lhs_.source, source, rows, depth);
   }
-  lhs_.current =
-      row_major_operand(scratch_ + plan_.buffers.lhs, rule_.kernel_lhs, rows, depth, plan_.converted_row);
+  lhs_.current = row_major_operand(scratch_ + blocking_.buffers.lhs, rule_.kernel_lhs, rows, depth,
+                                   blocking_.converted_row);
   const Quantization* quantization = contraction_.quantization;
   run_stage(helper(kConvertLhs),
             {.from = rows_of(source, rows.first, depth.first),
              .to = rows_of(lhs_.current, rows.first, depth.first),
              .row_scale = for_each_row(lhs_scale_.from(rows.first)),
              .row_zero = for_each_row(lhs_zero_.from(rows.first)),
-             .offset = plan_.lhs_offset,
+             .offset = blocking_.lhs_offset,
              .lowest = quantization != nullptr ? lowest_of(quantization->quantize_to) : 0},
             rows.size, depth.size);
-  const int64_t padding = round_up(depth.size, plan_.tile[kK]) - depth.size;
+  const int64_t padding = round_up(depth.size, blocking_.tile[kK]) - depth.size;
   if (padding > 0) zero_block(strategy_.movers, lhs_.current, rows, {depth.end(), padding});
 }
 
@@ -76,13 +79,13 @@ void PieceWalker::convert_lhs(Span rows, Span depth) {
 /// them.
 void PieceWalker::add_line_sums(const Block& block) {
   const auto& [rows, columns, depth] = block.of;
-  const auto& [tile_m, tile_n, tile_k] = plan_.tile;
+  const auto& [tile_m, tile_n, tile_k] = blocking_.tile;
   const Span one = {0, 1};
-  if (plan_.finds_column_sums && rows.first == piece_[kM].first) {
+  if (blocking_.finds_column_sums && rows.first == piece_[kM].first) {
     Input ones;
-    ones.current = {scratch_ + plan_.buffers.lhs_ones, rule_.kernel_lhs, true, {0}, {1, tile_k, 0}};
+    ones.current = {scratch_ + blocking_.buffers.lhs_ones, rule_.kernel_lhs, true, {0}, {1, tile_k, 0}};
     const Operand sums =
-        row_major_operand(scratch_ + plan_.buffers.column_sums, rule_.sum, one, piece_[kN], 0);
+        row_major_operand(scratch_ + blocking_.buffers.column_sums, rule_.sum, one, piece_[kN], 0);
     for (int64_t first = columns.first; first < columns.end(); first += tile_n) {
       const Span part = {first, std::min(tile_n, columns.end() - first)};
       multiply(ones, rhs_, one, part, depth, depth.first == 0 ? nullptr : &sums, sums);
@@ -91,8 +94,9 @@ void PieceWalker::add_line_sums(const Block& block) {
   const Quantization* quantization = contraction_.quantization;
   if (quantization != nullptr && quantization->rhs_zero && columns.first == piece_[kN].first) {
     Input ones;
-    ones.current = {scratch_ + plan_.buffers.rhs_ones, rhs_.source.type, true, {1, tile_k, 0}, {tile_k}};
-    const Operand sums = row_major_operand(scratch_ + plan_.buffers.row_sums, rule_.sum, piece_[kM], one, 1);
+    ones.current = {scratch_ + blocking_.buffers.rhs_ones, rhs_.source.type, true, {1, tile_k, 0}, {tile_k}};
+    const Operand sums =
+        row_major_operand(scratch_ + blocking_.buffers.row_sums, rule_.sum, piece_[kM], one, 1);
     for (int64_t first = rows.first; first < rows.end(); first += tile_m) {
       const Span part = {first, std::min(tile_m, rows.end() - first)};
       multiply(lhs_, ones, part, one, depth, depth.first == 0 ? nullptr : &sums, sums);
@@ -113,15 +117,15 @@ void PieceWalker::subtract_zero_points(const Operand& sums, Span rows, Span colu
               rows.size, columns.size);
   };
   const Quantization* quantization = contraction_.quantization;
-  if (plan_.subtracts_lhs_zero) {
-    add(-1, lhs_zero_, plan_.lhs_offset,
-        plan_.finds_column_sums ? line_in(scratch_ + plan_.buffers.column_sums, piece_[kN].first)
-                                : *quantization->column_sums);
+  if (blocking_.subtracts_lhs_zero) {
+    add(-1, lhs_zero_, blocking_.lhs_offset,
+        blocking_.finds_column_sums ? line_in(scratch_ + blocking_.buffers.column_sums, piece_[kN].first)
+                                    : *quantization->column_sums);
   }
   if (quantization == nullptr || !quantization->rhs_zero) return;
-  add(-1, line_in(scratch_ + plan_.buffers.row_sums, piece_[kM].first), 0, *quantization->rhs_zero);
-  if (plan_.subtracts_lhs_zero)
-    add(contraction_.extent[kK], lhs_zero_, plan_.lhs_offset, *quantization->rhs_zero);
+  add(-1, line_in(scratch_ + blocking_.buffers.row_sums, piece_[kM].first), 0, *quantization->rhs_zero);
+  if (blocking_.subtracts_lhs_zero)
+    add(contraction_.extent[kK], lhs_zero_, blocking_.lhs_offset, *quantization->rhs_zero);
 }
 
 }  // namespace tilewright::detail

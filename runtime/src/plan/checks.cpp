@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstring>
 
-#include "layout/shape_rules.h"
+#include "contract/shape_rules.h"
 #include "plan/frame.h"
 
 namespace tilewright::detail {
@@ -51,7 +51,7 @@ Status run_check(const Frame& frame, const PlanCheck& check) {
 
 Status run_require(const Frame& frame, const RequireStep& step) {
   const int64_t count = frame[step.count];
-  if (count == 0 || std::memchr(at_address(frame[step.truths]), 0, count) == nullptr) return {};
+  if (count == 0 || std::memchr(pointer_to(frame[step.truths]), 0, count) == nullptr) return {};
   return refuse_at(frame.text(step.place), frame.text(step.message), {});
 }
 

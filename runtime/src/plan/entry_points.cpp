@@ -1,4 +1,4 @@
-// The calls of tilewright/program.h, each as a sequence of the executor's stages.
+// The calls of tilewright/program.h, each as a sequence of the executor's calls.
 #include <algorithm>
 
 #include "c_api/convert.h"
@@ -22,15 +22,15 @@ Status open_static(Executor& call, Program program, const void* prepared, const 
                        call.name());
 }
 
-/// Stores the two forms of the kernel that is the whole program, if there is one.
-bool get_only_kernel(Frame& frame, Kernel* forms) {
+/// Stores the two entries to the kernel that is the whole program, if there is one.
+bool get_only_kernel(Frame& frame, Kernel* entries) {
   const int32_t group =
       frame.plan().is_one_step != 0 ? direct_group(frame, frame[frame.plan().run.steps][0]) : -1;
-  if (group >= 0) frame.get_kernels(group, forms);
+  if (group >= 0) frame.get_kernels(group, entries);
   return group >= 0;
 }
 
-/// A small matmul takes less time than the executor's stages do. This runs a program that is one kernel and
+/// A small matmul takes less time than the executor's checks do. This runs a program that is one kernel and
 /// has no weights, if nothing about the call is in doubt, and otherwise does nothing.
 [[gnu::noinline]] bool try_only_kernel(Program program, const void* const* data, const Context& context) {
   Frame frame;
@@ -41,9 +41,9 @@ bool get_only_kernel(Frame& frame, Kernel* forms) {
   if (plan.is_one_step == 0 || plan.prepare.arguments.count != 0 || !has_sound_context) return false;
   std::transform(data, data + plan.run.arguments.count + plan.run.results.count, frame.bases + kFirstTensor,
                  address_of);
-  Kernel forms[2];
-  if (!is_plainly_apart(frame, plan.run, 0) || !get_only_kernel(frame, forms)) return false;
-  forms[0](frame.bases);
+  Kernel entries[2];
+  if (!is_plainly_apart(frame, plan.run, 0) || !get_only_kernel(frame, entries)) return false;
+  entries[0](frame.bases);
   return true;
 }
 
@@ -63,9 +63,9 @@ Status select(tilewright_program program, const void* prepared, const tilewright
   Executor call;
   TILEWRIGHT_TRY(open_static(call, program, prepared, c_api::context_of(context)));
   TILEWRIGHT_TRY(c_api::require(call.name(), "selected", selected));
-  Kernel forms[2] = {};
-  get_only_kernel(call.frame(), forms);
-  *selected = {reinterpret_cast<void (*)()>(forms[1]),
+  Kernel entries[2] = {};
+  get_only_kernel(call.frame(), entries);
+  *selected = {reinterpret_cast<void (*)()>(entries[1]),
                {},
                program,
                prepared,

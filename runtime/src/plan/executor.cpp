@@ -4,6 +4,7 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "contract/types.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
@@ -12,14 +13,14 @@ namespace {
 
 constexpr StatusCode kInvalid = StatusCode::invalid_argument;
 
-bool is_integer(ElementType type) { return type >= ElementType::i8; }
+bool is_integer(ElementType type) { return !row_of(type).is_float(); }
 
 /// A program's integers have no sign.
 bool holds(const PlanTensor& tensor, tilewright_type given) {
-  if (given < TILEWRIGHT_F32 || given > TILEWRIGHT_I64) return false;
+  if (!is_element_type(given)) return false;
   const auto type = static_cast<ElementType>(given);
   return type == tensor.type ||
-         (is_integer(type) && is_integer(tensor.type) && size_of(type) == size_of(tensor.type));
+         (is_integer(type) && is_integer(tensor.type) && row_of(type).bits == row_of(tensor.type).bits);
 }
 
 bool is_dense(const tilewright_view& view) {
@@ -51,7 +52,7 @@ class Executor::TensorRegion : public Region {
     const PlanTensor& planned = call.planned(tensor);
     const tilewright_view* given = call.view(tensor);
     name = call.frame_.text(planned.name);
-    data = at_address(call.frame_.bases[kFirstTensor + tensor]);
+    data = pointer_to(call.frame_.bases[kFirstTensor + tensor]);
     element_bytes = planned.element_bytes;
     rank = planned.shape.count;
     shape = given != nullptr ? given->shape : call.frame_.evaluate(planned.shape, shape_).data();
@@ -60,7 +61,7 @@ class Executor::TensorRegion : public Region {
     for (int d = rank; d-- > 0; stride *= shape[d]) dense_[d] = static_cast<int64_t>(stride);
   }
   TensorRegion(const char* what, Address first, int64_t bytes)
-      : Region{what, at_address(first), 1, 1, shape_, dense_}, shape_{bytes}, dense_{1} {}
+      : Region{what, pointer_to(first), 1, 1, shape_, dense_}, shape_{bytes}, dense_{1} {}
   TensorRegion(const TensorRegion&) = delete;
 
  private:
@@ -78,8 +79,8 @@ const tilewright_view* Executor::view(int tensor) const {
   return arguments_ != nullptr ? arguments_ + tensor : nullptr;
 }
 
-bool Executor::is_staged(int tensor) const {
-  return has_staged_ && view(tensor) != nullptr && !is_dense(*view(tensor));
+bool Executor::is_copied(int tensor) const {
+  return has_copies_ && view(tensor) != nullptr && !is_dense(*view(tensor));
 }
 
 int64_t Executor::prepared_header_bytes() const {
@@ -184,7 +185,7 @@ Status Executor::measure(const tilewright_view* arguments, const void* const* de
   for (int tensor = 0; dense == nullptr && tensor < phase_->arguments.count; ++tensor) {
     TILEWRIGHT_TRY(check_view(tensor));
     frame_.bases[kFirstTensor + tensor] = address_of(arguments[tensor].data);
-    has_staged_ |= !is_dense(arguments[tensor]);
+    has_copies_ |= !is_dense(arguments[tensor]);
   }
   int64_t* next =
       frame_.registers + (phase_ == &frame_.plan().run ? frame_.plan().prepare.instructions.count : 0);
@@ -200,7 +201,7 @@ Status Executor::take_results(const tilewright_view* results) {
     if (results == nullptr) return Status::error(kInvalid, "%s: the list of results is null", name());
     TILEWRIGHT_TRY(check_view(tensor));
     frame_.bases[kFirstTensor + tensor] = address_of(view(tensor)->data);
-    has_staged_ |= !is_dense(*view(tensor));
+    has_copies_ |= !is_dense(*view(tensor));
   }
   return {};
 }
@@ -210,9 +211,9 @@ Status Executor::take_results(const tilewright_view* results) {
 Status Executor::workspace_bytes(int64_t& bytes) const {
   bytes = frame_[phase_->buffer_bytes];
   bool too_large = bytes >= kTooManyBytes;
-  for (int tensor = 0; tensor < tensor_count() && (has_staged_ || frame_.plan().is_static == 0); ++tensor) {
+  for (int tensor = 0; tensor < tensor_count() && (has_copies_ || frame_.plan().is_static == 0); ++tensor) {
     too_large |= dense_bytes(tensor) >= kTooManyBytes;
-    if (is_staged(tensor)) bytes = add_bytes(bytes, in_cache_lines(dense_bytes(tensor)));
+    if (is_copied(tensor)) bytes = add_bytes(bytes, in_cache_lines(dense_bytes(tensor)));
   }
   if (!too_large) bytes = add_bytes(bytes, scratch_bytes(frame_, phase_->steps));
   if (!too_large && bytes < std::min<int64_t>(kTooManyBytes, PTRDIFF_MAX / 2)) return {};
@@ -236,7 +237,7 @@ Status Executor::check_apart(const Region& written, int tensor) const {
 }
 
 Status Executor::check_memory() const {
-  if (!has_staged_ && is_plainly_apart(frame_, *phase_, prepared_bytes_)) return {};
+  if (!has_copies_ && is_plainly_apart(frame_, *phase_, prepared_bytes_)) return {};
   for (int tensor = 0; tensor < tensor_count(); ++tensor) {
     const TensorRegion region(*this, tensor);
     TILEWRIGHT_TRY(check_region(name(), region));
@@ -251,10 +252,10 @@ Status Executor::check_memory() const {
 }
 
 /// Copies an argument into its dense copy, or a result out of it.
-Status Executor::stage(int tensor) const {
+Status Executor::copy_tensor(int tensor) const {
   const tilewright_view& given = *view(tensor);
   const Strided strided = {given.data, List(given.shape, given.rank), List(given.strides, given.rank)};
-  const Strided dense = {at_address(frame_.bases[kFirstTensor + tensor]), strided.shape, {}};
+  const Strided dense = {pointer_to(frame_.bases[kFirstTensor + tensor]), strided.shape, {}};
   int64_t identity[kMaxRank];
   for (int d = 0; d < given.rank; ++d) identity[d] = d;
   return transpose(*frame_.move_table(size_of(planned(tensor).type)), is_result(tensor) ? dense : strided,
@@ -268,16 +269,16 @@ Status Executor::execute() {
   if (bytes != 0) TILEWRIGHT_TRY(workspace.acquire(name(), frame_.context, bytes));
   Address next = frame_.bases[kWorkspace] = address_of(workspace.data());
   next += frame_[phase_->buffer_bytes];
-  for (int tensor = 0; has_staged_ && tensor < tensor_count(); ++tensor) {
-    if (!is_staged(tensor)) continue;
+  for (int tensor = 0; has_copies_ && tensor < tensor_count(); ++tensor) {
+    if (!is_copied(tensor)) continue;
     frame_.bases[kFirstTensor + tensor] = next;
     next += in_cache_lines(dense_bytes(tensor));
-    if (!is_result(tensor)) TILEWRIGHT_TRY(stage(tensor));
+    if (!is_result(tensor)) TILEWRIGHT_TRY(copy_tensor(tensor));
   }
-  frame_.scratch = at_address<std::byte>(next);
+  frame_.scratch = pointer_to<std::byte>(next);
   for (const Step& step : frame_[phase_->steps]) TILEWRIGHT_TRY(run_step(frame_, step));
-  for (int tensor = phase_->arguments.count; has_staged_ && tensor < tensor_count(); ++tensor) {
-    if (is_staged(tensor)) TILEWRIGHT_TRY(stage(tensor));
+  for (int tensor = phase_->arguments.count; has_copies_ && tensor < tensor_count(); ++tensor) {
+    if (is_copied(tensor)) TILEWRIGHT_TRY(copy_tensor(tensor));
   }
   return {};
 }

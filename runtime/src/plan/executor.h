@@ -1,13 +1,12 @@
-// One call of a compiled program. Each entry point takes as many of these stages as it needs, in this order.
+// One call of a compiled program. Each entry point takes as many of these calls as it needs, in this order.
 // All but execute() write nothing outside this object.
 #pragma once
 
+#include "contract/program_calls.h"
 #include "plan/frame.h"
 #include "support/region.h"
 
 namespace tilewright::detail {
-
-using Program = tilewright_program;
 
 /// Whether dense tensors pass check_memory, as far as the two ends of each show. That is the common case.
 inline bool is_plainly_apart(const Frame& frame, const Phase& phase, int64_t prepared_bytes) {
@@ -77,7 +76,7 @@ class Executor {
   /// Null if the caller gave none, which means that it is dense.
   const tilewright_view* view(int tensor) const;
   int64_t dense_bytes(int tensor) const { return frame_[planned(tensor).bytes]; }
-  bool is_staged(int tensor) const;
+  bool is_copied(int tensor) const;
   int64_t prepared_header_bytes() const;
 
   Status check_view(int tensor) const;
@@ -85,26 +84,14 @@ class Executor {
   Status load(int tensor, int64_t position, int64_t& value) const;
 
   Status check_apart(const Region& written, int tensor) const;
-  Status stage(int tensor) const;
+  Status copy_tensor(int tensor) const;
 
   Frame frame_;
   const Phase* phase_ = nullptr;
   const tilewright_view* arguments_ = nullptr;
   const tilewright_view* results_ = nullptr;
   int64_t prepared_bytes_ = 0;
-  bool has_staged_ = false;
+  bool has_copies_ = false;
 };
-
-Status prepared_bytes(Program program, const tilewright_view* weights, std::size_t* bytes,
-                      std::size_t* workspace_bytes);
-Status prepare(Program program, const tilewright_view* weights, void* prepared, std::size_t bytes,
-               const Context& context);
-Status result_shapes(Program program, const void* prepared, const tilewright_view* arguments,
-                     int64_t* const* shapes);
-Status workspace_bytes(Program program, const void* prepared, const tilewright_view* arguments,
-                       const tilewright_view* results, const Context& context, std::size_t* bytes);
-Status run(Program program, const void* prepared, const tilewright_view* arguments,
-           const tilewright_view* results, const Context& context);
-Status run_dense(Program program, const void* prepared, const void* const* data, const Context& context);
 
 }  // namespace tilewright::detail

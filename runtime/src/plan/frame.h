@@ -3,18 +3,13 @@
 
 #include <span>
 
-#include "cpu/family.h"
+#include "contract/cpu_family.h"
+#include "contract/link.h"
 #include "layout/move.h"
-#include "plan/link.h"
 #include "tilewright/context.h"
 #include "tilewright/program.h"
 
 namespace tilewright::detail {
-
-template <class T = void>
-T* at_address(Address address) {
-  return reinterpret_cast<T*>(static_cast<std::uintptr_t>(address));
-}
 
 /// Its arrays are left uninitialized, since a call uses only their start.
 struct Frame {  // NOLINT(*-member-init)
@@ -35,7 +30,7 @@ struct Frame {  // NOLINT(*-member-init)
 
   template <class T>
   const T& at(int32_t offset) const {
-    return *at_address<const T>(link.plan + offset);
+    return *pointer_to<const T>(link.plan + offset);
   }
   template <class T>
   std::span<const T> operator[](Array<T> array) const {
@@ -61,7 +56,7 @@ struct Frame {  // NOLINT(*-member-init)
 
   /// Null if the library does not name it.
   const MoveTable* move_table(int element_bytes) const {
-    return at_address<const MoveTable>(link.parts[kMove1 + __builtin_ctz(element_bytes)]);
+    return pointer_to<const MoveTable>(link.parts[kMove1 + __builtin_ctz(element_bytes)]);
   }
 
   tilewright_program program;

@@ -2,6 +2,7 @@
 // on each tile. An operand is copied into a padded buffer at the level that its rule names, if any.
 #include <algorithm>
 
+#include "contract/matmul_rule.h"
 #include "plan/frame.h"
 #include "plan/map_kernel.h"
 #include "threads/parallel.h"
@@ -9,10 +10,9 @@
 namespace tilewright::detail {
 namespace {
 
-// The values of PackLevel.
-constexpr int kTileLevel = 1;
-constexpr int kBlockLevel = 2;
-constexpr int kWholeLevel = 3;
+constexpr int kTileLevel = static_cast<int>(PackLevel::tile);
+constexpr int kBlockLevel = static_cast<int>(PackLevel::block);
+constexpr int kWholeLevel = static_cast<int>(PackLevel::whole);
 
 struct Box {
   int64_t first[kMaxRank];
@@ -112,8 +112,8 @@ class MapWalk {
     Dim dims[kMaxRank];
     for (int d = 0; d < rank_; ++d)
       dims[d] = {varies(operand, d) ? box.size[d] : 1, from.strides[d], to.strides[d]};
-    copy(mover(operand), at_address(address_in(from, operand, box.first)),
-         at_address(address_in(to, operand, box.first)), dims, rank_);
+    copy(mover(operand), pointer_to(address_in(from, operand, box.first)),
+         pointer_to(address_in(to, operand, box.first)), dims, rank_);
   }
 
   /// Calls `inner` with the operands of `level` in their buffers.
@@ -135,7 +135,7 @@ class MapWalk {
       copied[i].data = scratch + offsets_[i] - address_in(copied[i], operand, box.first);
       if (i == 0) continue;
       if (!std::equal(box.size, box.size + rank_, unit_[level])) {
-        fill(mover(operand), 0, at_address(scratch + offsets_[i]), &buffer, 1);
+        fill(mover(operand), 0, pointer_to(scratch + offsets_[i]), &buffer, 1);
       }
       copy_box(operand, box, cursors[i], copied[i]);
     }

@@ -2,7 +2,8 @@
 #include <algorithm>
 #include <new>
 
-#include "matmul/select.h"
+#include "contract/program_calls.h"
+#include "contract/select.h"
 #include "matmul/walker.h"
 #include "plan/frame.h"
 #include "plan/map_kernel.h"
@@ -110,7 +111,7 @@ const MatmulRule& rule_for(const Frame& frame, const MatmulStep& step, const Con
 int64_t matmul_scratch_bytes(const Frame& frame, const MatmulStep& step) {
   const Contraction contraction = contraction_of(frame, step);
   if (is_empty(contraction)) return 0;
-  return WalkPlan(contraction, rule_for(frame, step, contraction), thread_limit(frame.context))
+  return Blocking(contraction, rule_for(frame, step, contraction), thread_limit(frame.context))
       .workspace_bytes;
 }
 
@@ -127,7 +128,7 @@ void run_matmul(Frame& frame, const MatmulStep& step) {
   }
   const Epilogue epilogue(frame, step, size_of(rule.sum));
   contraction.closure = &epilogue;
-  walk(contraction, strategy, WalkPlan(contraction, rule, thread_limit(frame.context)), frame.context,
+  walk(contraction, strategy, Blocking(contraction, rule, thread_limit(frame.context)), frame.context,
        frame.scratch);
 }
 
@@ -136,5 +137,17 @@ constexpr MatmulPart kPart = {matmul_scratch_bytes, run_matmul};
 }  // namespace
 
 Address tilewright_part_matmul() { return address_of(&kPart); }
+
+// It is here so that only what names it links the matmul walker.
+int64_t static_scratch_bytes(const void* plan, int threads) {
+  Frame frame;
+  frame.link.plan = address_of(plan);
+  frame.link.parts[kMatmul] = tilewright_part_matmul();
+  frame.constants = frame[frame.plan().constants].data();
+  frame.context.threads = threads;
+  std::fill_n(frame.registers, kMaxRegisters, 0);
+  std::fill_n(frame.bases, std::size(frame.bases), 0);
+  return scratch_bytes(frame, frame.plan().run.steps);
+}
 
 }  // namespace tilewright::detail

@@ -9,7 +9,7 @@ namespace {
 
 struct EvaluatedView {  // NOLINT(*-member-init)
   EvaluatedView(const Frame& frame, const PlanView& planned)
-      : view{at_address(frame[planned.place]), frame.evaluate(planned.shape, shape),
+      : view{pointer_to(frame[planned.place]), frame.evaluate(planned.shape, shape),
              frame.evaluate(planned.strides, strides)} {}
 
   int64_t shape[kMaxRank];
@@ -18,7 +18,7 @@ struct EvaluatedView {  // NOLINT(*-member-init)
 };
 
 const MatmulPart& matmul_part(const Frame& frame) {
-  return *at_address<const MatmulPart>(frame.link.parts[kMatmul]);
+  return *pointer_to<const MatmulPart>(frame.link.parts[kMatmul]);
 }
 
 Status run_move(const Frame& frame, Step::Kind kind, const MoveStep& step) {
@@ -26,7 +26,7 @@ Status run_move(const Frame& frame, Step::Kind kind, const MoveStep& step) {
   const EvaluatedView from(frame, step.from);
   const EvaluatedView to(frame, step.to);
   const int64_t bits = frame[step.value.offset];
-  const void* value = step.value.base == kNowhere ? &bits : at_address(frame[step.value]);
+  const void* value = step.value.base == kNowhere ? &bits : pointer_to(frame[step.value]);
   const auto tiling = [&](List packed) {
     return TilingLists{frame[step.positions], packed.last(step.positions.count), frame[step.permutation]};
   };
@@ -67,9 +67,9 @@ int64_t scratch_bytes(const Frame& frame, Array<Step> steps) {
 
 Status run_step(Frame& frame, const Step& step) {
   if (const int32_t group = direct_group(frame, step); group >= 0) {
-    Kernel forms[2];
-    frame.get_kernels(group, forms);
-    forms[0](frame.bases);
+    Kernel entries[2];
+    frame.get_kernels(group, entries);
+    entries[0](frame.bases);
   } else if (step.kind == Step::Kind::matmul) {
     matmul_part(frame).run(frame, frame.at<MatmulStep>(step.offset));
   } else if (step.kind == Step::Kind::map) {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "support/basics.h"
+#include "contract/basics.h"
 #include "tilewright/status.h"
 #include "tilewright/view.h"
 
@@ -33,9 +33,6 @@ template <class T, std::size_t Rank>
 Region region_of(const char* name, const View<T, Rank>& view, int element_bytes) {
   return {name, view.data, element_bytes, Rank, view.shape.data(), view.strides.data()};
 }
-
-/// A size that the compiler does not know.
-inline constexpr int64_t kDynamic = INT64_MIN;
 
 /// A list of numbers for a message, such as "3x5" or "?x5". Too long a list is cut.
 class ListText {

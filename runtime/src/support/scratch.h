@@ -3,7 +3,7 @@
 
 #include <cstddef>
 
-#include "support/basics.h"
+#include "contract/basics.h"
 #include "tilewright/context.h"
 #include "tilewright/status.h"
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 
+#include "os/cpu_limit.h"
 #include "threads/pool.h"
 
 namespace tilewright::detail {
@@ -54,4 +56,17 @@ tilewright::Status tilewright::parallel_for(std::int64_t count, Task task, void*
   detail::run_pieces(context, detail::thread_limit(context), count,
                      [=](int, std::int64_t index) { task(closure, index); });
   return {};
+}
+
+int tilewright::default_threads() noexcept {
+  static constinit std::atomic<int> cached{0};
+  int threads = cached.load(std::memory_order_relaxed);
+  if (threads == 0) {
+    const char* text = std::getenv("TILEWRIGHT_NUM_THREADS");
+    const long asked = text != nullptr ? std::strtol(text, nullptr, 10) : 0;
+    threads =
+        static_cast<int>(std::min<long>(asked > 0 ? asked : detail::os::allowed_cpus(), detail::kMaxThreads));
+    cached.store(threads, std::memory_order_relaxed);
+  }
+  return threads;
 }

@@ -1,14 +1,11 @@
 // Runs one call's work on the caller's pool or on the library's.
 #pragma once
 
-#include "support/basics.h"
+#include "contract/basics.h"
 #include "tilewright/context.h"
 #include "tilewright/status.h"
 
 namespace tilewright::detail {
-
-/// More threads than this are not used, whoever asks.
-inline constexpr int kMaxThreads = 1024;
 
 /// Refuses a negative thread count, and a workspace that has a size but no address.
 Status check_context(const char* operation, const Context& context);

@@ -1,0 +1,35 @@
+// What the tool asks of the machine that it runs on.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace tilewright::host {
+
+/// "unknown" if the system does not say.
+std::string cpu_name();
+
+std::int64_t memory_bytes();
+
+long process_id();
+
+/// The file that this program was started from. It stays readable if that is replaced or deleted.
+std::filesystem::path this_program();
+
+/// Where the user's programs keep what they can make again, if the environment says.
+std::optional<std::filesystem::path> cache_folder();
+
+bool stderr_is_terminal();
+
+/// The columns of that terminal, if it has a width.
+std::optional<int> terminal_columns();
+
+/// A write past the limit on a file's size then fails like any other, rather than ending the process.
+void survive_file_size_limit();
+
+/// As a shell matches file names, with *, ? and [...]. A slash or a dot is a character like any other.
+bool matches_wildcards(const std::string& pattern, const std::string& name);
+
+}  // namespace tilewright::host

@@ -1,0 +1,163 @@
+// A call of the stock library's entry point, on a table that holds one rule.
+//
+// The operands are small integers, so every sum is exact. The check is Freivalds': out * v must equal
+// lhs * (rhs * v) for a random v, which takes no longer than reading the matrices.
+#include <cinttypes>
+#include <cmath>
+
+#include "case.h"
+#include "contract/matmul_table.h"
+#include "tilewright/matmul.h"
+
+namespace tilewright::probe {
+namespace {
+
+using detail::round_up;
+
+constexpr double kSigned[] = {-2, -1, 1, 2};
+constexpr double kUnsigned[] = {1, 2, 3, 4};
+constexpr int kSpoilt = 0x7f;
+constexpr int64_t kGuardBytes = 1024;
+
+class MatmulCase : public Case {
+ public:
+  explicit MatmulCase(const Matmul& matmul) : matmul_(matmul) {
+    const auto& lhs_values =
+        matmul.rhs_type == ElementType::i8 && matmul.lhs_type != ElementType::i8 ? kUnsigned : kSigned;
+    lhs_ = allocate(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs, lhs_bytes_);
+    rhs_.plain = allocate(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs, rhs_bytes_);
+    out_ = allocate(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out, out_bytes_);
+    fill_elements(lhs_bytes_, matmul.lhs_type, lhs_values, lhs_choice);
+    fill_elements(rhs_bytes_, matmul.rhs_type, kSigned, rhs_choice);
+    if (matmul.is_prepacked != 0) prepack();
+
+    for (int64_t n = 0; n < matmul.n; ++n) v_.push_back(scatter(n) | 1);
+    for (int64_t batch = 0; batch < matmul.batch; ++batch) {
+      std::vector<std::uint64_t> rhs_v(matmul.k);
+      for (int64_t k = 0; k < matmul.k; ++k) {
+        for (int64_t n = 0; n < matmul.n; ++n)
+          rhs_v[k] += static_cast<int64_t>(kSigned[rhs_choice(at(rhs_.plain, batch, k, n))]) * v_[n];
+      }
+      for (int64_t m = 0; m < matmul.m; ++m) {
+        std::uint64_t& product = expected_.emplace_back();
+        for (int64_t k = 0; k < matmul.k; ++k)
+          product += static_cast<int64_t>(lhs_values[lhs_choice(at(lhs_, batch, m, k))]) * rhs_v[k];
+      }
+    }
+  }
+
+  Status prepare(int seat) override {
+    const Candidate& candidate = seats[seat];
+    // The stages come first in the list of kernels.
+    entries_[seat] = {detail::best_isa(detail::usable_isas())->isa, matmul_.lhs_type,
+                      candidate.parts[1].as<const detail::MatmulRule>(), candidate.kernels.data(),
+                      candidate.kernels.data()};
+    tables_[seat] = {matmul_.rhs_type,
+                     {&entries_[seat], 1},
+                     {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]}};
+    std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
+    options_.context = quantized_options_.context = context;
+    return {};
+  }
+
+  Status call(int seat) override {
+    return matmul_.rhs_type == ElementType::i8
+               ? detail::matmul(tables_[seat], lhs_, rhs_, out_, quantized_options_)
+               : detail::matmul(tables_[seat], lhs_, rhs_, out_, options_);
+  }
+
+  Status check() override {
+    for (const std::byte byte : out_bytes_.as<const std::byte>().last(kGuardBytes)) {
+      if (byte != std::byte{kSpoilt})
+        return Status::error(StatusCode::invalid_argument, "it wrote past the result");
+    }
+    return matmul_.sum_type == ElementType::f32   ? check_rows<float>()
+           : matmul_.sum_type == ElementType::f64 ? check_rows<double>()
+                                                  : check_rows<int32_t>();
+  }
+
+ private:
+  static int lhs_choice(std::uint64_t index) { return static_cast<int>(scatter(index) >> 62); }
+  static int rhs_choice(std::uint64_t index) { return static_cast<int>(scatter(index) >> 60 & 3); }
+  static int64_t at(const AnyView& view, int64_t batch, int64_t row, int64_t column) {
+    return batch * view.strides[0] + row * view.strides[1] + column * view.strides[2];
+  }
+
+  static AnyView allocate(ElementType type, int64_t batch, int64_t rows, int64_t columns,
+                          const Matrix& matrix, Bytes& bytes) {
+    const int64_t span = std::max(rows * matrix.row_stride, columns * matrix.column_stride);
+    bytes = Bytes(batch * span * size_of(type) + kGuardBytes);
+    AnyView view = View<const float, 3>{
+        nullptr, {batch, rows, columns}, {span, matrix.row_stride, matrix.column_stride}};
+    view.data = bytes.data();
+    view.type = type;
+    view.rank = batch == 1 ? 2 : 3;  // only a matrix takes the short way of direct.h
+    return view;
+  }
+
+  void prepack() {
+    const PackedLayout& layout = matmul_.layout;
+    const int64_t depth = round_up(layout.k, layout.tile_k);
+    const int64_t width = round_up(layout.n, layout.tile_n);
+    const int64_t tile = int64_t{layout.tile_k} * layout.tile_n;
+    const int bytes = size_of(layout.type);
+    packed_bytes_ = Bytes(static_cast<int64_t>(*packed_bytes(layout)));
+    std::memset(packed_bytes_.data(), 0, packed_bytes_.size());
+    auto* column_sums =
+        reinterpret_cast<int32_t*>(packed_bytes_.data() + round_up(depth * width, detail::kCacheLine));
+    std::vector<int64_t> column_offsets;
+    for (int64_t n = 0; n < layout.n; ++n) {
+      column_offsets.push_back(n / layout.tile_n * (layout.order[0] == 'N' ? depth * layout.tile_n : tile) +
+                               n % layout.tile_n * (layout.order[2] == 'n' ? layout.tile_k : 1));
+    }
+    for (int64_t k = 0; k < layout.k; ++k) {
+      const int64_t row = k / layout.tile_k * (layout.order[0] == 'K' ? width * layout.tile_k : tile) +
+                          k % layout.tile_k * (layout.order[2] == 'k' ? layout.tile_n : 1);
+      for (int64_t n = 0; n < layout.n; ++n) {
+        const std::byte* element = rhs_bytes_.data() + at(rhs_.plain, 0, k, n) * bytes;
+        std::memcpy(packed_bytes_.data() + (row + column_offsets[n]) * bytes, element, bytes);
+        if (layout.type == ElementType::i8) column_sums[n] += static_cast<std::int8_t>(*element);
+      }
+    }
+    packed_ = {layout, packed_bytes_.data()};
+    rhs_.packed = &packed_;
+    rhs_bytes_ = Bytes();
+  }
+
+  template <class Sum>
+  Status check_rows() const {
+    for (int64_t row = 0; row < std::ssize(expected_); ++row) {
+      const Sum* sums = out_bytes_.as<Sum>().data() + at(out_, row / matmul_.m, row % matmul_.m, 0);
+      std::uint64_t product = 0;
+      bool is_whole = true;
+      for (int64_t n = 0; n < matmul_.n; ++n) {
+        const auto sum = static_cast<double>(sums[n]);
+        const int64_t whole = std::abs(sum) < 1e15 ? static_cast<int64_t>(sum) : 0;
+        is_whole &= static_cast<double>(whole) == sum;
+        product += whole * v_[n];
+      }
+      if (!is_whole || product != expected_[row])
+        return Status::error(StatusCode::invalid_argument, "row %" PRId64 " of the result is wrong", row);
+    }
+    return {};
+  }
+
+  Matmul matmul_;
+  Bytes lhs_bytes_, rhs_bytes_, packed_bytes_, out_bytes_;
+  AnyView lhs_;
+  detail::AnyRhs rhs_{AnyView()};
+  AnyView out_;
+  detail::PackedMatrix packed_;
+  std::vector<std::uint64_t> v_;
+  std::vector<std::uint64_t> expected_;  // for each row, modulo 2^64
+  detail::MatmulEntry entries_[kSeats] = {};
+  detail::MatmulTable tables_[kSeats] = {};
+  MatmulOptions options_;
+  QuantizedOptions quantized_options_;
+};
+
+}  // namespace
+
+std::unique_ptr<Case> matmul_case(const Matmul& matmul) { return std::make_unique<MatmulCase>(matmul); }
+
+}  // namespace tilewright::probe

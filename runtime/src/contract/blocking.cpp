@@ -1,0 +1,238 @@
+#include "contract/blocking.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "contract/select.h"
+
+namespace tilewright::detail {
+namespace {
+
+constexpr int64_t kTooLarge = int64_t{1} << 61;
+
+int64_t saturating_product(int64_t a, int64_t b) {
+  int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? kTooLarge : std::min(product, kTooLarge);
+}
+
+/// The multiple of `tile` that cuts `extent` most evenly into parts of at most `most`, or into one if that is
+/// 0.
+int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
+  const int64_t tiles = std::max<int64_t>(ceil_div(extent, tile), 1);
+  if (most == 0 || tiles * tile <= most) return tiles * tile;
+  return ceil_div(tiles, ceil_div(tiles, std::max<int64_t>(most / tile, 1))) * tile;
+}
+
+/// Hands out byte offsets on cache lines.
+class Arena {
+ public:
+  int64_t take(int64_t rows, int64_t columns, ElementType type) {
+    const int64_t bytes = saturating_product(saturating_product(rows, columns), size_of(type));
+    return std::exchange(used_, std::min(used_ + ((bytes + kCacheLine - 1) & -kCacheLine), kTooLarge));
+  }
+  int64_t used() const { return used_; }
+
+ private:
+  int64_t used_ = 0;
+};
+
+}  // namespace
+
+Blocking::Blocking(const Contraction& contraction, const MatmulRule& rule, int threads)
+    : tile{rule.tile[kM], tile_columns(rule, contraction), rule.tile[kK]} {
+  choose_levels(contraction, rule);
+  choose_depth(contraction, rule);
+  choose_home(contraction, rule);
+  choose_pieces(contraction, rule, threads);
+  place_buffers(contraction, rule);
+}
+
+void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& rule) {
+  const int64_t n = contraction.extent[kN];
+  converts_lhs = contraction.lhs.type != rule.kernel_lhs;
+  gathers_lhs = converts_lhs && (contraction.lhs.rows.tile != 0 || contraction.lhs.columns.tile != 0 ||
+                                 contraction.lhs.columns.inner != 1);
+  lhs = rule.lhs.pack;
+  if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs)))
+    lhs = PackLevel::block;
+  rhs = contraction.prepacked ? PackLevel::edges : rule.rhs.pack;
+  if (rhs == PackLevel::edges && !rule_reads_rhs(rule, contraction.rhs, n, tile[kN])) rhs = PackLevel::block;
+  reads_start = !contraction.start || rule_reads_sums(rule, *contraction.start, n, tile[kN]);
+
+  const Quantization* quantization = contraction.quantization;
+  const bool quantizes = quantization != nullptr && contraction.lhs.type == ElementType::f32;
+  lhs_offset = stored_offset(quantizes ? quantization->quantize_to : contraction.lhs.type, rule.kernel_lhs);
+  subtracts_lhs_zero = lhs_offset != 0 ||
+                       (quantization != nullptr && (quantization->lhs_zero || quantization->find_lhs_scale));
+  finds_column_sums = subtracts_lhs_zero && (quantization == nullptr || !quantization->column_sums);
+}
+
+void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& rule) {
+  const auto& [m, n, k] = contraction.extent;
+  const bool ends_ragged = (lhs == PackLevel::edges && !contraction.lhs.padded) ||
+                           (rhs == PackLevel::edges && !contraction.rhs.padded);
+  regular_k = ends_ragged && tile[kK] > 1 ? k - k % tile[kK] : k;
+
+  // One kernel call must be able to index a whole block of k. A packed step is at most a padded row of tiles.
+  const auto step = [&](PackLevel level, const Axis& axis, bool spans_others, int64_t extent,
+                        int64_t tile_size) {
+    if (level == PackLevel::edges) return magnitude(depth_strides(axis, tile[kK]).step);
+    return saturating_product(spans_others ? extent + tile_size : tile_size, tile[kK]);
+  };
+  const int64_t stride =
+      std::max(step(lhs, contraction.lhs.columns, rule.lhs.order.column_major_tiles, m, tile[kM]),
+               step(rhs, contraction.rhs.rows, !rule.rhs.order.column_major_tiles, n, tile[kN]));
+  int64_t most = rule.block[kK];
+  if (saturating_product(most == 0 ? k : most, stride) > kMaxKernelOffset / 4) {
+    const int64_t reachable = std::max<int64_t>(kMaxKernelOffset / 4 / stride, 1) * tile[kK];
+    most = most == 0 ? reachable : std::min(most, reachable);
+  }
+  block[kK] = even_part(regular_k, most, tile[kK]);
+  k_blocks = std::max<int64_t>(ceil_div(regular_k, block[kK]) + (regular_k != k ? 1 : 0), 1);
+}
+
+void Blocking::choose_home(const Contraction& contraction, const MatmulRule& rule) {
+  const PackLevel level = rule.out.pack;
+  const bool sums_in_out =
+      contraction.out && rule_reads_sums(rule, *contraction.out, contraction.extent[kN], tile[kN]);
+  if (contraction.finish != nullptr && k_blocks == 1) {
+    home = Home::none;
+  } else if (level == PackLevel::whole) {
+    home = Home::whole;
+  } else if (level != PackLevel::block && contraction.out &&
+             (sums_in_out || level == PackLevel::tile || k_blocks == 1)) {
+    home = Home::out;
+  } else {
+    home = Home::piece;
+  }
+  const bool column_major = rule.out.order.column_major_inside && tile[kM] > 1 && tile[kN] > 1;
+  copies_sums = level == PackLevel::tile || (home == Home::out ? !sums_in_out : column_major);
+  copies_tiles = copies_sums || !reads_start || lhs == PackLevel::tile || rhs == PackLevel::tile;
+
+  const Operand& source = contraction.rhs;
+  fuses_copy = rule.fuses_copy && rhs == PackLevel::block && !copies_tiles && !finds_column_sums &&
+               tile[kN] == rule.columns[0] && tile[kM] >= rule.rows[0] && source.rows.tile == 0 &&
+               source.columns.tile == 0 && source.columns.inner == 1 &&
+               saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxKernelOffset / 8;
+}
+
+/// A tile of several kernels' rows may give some up, so that the threads' shares come out even.
+bool Blocking::may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const {
+  const auto is_cut = [](const std::optional<Operand>& operand) {
+    return operand && operand->rows.tile != 0;
+  };
+  return tile[kM] % rule.rows[0] == 0 && !copies_tiles && lhs != PackLevel::whole && home != Home::whole &&
+         !is_cut(contraction.lhs) && !is_cut(contraction.start) && !is_cut(contraction.out);
+}
+
+void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
+  const auto& [m, n, k] = contraction.extent;
+  int64_t shares = 1;  // how many threads the work is worth
+  if (threads > 1) {
+    shares = saturating_product(saturating_product(contraction.batch * m, n), std::max<int64_t>(k, 1)) /
+             rule.thread_grain;
+    workers = static_cast<int>(std::clamp<int64_t>(shares, 1, threads));
+  }
+
+  // What a worker keeps for each element, row or column of its piece must not grow with the matrices.
+  int64_t most[2] = {0, 0};
+  if (home == Home::piece) {
+    most[kN] = even_part(n, rule.block[kN], tile[kN]);
+    most[kM] = std::max<int64_t>(rule.sums_bytes / size_of(rule.sum) / most[kN], 1);
+    if (rule.out.pack == PackLevel::block) most[kM] = rule.block[kM];
+  } else if (subtracts_lhs_zero || contraction.quantization != nullptr) {
+    most[kM] = most[kN] = std::max<int64_t>(rule.sums_bytes / 16, 1);
+  }
+  piece[kM] = even_part(m, most[kM], tile[kM]);
+  piece[kN] = even_part(n, most[kN], tile[kN]);
+
+  if (workers > 1) {
+    // Of the grids with enough pieces, take the one whose busiest worker finishes first.
+    const int64_t each =
+        std::clamp<int64_t>(shares / workers / rule.thread_piece_grains, 1, rule.thread_pieces);
+    const int64_t wanted = ceil_div(workers * each, contraction.batch);
+    const int64_t row_unit = may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM];
+    const int64_t largest[2] = {piece[kM], piece[kN]};
+    double least_time = 0;
+    for (int64_t down = 1; down <= wanted; ++down) {
+      const int64_t across = ceil_div(wanted, down);
+      const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), row_unit));
+      const int64_t columns = std::min(largest[kN], round_up(ceil_div(n, across), tile[kN]));
+      const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
+      const double time = static_cast<double>(turns) *
+                          static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
+                          static_cast<double>(std::min(columns, n) + rule.thread_overhead[kN]);
+      if (down > 1 && time >= least_time) continue;
+      least_time = time;
+      piece[kM] = rows;
+      piece[kN] = columns;
+    }
+    while (piece[kM] % tile[kM] != 0) tile[kM] -= row_unit;
+  }
+  for (const Loop loop : {kM, kN}) {
+    pieces[loop] = ceil_div(contraction.extent[loop], piece[loop]);
+    block[loop] = even_part(piece[loop], rule.block[loop], tile[loop]);
+  }
+  // The rule's blocks were not sized for a copy that only the strides force.
+  if (lhs != rule.lhs.pack && !converts_lhs) {
+    const int64_t rows = 2 * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK];
+    if (rows < block[kM]) block[kM] = even_part(piece[kM], std::max<int64_t>(rows, 1), tile[kM]);
+  }
+  workers = static_cast<int>(std::clamp<int64_t>(contraction.batch * pieces[kM] * pieces[kN], 1, workers));
+}
+
+void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& rule) {
+  const auto& [m, n, k] = contraction.extent;
+  if (contraction.batch == 0 || m == 0 || n == 0) return;
+  const ElementType rhs_type = contraction.rhs.type;
+  const auto in_lines = [](int64_t count, ElementType type) {
+    return round_up(count, kCacheLine / size_of(type));
+  };
+  // An odd number of lines, so that the rows of a tile fall in different cache sets.
+  converted_row =
+      converts_lhs ? in_lines(block[kK], rule.kernel_lhs) | (kCacheLine / size_of(rule.kernel_lhs)) : 0;
+  tile_row = in_lines(tile[kN], rule.sum);
+
+  Arena own;
+  const auto take_input = [&](PackLevel level, Loop loop, ElementType type) {
+    if (level == PackLevel::tile) return own.take(tile[loop], tile[kK], type);
+    if (level == PackLevel::block) return own.take(block[loop], block[kK], type);
+    return own.take(level == PackLevel::edges && regular_k != k ? block[loop] : 0, tile[kK], type);
+  };
+  buffers.rhs = take_input(rhs, kN, rhs_type);
+  buffers.lhs = converts_lhs ? own.take(block[kM], converted_row, rule.kernel_lhs)
+                             : take_input(lhs, kM, rule.kernel_lhs);
+  if (gathers_lhs) buffers.lhs_gathered = own.take(block[kM], block[kK], contraction.lhs.type);
+  if (home == Home::piece) buffers.piece_sums = own.take(piece[kM], piece[kN], rule.sum);
+  if (copies_sums || !reads_start || contraction.finish != nullptr) {
+    buffers.tile_sums = own.take(tile[kM], tile_row, rule.sum);
+  }
+  if (finds_column_sums) {
+    buffers.lhs_ones = own.take(1, tile[kK], rule.kernel_lhs);
+    buffers.column_sums = own.take(1, piece[kN], ElementType::i32);
+  }
+  if (contraction.quantization != nullptr && contraction.quantization->rhs_zero) {
+    buffers.rhs_ones = own.take(rule.columns[rule.column_sizes - 1], tile[kK], rhs_type);
+    buffers.row_sums = own.take(1, piece[kM], ElementType::i32);
+  }
+  if (contraction.quantization != nullptr && contraction.quantization->find_lhs_scale) {
+    buffers.found_scales = own.take(1, piece[kM], ElementType::f32);
+    buffers.found_zeros = own.take(1, piece[kM], ElementType::i32);
+  }
+  worker_bytes = own.used();
+
+  Arena all;
+  all.take(workers, worker_bytes, ElementType::i8);
+  const auto take_whole = [&](bool batched, Loop down, Loop across, ElementType type) {
+    const int64_t rows = round_up(contraction.extent[down], tile[down]);
+    return all.take(saturating_product(batched ? contraction.batch : 1, rows),
+                    round_up(contraction.extent[across], tile[across]), type);
+  };
+  if (lhs == PackLevel::whole)
+    whole_lhs = take_whole(contraction.lhs.batch_stride != 0, kM, kK, rule.kernel_lhs);
+  if (rhs == PackLevel::whole) whole_rhs = take_whole(contraction.rhs.batch_stride != 0, kK, kN, rhs_type);
+  if (home == Home::whole) whole_sums = take_whole(true, kM, kN, rule.sum);
+  workspace_bytes = all.used();
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,125 @@
+// A [[matmul]] rule of a schedule, as the runtime reads it. docs/schedules.md explains each key.
+//
+// A rule holds no pointer and no implicit padding, so its bytes mean the same on every target. It names its
+// kernels by their place in a list that goes with it.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "contract/basics.h"
+#include "tilewright/packed_rhs.h"
+
+namespace tilewright::detail {
+
+/// The loop depth at which an operand is copied into a packed buffer.
+enum class PackLevel : std::uint8_t { edges, tile, block, whole };
+inline constexpr const char* kPackLevelNames[] = {"edges", "tile", "block", "whole"};
+constexpr const char* name_of(PackLevel level) { return kPackLevelNames[static_cast<int>(level)]; }
+
+/// An operand's dimensions are its rows and its columns: m and k, k and n, or m and n. Without either flag, a
+/// packed operand is row-major in its tiles and row-major within each.
+struct TileOrder {
+  bool column_major_tiles = false;
+  bool column_major_inside = false;
+};
+
+struct OperandRule {
+  PackLevel pack = PackLevel::edges;
+  TileOrder order;
+};
+
+/// How a tile kernel finds its vectors, which decides the strides that it can read in place.
+enum class KernelKind : std::uint8_t {
+  rows,         // along n, in rhs rows that are rhs_inner apart
+  interleaved,  // along n, with the k of one tile adjacent in the rhs
+  dot,          // as interleaved, and adjacent in the lhs too, for dot-product instructions
+  along_k,  // along k in both operands, whose sums are reduced at the end; rhs columns are rhs_inner apart
+};
+
+/// The ways that an operand can lie in memory, as bits. A vector is both plain and transposed.
+enum Form : std::uint8_t { kPlain = 1, kTransposed = 2, kStrided = 4, kPacked = 8, kAnyForm = 15 };
+inline constexpr const char* kFormNames[] = {"plain", "transposed", "strided", "packed"};
+/// An operand that has two forms goes by the first.
+constexpr const char* name_of(Form form) { return kFormNames[std::countr_zero<unsigned>(form)]; }
+
+enum Loop : std::uint8_t { kM, kN, kK };
+
+inline constexpr int kMaxKernelSizes = 20;
+
+/// The largest k of a tile in the stock library. When memory runs out, BLAS walks with buffers on the stack,
+/// and the narrowest of them must fit there.
+inline constexpr int64_t kMaxStockTileDepth = 64;
+
+/// The kernels that follow a rule's tile kernels in its list. Those that it never needs are null.
+/// kCopyRhs is its largest tile kernel once more, which also stores the rhs that it reads.
+enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kHelperCount };
+
+struct MatmulRule {
+  struct Range {
+    int64_t least = 0;
+    int64_t most = INT64_MAX;
+  };
+
+  Range when[3];                    // by Loop
+  int64_t tile[3] = {};             // positive
+  int64_t block[3] = {};            // 0 for the whole extent
+  int64_t thread_grain = 1;         // multiply-adds that are worth one more thread
+  int64_t sums_bytes = 0;           // the most that a thread keeps of sums that out cannot hold
+  int32_t thread_pieces = 1;        // for each thread
+  int32_t thread_overhead[2] = {};  // a piece costs as much as this many more rows and columns
+  int32_t prefetch_ahead = 0;       // steps along the rhs panel; 0 fetches the next block instead
+  ElementType kernel_lhs = ElementType::f32;
+  ElementType sum = ElementType::f32;
+  int32_t first_kernel = 0;  // the kernel for rows[r] and columns[c] is r * column_sizes + c after this
+
+  // Each list descends, and ends with a size that can cover 1. A masked kernel covers the widths from
+  // least_columns up to columns.
+  std::uint16_t rows[kMaxKernelSizes] = {};
+  std::uint16_t columns[kMaxKernelSizes] = {};
+  std::uint16_t least_columns[kMaxKernelSizes] = {};
+  std::uint8_t row_sizes = 0;
+  std::uint8_t column_sizes = 0;
+
+  std::uint8_t when_lhs = kAnyForm;
+  std::uint8_t when_rhs = kAnyForm;
+  OperandRule lhs;
+  OperandRule rhs;
+  OperandRule out;
+  KernelKind kind = KernelKind::rows;
+  Loop block_order[3] = {kN, kK, kM};  // outermost first
+  Loop inner_tiles = kN;
+  std::uint8_t prefetch_lines = 0;  // that a kernel fetches in each step
+  bool prefetch_sums = false;
+  bool fuses_copy = false;  // the first rows of a block pack its rhs as they multiply
+  /// The forms of rhs with which a matmul of one block needs no walker: see direct.h.
+  std::uint8_t direct_forms = 0;
+  std::uint16_t thread_piece_grains = 1;  // the least work in a piece, where a thread has several
+  bool prefetch_lhs = false;
+  std::uint8_t unused[3] = {};
+
+  int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
+};
+
+static_assert(std::has_unique_object_representations_v<MatmulRule>);
+
+/// How a k x n rhs is packed for `rule`.
+constexpr PackedLayout packed_layout_of(const MatmulRule& rule, ElementType type, int64_t k, int64_t n) {
+  const auto [by_columns, inside_by_columns] = rule.rhs.order;
+  return {type,
+          k,
+          n,
+          static_cast<int32_t>(rule.tile[kK]),
+          static_cast<int32_t>(rule.tile[kN]),
+          {by_columns ? 'N' : 'K', by_columns ? 'K' : 'N', inside_by_columns ? 'n' : 'k',
+           inside_by_columns ? 'k' : 'n'}};
+}
+
+/// What is added to a quantized lhs to bring it into the range of the type that the kernels read.
+constexpr int32_t stored_offset(ElementType lhs, ElementType kernel_lhs) {
+  if (lhs == ElementType::i8 && kernel_lhs == ElementType::u8) return 128;
+  return lhs == ElementType::u8 && kernel_lhs == ElementType::i8 ? -128 : 0;
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,61 @@
+// What the generator hands to the runtime for one type of rhs: rules and kernels for each lhs type and
+// instruction set.
+#pragma once
+
+#include <span>
+
+#include "contract/contraction.h"
+#include "contract/cpu_family.h"
+#include "contract/isa.h"
+
+namespace tilewright::detail {
+
+/// The kernels of an epilogue. generators/kernels/stage_kernels.cpp defines them. Those that a type never
+/// needs are null.
+enum Stage : std::uint8_t {
+  kScaleAdd,  // to = clamp(scale * from + other_scale * other)
+  kGeluErf,   // these three apply their function before the clamp
+  kGeluTanh,
+  kSilu,
+  kAddNarrow,    // as kScaleAdd, with a 16-bit other
+  kStoreNarrow,  // as kScaleAdd, with a 16-bit to
+  kDequantize,   // to = clamp((from * row_scale * other + addend) / scale)
+  kRequantize,   // the same, rounded to 8 bits with the zero point `offset`
+  kQuantize,     // from / scale, rounded likewise
+  kStageCount
+};
+
+struct MatmulEntry {
+  Isa isa;
+  ElementType lhs;
+  std::span<const MatmulRule> rules;  // the last matches every call
+  const Kernel* kernels;
+  const Kernel* stages;
+  Cpu cpu = Cpu::other;  // the family that the rules were tuned for
+};
+
+struct MatmulTable {
+  ElementType rhs;
+  std::span<const MatmulEntry> entries;  // best first
+  const MoveTable* movers[4];            // as in Movers
+
+  /// The best entry that may run here, or null.
+  const MatmulEntry* find(ElementType lhs) const {
+    const IsaSet isas = usable_isas();
+    for (const MatmulEntry& entry : entries) {
+      if (entry.lhs == lhs && contains(isas, entry.isa) && suits_this_cpu(entry.cpu)) return &entry;
+    }
+    return nullptr;
+  }
+
+  /// Call only once find has succeeded.
+  Movers usable_movers() const {
+    Movers usable;
+    for (int i = 0; i < 4; ++i) {
+      if (movers[i] != nullptr) usable.by_log_bytes[i] = select_mover(*movers[i], usable_isas());
+    }
+    return usable;
+  }
+};
+
+}  // namespace tilewright::detail

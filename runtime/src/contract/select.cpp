@@ -1,0 +1,73 @@
+#include "contract/select.h"
+
+namespace tilewright::detail {
+namespace {
+
+/// A kernel's offset is a sum of three such reaches at most, and a fourth along k, which the walker bounds.
+bool within_kernel_reach(int64_t count, int64_t stride) {
+  return magnitude(stride) <= kMaxKernelOffset && count * magnitude(stride) <= kMaxKernelOffset / 8;
+}
+
+/// Whether every tile of the rule lies at one stride.
+bool holds_tiles(const Axis& axis, int64_t tile) {
+  return (axis.tile == 0 || axis.tile % tile == 0) && within_kernel_reach(tile, axis.inner);
+}
+
+bool holds_depth(const Axis& axis, int64_t tile_k) {
+  return (axis.tile == 0 || axis.tile == tile_k) && within_kernel_reach(tile_k, axis.inner) &&
+         within_kernel_reach(1, axis.outer);
+}
+
+unsigned form_of_operand(const Operand& operand, int64_t rows, int64_t columns) {
+  if (operand.rows.tile != 0 || operand.columns.tile != 0) return kPacked;
+  return form_of(rows, columns, operand.rows.inner, operand.columns.inner);
+}
+
+}  // namespace
+
+const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contraction& contraction) {
+  const auto& [m, n, k] = contraction.extent;
+  const unsigned lhs = form_of_operand(contraction.lhs, m, k);
+  const unsigned rhs = contraction.prepacked ? unsigned{kPacked} : form_of_operand(contraction.rhs, k, n);
+  for (const MatmulRule& rule : rules) {
+    if (!matches(rule, contraction.extent, lhs, rhs)) continue;
+    if (!contraction.prepacked) return &rule;
+    if (may_take_prepacked(rule) &&
+        rule_reads_rhs(rule, contraction.rhs, n, tile_columns(rule, contraction))) {
+      return &rule;
+    }
+  }
+  return nullptr;
+}
+
+int64_t tile_columns(const MatmulRule& rule, const Contraction& contraction) {
+  const int64_t packed = contraction.prepacked ? contraction.rhs.columns.tile : 0;
+  return packed == 0 || packed % rule.tile[kN] == 0 ? rule.tile[kN] : packed;
+}
+
+bool rule_reads_lhs(const MatmulRule& rule, const Operand& lhs) {
+  const bool needs_adjacent_k = rule.kind == KernelKind::dot || rule.kind == KernelKind::along_k;
+  return lhs.type == rule.kernel_lhs && holds_tiles(lhs.rows, rule.tile[kM]) &&
+         holds_depth(lhs.columns, rule.tile[kK]) && (!needs_adjacent_k || lhs.columns.inner == 1);
+}
+
+bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns, int64_t tile_n) {
+  if (!holds_tiles(rhs.columns, tile_n) || !holds_depth(rhs.rows, rule.tile[kK])) return false;
+  if (rule.kind == KernelKind::rows) return rhs.columns.inner == 1 || columns == 1 || tile_n == 1;
+  if (rule.kind == KernelKind::along_k) return rhs.rows.inner == 1;
+  // These kernels mask only their sums, and load whole vectors of the rhs.
+  const int64_t lanes = rule.columns[rule.column_sizes - 1];
+  const bool whole_vectors = rhs.columns.tile != 0 ? rhs.columns.tile % lanes == 0
+                             : rhs.padded
+                                 ? rhs.rows.outer % (lanes * rule.tile[kK]) == 0 && rhs.rows.tile != 0
+                                 : columns % lanes == 0;
+  return rhs.rows.inner == 1 && rhs.rows.outer % rule.tile[kK] == 0 &&
+         (rhs.columns.inner == rule.tile[kK] || tile_n == 1) && (lanes == 1 || whole_vectors);
+}
+
+bool rule_reads_sums(const MatmulRule& rule, const Operand& sums, int64_t columns, int64_t tile_n) {
+  return holds_tiles(sums.rows, rule.tile[kM]) && holds_tiles(sums.columns, tile_n) &&
+         (sums.columns.inner == 1 || columns == 1 || tile_n == 1);
+}
+
+}  // namespace tilewright::detail

@@ -1,0 +1,85 @@
+#include "os/cpu.h"
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+#elif defined(__aarch64__) || defined(__riscv)
+#include <sys/auxv.h>
+#endif
+
+namespace tilewright::detail::os {
+
+#if defined(__x86_64__)
+
+namespace {
+
+struct Registers {
+  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
+};
+
+/// All zeros for a leaf that the CPU lacks.
+Registers cpuid(unsigned leaf, unsigned subleaf = 0) {
+  Registers answer;
+  __get_cpuid_count(leaf, subleaf, &answer.eax, &answer.ebx, &answer.ecx, &answer.edx);
+  return answer;
+}
+
+}  // namespace
+
+Features cpu_features() {
+  using enum FeatureWord;
+  const Registers leaf_7 = cpuid(7);
+  Features features;
+  features[cpuid_1_ecx] = cpuid(1).ecx;
+  features[cpuid_7_ebx] = leaf_7.ebx;
+  features[cpuid_7_ecx] = leaf_7.ecx;
+  features[cpuid_7_edx] = leaf_7.edx;
+  if (leaf_7.eax >= 1) features[cpuid_7_1_eax] = cpuid(7, 1).eax;  // eax is the last subleaf
+  features[cpuid_80000001_ecx] = cpuid(0x80000001).ecx;
+  // xgetbv is an illegal instruction unless the operating system has turned it on.
+  if ((features[cpuid_1_ecx] & bit_OSXSAVE) != 0)
+    asm volatile("xgetbv" : "=a"(features[xcr0]) : "c"(0) : "edx");
+  return features;
+}
+
+Cpu identify_cpu() {
+  const unsigned vendor = cpuid(0).ebx;
+  return x86_family(vendor == signature_AMD_ebx     ? Vendor::amd
+                    : vendor == signature_INTEL_ebx ? Vendor::intel
+                                                    : Vendor::other,
+                    cpuid(1).eax);
+}
+
+#elif defined(__aarch64__)
+
+Features cpu_features() {
+  Features features;
+  features[FeatureWord::arm_hwcap] = static_cast<std::uint32_t>(getauxval(AT_HWCAP));
+  features[FeatureWord::arm_hwcap2] = static_cast<std::uint32_t>(getauxval(AT_HWCAP2));
+  return features;
+}
+
+Cpu identify_cpu() {
+  std::uint64_t midr = 0;
+  // Linux answers for this register if it says so.
+  if ((getauxval(AT_HWCAP) & HWCAP_CPUID) != 0) asm volatile("mrs %0, midr_el1" : "=r"(midr));
+  return arm_family(midr);
+}
+
+#elif defined(__riscv)
+
+Features cpu_features() {
+  Features features;
+  features[FeatureWord::riscv_hwcap] = static_cast<std::uint32_t>(getauxval(AT_HWCAP));
+  return features;
+}
+
+Cpu identify_cpu() { return Cpu::other; }
+
+#else
+
+Features cpu_features() { return {}; }
+Cpu identify_cpu() { return Cpu::other; }
+
+#endif
+
+}  // namespace tilewright::detail::os

@@ -1,0 +1,93 @@
+// Files are read into the stack, because a call that was given a workspace must not allocate.
+#include "os/cpu_limit.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "contract/basics.h"
+
+#if defined(__linux__)
+#include <sched.h>
+#endif
+
+namespace tilewright::detail::os {
+namespace {
+
+/// Leaves `text` empty if the file cannot be read.
+template <std::size_t Size>
+void read_file(const char* path, char (&text)[Size]) {
+  text[0] = '\0';
+  const int file = open(path, O_RDONLY | O_CLOEXEC);
+  if (file < 0) return;
+  text[std::max<ssize_t>(read(file, text, Size - 1), 0)] = '\0';
+  close(file);
+}
+
+/// The number at `position` in one of a cgroup's files; 0 or less for "max", -1 and a missing file.
+int64_t read_number(const char* mount, const char* controller, const char* group, const char* file,
+                    int position) {
+  char path[1024];
+  char text[64];
+  std::snprintf(path, sizeof path, "%s%s%s/%s", mount, controller, group, file);
+  read_file(path, text);
+  char* next = text;
+  int64_t number = 0;
+  for (int i = 0; i <= position; ++i) number = std::strtoll(next, &next, 10);
+  return number;
+}
+
+/// The limit of one group alone. Version 2 has one tree, and version 1 has one for each controller.
+int64_t limit_of(const char* mount, const char* group, bool version_2) {
+  const int64_t quota = version_2 ? read_number(mount, "", group, "cpu.max", 0)
+                                  : read_number(mount, "/cpu", group, "cpu.cfs_quota_us", 0);
+  const int64_t period = version_2 ? read_number(mount, "", group, "cpu.max", 1)
+                                   : read_number(mount, "/cpu", group, "cpu.cfs_period_us", 0);
+  return quota > 0 && period > 0 ? ceil_div(quota, period) : 0;
+}
+
+bool lists_cpu(char* controllers) {
+  while (const char* name = strsep(&controllers, ",")) {
+    if (std::strcmp(name, "cpu") == 0) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+int allowed_cpus() {
+#if defined(__linux__)
+  cpu_set_t sets[8];  // for kernels built for up to 8192 CPUs
+  const int cpus = sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
+  const int quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
+  return quota > 0 ? std::min(cpus, quota) : cpus;
+#else
+  return 1;
+#endif
+}
+
+int cgroup_cpu_limit(const char* membership, const char* mount) {
+  char text[4096];
+  read_file(membership, text);
+  int64_t least = 0;
+  char* rest = text;
+  while (char* group = strsep(&rest, "\n")) {  // each line is id:controllers:group
+    strsep(&group, ":");
+    char* controllers = strsep(&group, ":");
+    if (group == nullptr) continue;
+    const bool version_2 = *controllers == '\0';
+    if (!version_2 && !lists_cpu(controllers)) continue;
+    for (char* end = group + std::strlen(group); end != nullptr; end = std::strrchr(group, '/')) {
+      *end = '\0';
+      const int64_t limit = limit_of(mount, group, version_2);
+      if (limit > 0 && (least == 0 || limit < least)) least = limit;
+    }
+  }
+  return static_cast<int>(std::min<int64_t>(least, kMaxThreads));
+}
+
+}  // namespace tilewright::detail::os
