@@ -1,8 +1,8 @@
-/* The C interface to weights files. Link tilewright_weights before tilewright.
+/* Reads safetensors files, and the packed matrices that `tilewright pack` puts in them. Link
+ * tilewright_weights before tilewright. docs/weights.md has the format.
  *
- * Each function does what its namesake in tilewright/weights.h does. Whatever one returns stays valid until
- * tilewright_weights_close, and must not be freed.
- */
+ * The strings, views and matrices that these functions return stay valid until tilewright_weights_close.
+ * Do not free them. */
 #ifndef TILEWRIGHT_C_WEIGHTS_H
 #define TILEWRIGHT_C_WEIGHTS_H
 
@@ -12,24 +12,38 @@
 extern "C" {
 #endif
 
+/* An open weights file. Threads may share it. */
 typedef struct tilewright_weights tilewright_weights;
 
+/* Maps a file into memory. The file must not change while it is open. WebAssembly cannot map files, so
+ * there it is read instead. */
 tilewright_status tilewright_weights_open(const char* path, tilewright_weights** weights);
+/* Reads a file that is already in memory, without copying it. The bytes must stay valid, and start at a
+ * multiple of 8. They are read fastest if they start at a multiple of 64. */
 tilewright_status tilewright_weights_from_bytes(const void* data, size_t bytes, tilewright_weights** weights);
+/* Closes the file, and frees any repacked matrices. Passing null does nothing. */
 void tilewright_weights_close(tilewright_weights* weights);
 
+/* The number of tensors in the file. */
 size_t tilewright_weights_tensor_count(const tilewright_weights* weights);
-/* These two give null if there is no such tensor or key. */
+/* The name at `index`, in sorted order, or null if there is none. */
 const char* tilewright_weights_tensor_name(const tilewright_weights* weights, size_t index);
+/* The value of a key in the file's metadata, or null if it is not there. */
 const char* tilewright_weights_metadata(const tilewright_weights* weights, const char* key);
+/* Whether the tensor is a packed matrix, which you read with a function such as
+ * tilewright_weights_rhs_f32. */
 bool tilewright_weights_is_packed(const tilewright_weights* weights, const char* name);
+/* The total size of the matrices that have been repacked so far. It stays 0 if the file was packed for
+ * this CPU. */
 size_t tilewright_weights_repacked_bytes(const tilewright_weights* weights);
 
-/* Gives the type and the shape that the file has. */
+/* Gives a view of a tensor that is not packed, with the type and the shape that it has in the file. */
 tilewright_status tilewright_weights_tensor(const tilewright_weights* weights, const char* name,
                                             tilewright_view* view);
 
 #define TILEWRIGHT_DECLARE_RHS(type, ...)                                                              \
+  /* Gives a packed matrix of the suffix's type, ready for a matmul. If this CPU needs another layout, \
+   * the first call repacks the matrix and keeps the copy. */                                          \
   tilewright_status tilewright_weights_rhs_##type(const tilewright_weights* weights, const char* name, \
                                                   const tilewright_context* context,                   \
                                                   tilewright_packed_rhs* packed);

@@ -1,4 +1,4 @@
-// The element types, as C++ types and as run-time values.
+// The types that a tensor's elements may have, as C++ types and as run-time values.
 #pragma once
 
 #if __cplusplus < 202002L
@@ -12,21 +12,26 @@
 
 namespace tilewright {
 
-/// The bits of an IEEE 754 binary16 number.
+/// An f16: an IEEE 754 half-precision float. It only holds the number, and has no arithmetic.
 struct Float16 {
+  /// The number's binary16 encoding.
   std::uint16_t bits;
 };
 
-/// The upper 16 bits of an IEEE 754 binary32 number.
+/// A bf16: a float with the range of an f32, and less precision. It only holds the number, and has no
+/// arithmetic.
 struct BFloat16 {
+  /// The upper 16 bits of the number's encoding as an f32.
   std::uint16_t bits;
 };
 
 #define TILEWRIGHT_ROW(name, ...) name,
+/// An element type, as a value. The names give the width in bits: f and bf are floats, i is a signed integer
+/// and u is an unsigned one.
 enum class ElementType : int { TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW) };
 #undef TILEWRIGHT_ROW
 
-/// The type as schedules and messages spell it.
+/// The name of a type as schedules and messages spell it, such as "bf16".
 constexpr const char* name_of(ElementType type) {
 #define TILEWRIGHT_ROW(name, ...) \
   case ElementType::name: return #name;
@@ -53,6 +58,7 @@ TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW)
 
 }  // namespace detail
 
+/// The ElementType of a C++ type. For example, `kElementType<float>` is `ElementType::f32`.
 template <class T>
 inline constexpr ElementType kElementType = detail::type_at(static_cast<const T*>(nullptr));
 

@@ -1,7 +1,8 @@
-// Pack, unpack, pad, fill and transpose, with the meaning and the attribute names that MLIR gives them.
+// Pack, unpack, pad, fill and transpose, with the meanings and the attribute names that MLIR gives them.
 //
-// Operands are Views or DynamicViews with any strides, of any trivially copyable type of 1, 2, 4 or 8 bytes.
-// Bits move unchanged. None of these needs a workspace.
+// Each operand is a View or a DynamicView, with any strides. `source` and `out` have the same element type,
+// which may be any trivially copyable type of 1, 2, 4 or 8 bytes. The elements' bits are copied unchanged.
+// None of these calls needs a workspace.
 #pragma once
 
 #include <bit>
@@ -16,12 +17,16 @@
 
 namespace tilewright {
 
-/// Dimension inner_dims_pos[i] is cut into tiles of inner_tiles[i]. Packed dimension j counts the tiles of
-/// dimension outer_dims_perm[j], and the dimensions of a tile come last, in the order of inner_dims_pos.
+/// How to cut a tensor into tiles. The packed tensor has an outer dimension for each of the source's, which
+/// counts tiles if that dimension is cut. The dimensions of one tile follow, in the order of inner_dims_pos.
+/// docs/layouts.md has examples.
 struct Tiling {
+  /// The dimensions that are cut into tiles.
   Indices inner_dims_pos = {};
+  /// The size of a tile along each of those dimensions.
   Indices inner_tiles = {};
-  /// Empty means the identity.
+  /// Reorders the outer dimensions: packed dimension j comes from dimension `outer_dims_perm[j]` of the
+  /// source. If it is empty, the order stays.
   Indices outer_dims_perm = {};
 };
 
@@ -87,16 +92,17 @@ Status fill(const MoveTable& table, const Strided& out, const void* value, const
 
 }  // namespace detail
 
-/// The least shape that holds a packed source.
+/// The shape that packing a tensor of `source_shape` gives, with no spare tiles.
 Result<Indices> packed_shape(const Indices& source_shape, const Tiling& tiling) noexcept;
 
-/// Whether a tile of the least packed shape is partial, so that pack needs a padding value.
+/// Whether some tile would hang over the edge of the source, so that pack needs a padding value.
 Result<bool> needs_padding(const Indices& source_shape, const Tiling& tiling) noexcept;
 
-/// low + source_shape + high.
+/// The shape that padding gives: low + source_shape + high, in each dimension.
 Result<Indices> padded_shape(const Indices& source_shape, const Indices& low, const Indices& high) noexcept;
 
-/// `out` may have more outer tiles than it needs. Those, and partial tiles, take `padding_value`.
+/// Copies `source` into tiles. `out` has the shape that packed_shape gives, or one with spare tiles. Elements
+/// beyond the edge of the source get `padding_value`, which may be left out only if there are none.
 template <detail::Output Out, detail::InputFor<Out> Source>
 Status pack(const Source& source, const Out& out, const Tiling& tiling,
             const std::optional<detail::ElementOf<Out>>& padding_value = std::nullopt,
@@ -105,7 +111,8 @@ Status pack(const Source& source, const Out& out, const Tiling& tiling,
                       detail::lists_of(tiling), padding_value ? &*padding_value : nullptr, context);
 }
 
-/// The inverse of pack. Padding and spare tiles are not read.
+/// Undoes a pack: copies the tiles of `source` into the plain tensor `out`. Padding and spare tiles are not
+/// read.
 template <detail::Output Out, detail::InputFor<Out> Source>
 Status unpack(const Source& source, const Out& out, const Tiling& tiling,
               const Context& context = {}) noexcept {
@@ -113,7 +120,8 @@ Status unpack(const Source& source, const Out& out, const Tiling& tiling,
                         detail::lists_of(tiling), context);
 }
 
-/// Dimension j of `out` is dimension permutation[j] of `source`. The identity makes this a strided copy.
+/// Copies `source` with its dimensions reordered: dimension j of `out` is dimension `permutation[j]` of
+/// `source`. The permutation {0, 1, ...} makes this a plain copy between any strides.
 template <detail::Output Out, detail::InputFor<Out> Source>
 Status transpose(const Source& source, const Out& out, const Indices& permutation,
                  const Context& context = {}) noexcept {
@@ -121,7 +129,8 @@ Status transpose(const Source& source, const Out& out, const Indices& permutatio
                            detail::strided(out), permutation, context);
 }
 
-/// Surrounds `source`, which may be empty, with low[d] values before and high[d] after in each dimension.
+/// Copies `source`, and surrounds it with `value`. Each dimension d gains `low[d]` elements before the source
+/// and `high[d]` after it. The source may be empty.
 template <detail::Output Out, detail::InputFor<Out> Source>
 Status pad(const Source& source, const Out& out, const Indices& low, const Indices& high,
            const detail::ElementOf<Out>& value, const Context& context = {}) noexcept {
@@ -129,6 +138,7 @@ Status pad(const Source& source, const Out& out, const Indices& low, const Indic
                      low, high, &value, context);
 }
 
+/// Stores `value` in every element of `out`.
 template <detail::Output Out>
 Status fill(const Out& out, const detail::ElementOf<Out>& value, const Context& context = {}) noexcept {
   return detail::fill(detail::move_table<sizeof *out.data>(), detail::strided(out), &value, context);

@@ -1,4 +1,4 @@
-// Matrix multiplication.
+// Matrix multiplication. It takes these element types:
 //
 //   lhs           rhs    summed in   out
 //   f32           f32    f32         f32
@@ -7,8 +7,8 @@
 //   bf16 or f32   bf16   f32         f32 or bf16
 //   i8, u8, f32   i8     i32         i32, f32, i8 or u8; with QuantizedOptions
 //
-// An operand is a matrix, or a batch of them with the batch first. An input that is a matrix, a batch of one,
-// or a batch with stride 0 is used for every matrix of out.
+// An operand is a matrix, or a batch of matrices whose first dimension is the batch. To use the same input
+// for every matrix of out, pass a single matrix, a batch of one, or a batch whose first stride is 0.
 #pragma once
 
 #include <cstddef>
@@ -21,9 +21,13 @@
 
 namespace tilewright {
 
+/// The tile sizes of an mmt4d. A tile of the lhs is m x k, one of the rhs is n x k, and one of out is m x n.
 struct TileShape {
+  /// The rows of a tile of out.
   std::int64_t m = 0;
+  /// The columns of a tile of out.
   std::int64_t n = 0;
+  /// The extent of the inputs' tiles along the dimension that is summed.
   std::int64_t k = 0;
 };
 
@@ -103,7 +107,8 @@ inline Result<std::size_t> size_if_ok(const Status& status, const std::size_t& b
 
 }  // namespace detail
 
-/// out[m, n] = sum over k of lhs[m, k] * rhs[k, n], followed by whatever `options` asks for.
+/// Multiplies an m x k lhs by a k x n rhs, applies whatever `options` asks for, and stores the m x n result
+/// in `out`.
 template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, std::size_t Rank>
   requires detail::MatmulTypes<L, R, O>
 Status matmul(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs, const View<O, Rank>& out,
@@ -111,7 +116,8 @@ Status matmul(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs, const Vi
   return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
 }
 
-/// With a packed rhs, a row of out has the same bits whatever other rows and threads the call has.
+/// The same with a packed rhs, which saves packing it in every call. A row of `out` then has the same bits
+/// however many other rows and threads the call has.
 template <class L, class R, class O, std::size_t LhsRank, std::size_t Rank>
   requires detail::MatmulTypes<L, R, O>
 Status matmul(const View<L, LhsRank>& lhs, const PackedRhs<R>& rhs, const View<O, Rank>& out,
@@ -119,7 +125,8 @@ Status matmul(const View<L, LhsRank>& lhs, const PackedRhs<R>& rhs, const View<O
   return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
 }
 
-/// The workspace that matmul needs for the same arguments; 0 if it needs none. Views may have null data.
+/// The size of the workspace that matmul needs for the same arguments, or 0 if it needs none. No operand is
+/// touched, so the views may have null data.
 template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, std::size_t Rank>
   requires detail::MatmulTypes<L, R, O>
 Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs,
@@ -138,8 +145,12 @@ Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const Pa
   return detail::size_if_ok(detail::matmul(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
 }
 
-/// out[M, N, m, n] += sum over K and k of lhs[M, K, m, k] * rhs[N, K, n, k], for any tile and strides.
-/// An i8 rhs takes an i8 or u8 lhs and an i32 out.
+/// A matmul whose operands are all packed into tiles, as in MLIR's linalg.mmt4d. Capitals pick a tile, and
+/// lower-case letters pick an element in it:
+///
+///   out[M, N, m, n] += sum over K and k of lhs[M, K, m, k] * rhs[N, K, n, k]
+///
+/// Any tile sizes and strides work. With an i8 rhs, the lhs must be i8 or u8, and out must be i32.
 template <class L, class R, class O>
   requires detail::MatmulTypes<L, R, O>
 Status mmt4d(const View<L, 4>& lhs, const View<R, 4>& rhs, const View<O, 4>& out,
@@ -148,6 +159,7 @@ Status mmt4d(const View<L, 4>& lhs, const View<R, 4>& rhs, const View<O, 4>& out
   return detail::mmt4d(detail::table_for<R>(), tiles_of(lhs), tiles_of(rhs), tiles_of(out), options);
 }
 
+/// The size of the workspace that mmt4d needs for the same arguments. The views may have null data.
 template <class L, class R, class O>
   requires detail::MatmulTypes<L, R, O>
 Result<std::size_t> mmt4d_workspace_bytes(const View<L, 4>& lhs, const View<R, 4>& rhs, const View<O, 4>& out,
@@ -159,7 +171,7 @@ Result<std::size_t> mmt4d_workspace_bytes(const View<L, 4>& lhs, const View<R, 4
       bytes);
 }
 
-/// The tile with which mmt4d is fastest on this CPU.
+/// The tile sizes with which mmt4d is fastest on this CPU, for an lhs of type L and a rhs of type R.
 template <class L, class R = L>
 Result<TileShape> preferred_tile() noexcept {
   return detail::preferred_tile(detail::table_for<R>(), kElementType<L>);

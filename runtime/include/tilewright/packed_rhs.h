@@ -12,21 +12,28 @@
 
 namespace tilewright {
 
-/// How a k x n matrix is packed: zero-padded tiles, and then for i8 the sum of each column as an i32,
-/// starting at the next multiple of 64 bytes.
+/// How a k x n matrix is packed. Its tiles come first, padded with zeros. For i8, the sum of each column
+/// follows as an i32, starting at the next multiple of 64 bytes.
 struct PackedLayout {
+  /// The type of the elements.
   ElementType type = ElementType::f32;
+  /// The rows of the matrix.
   std::int64_t k = 0;
+  /// The columns of the matrix.
   std::int64_t n = 0;
+  /// The rows of a tile.
   std::int32_t tile_k = 1;
+  /// The columns of a tile.
   std::int32_t tile_n = 1;
-  /// The packed dimensions, outermost first: capitals index tiles, and lower case is the position in one.
+  /// The four packed dimensions, outermost first: "NKnk", "NKkn", "KNnk" or "KNkn". A capital says which tile
+  /// an element is in, and a lower-case letter says where it is in that tile.
   char order[5] = "NKnk";
 
+  /// Whether two layouts are the same.
   bool operator==(const PackedLayout&) const = default;
 };
 
-/// The size of a matrix packed in `layout`, or the reason that the layout is not valid.
+/// The bytes that a matrix takes when it is packed in `layout`. An invalid layout is refused.
 Result<std::size_t> packed_bytes(const PackedLayout& layout) noexcept;
 
 namespace detail {
@@ -71,26 +78,32 @@ struct Free {
 
 }  // namespace detail
 
-/// Knows its own layout, never changes, and may be shared between threads. It can be moved but not copied.
+/// A packed matrix, which matmul takes as its rhs. Get one from pack_rhs, view_packed or a weights file. It
+/// never changes, so threads may share it. It can be moved but not copied.
 template <class T>
 class PackedRhs {
  public:
+  /// Makes an empty matrix.
   PackedRhs() = default;
   /// For the library's use: see pack_rhs and view_packed.
   PackedRhs(const detail::PackedMatrix& matrix, bool owned)
       : matrix_(matrix), owned_(owned ? matrix.data : nullptr) {}
+  /// Takes over the matrix of `other`, and leaves that empty.
   PackedRhs(PackedRhs&& other) noexcept
       : matrix_(std::exchange(other.matrix_, kEmpty)), owned_(std::move(other.owned_)) {}
+  /// Frees any memory that this owns, and takes over the matrix of `other`.
   PackedRhs& operator=(PackedRhs&& other) noexcept {
     matrix_ = std::exchange(other.matrix_, kEmpty);
     owned_ = std::move(other.owned_);
     return *this;
   }
 
+  /// The size of the matrix, and how it is packed.
   const PackedLayout& layout() const { return matrix_.layout; }
-  /// packed_bytes(layout()) bytes.
+  /// The packed bytes. There are `packed_bytes(layout())` of them.
   const void* data() const { return matrix_.data; }
 
+  /// For the library's use.
   operator const detail::PackedMatrix&() const { return matrix_; }
 
  private:
@@ -100,13 +113,14 @@ class PackedRhs {
   std::unique_ptr<const void, detail::Free> owned_;
 };
 
-/// The layout that this CPU's schedule wants for a k x n rhs.
+/// The layout that pack_rhs would choose on this CPU, for a k x n rhs of type T.
 template <class T>
 Result<PackedLayout> preferred_layout(std::int64_t k, std::int64_t n) noexcept {
   return detail::preferred_layout(detail::table_for<T>(), k, n);
 }
 
-/// Packs a k x n matrix into memory that the result owns. For weights stored n x k, pass rhs.transposed().
+/// Packs a k x n matrix for this CPU, into memory that the result owns. If your weights are stored n x k,
+/// pass `rhs.transposed()`.
 template <class T>
 Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs,
                                                    const Context& context = {}) noexcept {
@@ -115,8 +129,9 @@ Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs,
   return PackedRhs<std::remove_const_t<T>>(*packed, true);
 }
 
-/// Borrows bytes that were packed earlier. They are aligned to their elements (4 bytes for i8), and are read
-/// fastest from a multiple of 64.
+/// Uses bytes that were packed earlier, without copying them, so they must outlive the result. They must be
+/// aligned to the size of an element, or to 4 bytes for i8. They are read fastest if they start at a multiple
+/// of 64.
 template <class T>
 Result<PackedRhs<T>> view_packed(const PackedLayout& layout, const void* data, std::size_t bytes) noexcept {
   const Status status = detail::check_packed("view_packed", kElementType<T>, layout, data, bytes);
@@ -124,7 +139,8 @@ Result<PackedRhs<T>> view_packed(const PackedLayout& layout, const void* data, s
   return PackedRhs<T>({layout, data}, false);
 }
 
-/// Packs in any layout, into the caller's memory, which the result borrows. Allocates nothing.
+/// Packs a matrix in the given layout, into your own memory, and allocates nothing. The memory must have
+/// `packed_bytes(layout)` bytes, be aligned as for view_packed, and outlive the result.
 template <class T>
 Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs, const PackedLayout& layout,
                                                    void* memory, std::size_t bytes,
@@ -134,7 +150,7 @@ Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs, const 
   return PackedRhs<std::remove_const_t<T>>({layout, memory}, false);
 }
 
-/// Writes the k x n matrix back out, from any layout.
+/// Copies a packed matrix, of any layout, back into a plain k x n matrix.
 template <class T>
 Status unpack_rhs(const PackedRhs<T>& packed, const View<T, 2>& out) noexcept {
   return detail::unpack_rhs(detail::table_for<T>(), packed, out);

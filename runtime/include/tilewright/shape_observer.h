@@ -1,5 +1,5 @@
-/* Tells an app the shapes that it multiplies, so that `tilewright tune --shapes` can tune for them. For C and
- * C++. */
+/* Tells an app which shapes it multiplies, so that `tilewright tune --shapes` can tune for them. It works
+ * in C and in C++, and docs/tuning.md has an example. */
 #ifndef TILEWRIGHT_SHAPE_OBSERVER_H
 #define TILEWRIGHT_SHAPE_OBSERVER_H
 
@@ -9,29 +9,42 @@
 extern "C" {
 #endif
 
-/* One row of a shape file, in its words. The strings last for ever. */
+/* Describes one matmul, in the words that a shape file uses. The strings stay valid for ever. */
 typedef struct tilewright_matmul_shape {
+  /* The rows of the lhs and of out. */
   int64_t m;
+  /* The columns of the rhs and of out. */
   int64_t n;
+  /* The columns of the lhs, and the rows of the rhs. */
   int64_t k;
+  /* The number of matrices in the batch. */
   int64_t batch;
-  const char* lhs_type; /* such as "f32" */
+  /* The type of the lhs, such as "f32". */
+  const char* lhs_type;
+  /* The type of the rhs. */
   const char* rhs_type;
-  const char* lhs; /* "plain", "transposed", "strided" or "packed" */
+  /* The form of the lhs, which is how it lies in memory: "plain", "transposed" or "strided". */
+  const char* lhs;
+  /* The form of the rhs, which may also be "packed". */
   const char* rhs;
-  /* In elements, between rows, or between the columns of a transposed operand. 0 for a packed one. */
+  /* The elements from one row of the lhs to the next, or from one column to the next if it is transposed. */
   int64_t lhs_stride;
+  /* The same for the rhs, or 0 if it is packed. */
   int64_t rhs_stride;
+  /* The elements from one row of out to the next. */
   int64_t out_stride;
 } tilewright_matmul_shape;
 
+/* A function that is told of each matmul, and the data that it needs. */
 typedef struct tilewright_shape_observer {
-  /* Runs on the caller's thread, before each valid matmul that is not empty. */
+  /* Called on the thread that calls matmul, before each matmul that is valid and not empty. */
   void (*observe)(void* user, const tilewright_matmul_shape* shape);
+  /* Passed to `observe` as its first argument. */
   void* user;
 } tilewright_shape_observer;
 
-/* Replaces the observer; null turns it off. It must outlive every matmul that starts while it is set. */
+/* Sets the observer, in place of any earlier one. Null turns observing off. The struct is not copied, so
+ * it must outlive every matmul that starts while it is set. */
 void tilewright_observe_shapes(const tilewright_shape_observer* observer);
 
 #ifdef __cplusplus

@@ -1,5 +1,4 @@
-// Views of memory that the caller owns. Element (i, j) is at data[i * strides[0] + j * strides[1]].
-// Strides count elements, and may be negative or zero.
+// Views, which describe tensors in memory that you own.
 #pragma once
 
 #include <array>
@@ -12,26 +11,35 @@
 
 namespace tilewright {
 
-/// Any integer, so that a braced shape may mix int and size_t without a narrowing error.
+/// One entry of a braced shape, such as `{m, k}`. It accepts any integer type, so that a shape may mix int
+/// and size_t without a narrowing error.
 struct Index {
+  /// Converts from any integer.
   template <std::integral Integer>
   constexpr Index(Integer integer) : value(static_cast<std::int64_t>(integer)) {}
+  /// The integer.
   std::int64_t value;
 };
 
+/// A tensor of Rank dimensions, in memory that the view does not own. Element (i, j) of a matrix is `data[i *
+/// strides[0] + j * strides[1]]`. Make one with view().
 template <class T, std::size_t Rank>
 struct View {
+  /// The element whose indices are all 0.
   T* data = nullptr;
+  /// The extent of each dimension.
   std::array<std::int64_t, Rank> shape{};
+  /// The distance between neighbours along each dimension, in elements. It may be negative or zero.
   std::array<std::int64_t, Rank> strides{};
 
+  /// Converts to a read-only view.
   constexpr operator View<const T, Rank>() const
     requires(!std::is_const_v<T>)
   {
     return {data, shape, strides};
   }
 
-  /// The same memory with the last two dimensions exchanged.
+  /// A view of the same memory, with the last two dimensions exchanged.
   constexpr View transposed() const
     requires(Rank >= 2)
   {
@@ -42,7 +50,7 @@ struct View {
   }
 };
 
-/// A view with the given strides.
+/// Makes a view with the given strides, as in `view(p, {m, k}, {row_stride, 1})`.
 template <class T, std::size_t Rank>
 constexpr View<T, Rank> view(T* data, const Index (&shape)[Rank], const Index (&strides)[Rank]) {
   View<T, Rank> result{data};
@@ -53,7 +61,7 @@ constexpr View<T, Rank> view(T* data, const Index (&shape)[Rank], const Index (&
   return result;
 }
 
-/// A dense view whose last dimension is contiguous.
+/// Makes a view of a dense, row-major tensor, as in `view(p, {m, k})`.
 template <class T, std::size_t Rank>
 constexpr View<T, Rank> view(T* data, const Index (&shape)[Rank]) {
   View<T, Rank> result{data};

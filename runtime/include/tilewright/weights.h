@@ -29,26 +29,31 @@ Result<PackedMatrix> find_rhs(const WeightsFile* file, const MatmulTable& table,
 
 }  // namespace detail
 
-/// Whatever it returns borrows from it. It can be moved but not copied, and may be shared between threads.
+/// An open weights file. The views and strings that it returns point into it, so it must outlive them. It can
+/// be moved but not copied, and threads may share it.
 class Weights {
  public:
-  /// Holds no tensors.
+  /// Makes one that holds no tensors.
   Weights() = default;
 
-  /// Maps the file, which must not change while it is open. WebAssembly cannot map, and reads it.
+  /// Maps a file into memory. The file must not change while it is open. WebAssembly cannot map files, so
+  /// there it is read instead.
   static Result<Weights> open(const char* path) noexcept;
-  /// Borrows the bytes. They start at a multiple of 8, and are read fastest from a multiple of 64.
+  /// Reads a file that is already in memory, without copying it. The bytes must stay valid, and start at a
+  /// multiple of 8. They are read fastest if they start at a multiple of 64.
   static Result<Weights> from_bytes(const void* data, std::size_t bytes) noexcept;
 
+  /// The number of tensors in the file.
   std::size_t tensor_count() const noexcept;
-  /// Sorted, and followed by a null character. Empty if there is no such tensor.
+  /// The name at `index`, in sorted order, or an empty string if there is none. A null character follows the
+  /// name.
   std::string_view tensor_name(std::size_t index) const noexcept;
-  /// Whether rhs(), rather than tensor(), reads it.
+  /// Whether the tensor is a packed matrix, which you read with rhs() and not with tensor().
   bool is_packed(std::string_view name) const noexcept;
-  /// Followed by a null character.
+  /// The value of a key in the file's metadata, if it is there. A null character follows the value.
   std::optional<std::string_view> metadata(std::string_view key) const noexcept;
 
-  /// A tensor that is not packed.
+  /// A view of a tensor that is not packed. The call is refused if the tensor has another type or rank.
   template <class T, std::size_t Rank>
   Result<View<const T, Rank>> tensor(std::string_view name) const noexcept {
     View<const T, Rank> result;
@@ -59,7 +64,8 @@ class Weights {
     return result;
   }
 
-  /// A packed matrix. If this CPU wants another layout, the first call repacks it and keeps the copy.
+  /// A packed matrix, ready for matmul. If this CPU needs another layout, the first call repacks the matrix
+  /// and keeps the copy.
   template <class T>
   Result<PackedRhs<T>> rhs(std::string_view name, const Context& context = {}) const noexcept {
     const Result<detail::PackedMatrix> matrix =
@@ -68,7 +74,7 @@ class Weights {
     return PackedRhs<T>(*matrix, false);
   }
 
-  /// The size of those copies so far; 0 if the file was packed for this CPU.
+  /// The total size of the copies that rhs() has made so far. It stays 0 if the file was packed for this CPU.
   std::size_t repacked_bytes() const noexcept;
 
   /// For the library's use.
