@@ -27,9 +27,9 @@ target_compile_options(tilewright_files PRIVATE -O1)
 
 # Schedule files and targets; no Halide.
 add_library(tilewright_schedules STATIC
-  scheduling/schedule_file.cpp
-  scheduling/section.cpp
-  scheduling/targets.cpp)
+  rules/schedule_file.cpp
+  rules/section.cpp
+  rules/targets.cpp)
 target_include_directories(tilewright_schedules PUBLIC .)
 target_include_directories(tilewright_schedules SYSTEM PRIVATE ${TILEWRIGHT_TOML_INCLUDE_DIR})
 target_link_libraries(tilewright_schedules PUBLIC tilewright_internal fmt::fmt)
@@ -43,7 +43,7 @@ foreach(name IN LISTS TILEWRIGHT_SCHEDULE_NAMES)
   string(APPEND entries "      {\"${name}\", R\"schedule(${text})schedule\"},\n")
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
 endforeach()
-configure_file(scheduling/stock_schedules.cpp.in stock_schedules.cpp @ONLY)
+configure_file(rules/stock_schedules.cpp.in stock_schedules.cpp @ONLY)
 add_library(tilewright_stock_schedules STATIC ${CMAKE_CURRENT_BINARY_DIR}/stock_schedules.cpp)
 target_link_libraries(tilewright_stock_schedules PUBLIC tilewright_schedules)
 tilewright_use_precompiled(tilewright_stock_schedules tilewright_plain_headers)

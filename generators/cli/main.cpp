@@ -7,7 +7,7 @@
 #include "cli/command.h"
 #include "files/input_error.h"
 #include "host/system.h"
-#include "scheduling/section.h"
+#include "rules/section.h"
 #include "tilewright/version.h"
 
 namespace tilewright::cli {

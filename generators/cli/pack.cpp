@@ -13,7 +13,7 @@
 #include "files/files.h"
 #include "files/input_error.h"
 #include "host/system.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 #include "weights/file.h"
 
 namespace tilewright::cli {

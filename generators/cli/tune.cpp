@@ -8,7 +8,7 @@
 #include "cli/program_options.h"
 #include "files/files.h"
 #include "host/system.h"
-#include "scheduling/move_rules.h"
+#include "rules/move_rules.h"
 #include "tuning/library_tasks.h"
 #include "tuning/log.h"
 #include "tuning/measure/device.h"

@@ -7,7 +7,7 @@
 
 #include <string_view>
 
-#include "scheduling/targets.h"
+#include "rules/targets.h"
 
 namespace tilewright::gen {
 

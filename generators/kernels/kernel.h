@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduling/targets.h"
+#include "rules/targets.h"
 #include "tilewright/element.h"
 
 namespace tilewright::gen {

@@ -1,5 +1,5 @@
 # Matmul's rules and kernels, for the stock library's generator and for the tilewright command.
-target_sources(tilewright_schedules PRIVATE scheduling/matmul_keys.cpp scheduling/matmul_rules.cpp)
+target_sources(tilewright_schedules PRIVATE rules/matmul_keys.cpp rules/matmul_rules.cpp)
 add_library(tilewright_matmul_kernels STATIC
   kernels/matmul_kernels.cpp
   kernels/stage_kernels.cpp

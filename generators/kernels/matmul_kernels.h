@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/kernel.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 #include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {

@@ -8,7 +8,7 @@
 
 #include "algorithms/move.h"
 #include "kernels/kernel.h"
-#include "scheduling/move_rules.h"
+#include "rules/move_rules.h"
 #include "scheduling/move_shuffles.h"
 
 namespace tilewright::gen {

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "scheduling/targets.h"
+#include "rules/targets.h"
 
 namespace tilewright::gen {
 

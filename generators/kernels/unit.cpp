@@ -8,7 +8,7 @@
 #include "kernels/instruction_check.h"
 #include "kernels/kernel.h"
 #include "kernels/object_file.h"
-#include "scheduling/schedule_file.h"
+#include "rules/schedule_file.h"
 
 namespace tilewright::gen {
 namespace {

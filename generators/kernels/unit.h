@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "scheduling/schedule_file.h"
-#include "scheduling/targets.h"
+#include "rules/schedule_file.h"
+#include "rules/targets.h"
 
 namespace tilewright::gen {
 

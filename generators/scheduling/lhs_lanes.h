@@ -5,7 +5,7 @@
 // as in a packed or transposed lhs, one load serves several rows.
 #pragma once
 
-#include "scheduling/targets.h"
+#include "rules/targets.h"
 #include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {

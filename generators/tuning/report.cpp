@@ -8,7 +8,7 @@
 #include <map>
 #include <sstream>
 
-#include "scheduling/schedule_file.h"
+#include "rules/schedule_file.h"
 #include "tuning/search/choice.h"
 
 namespace tilewright::tuning {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "contract/matmul_rule.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 #include "tuning/probe/protocol.h"
 
 namespace tilewright::tuning {

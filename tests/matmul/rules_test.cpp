@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
 namespace {

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "contract/matmul_table.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "scheduling/element.h"
+#include "rules/element.h"
 
 namespace tilewright::gen {
 

@@ -12,8 +12,8 @@
 #include "contract/plan.h"
 #include "program/graph/graph.h"
 #include "program/rewrite/rewriter.h"
-#include "scheduling/map_rules.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/map_rules.h"
+#include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
 

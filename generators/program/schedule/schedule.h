@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "program/graph/graph.h"
-#include "scheduling/map_rules.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/map_rules.h"
+#include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "contract/contraction.h"
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 #include "tuning/spaces/space.h"
 
 namespace tilewright::tuning {

@@ -3,7 +3,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include "scheduling/map_rules.h"
+#include "rules/map_rules.h"
 #include "tuning/spaces/rule_text.h"
 
 namespace tilewright::tuning {

@@ -1,8 +1,8 @@
-// Writes rules as the readers in scheduling/ take them.
+// Writes rules as the readers in rules/ take them.
 #pragma once
 
-#include "scheduling/matmul_keys.h"
-#include "scheduling/move_rules.h"
+#include "rules/matmul_keys.h"
+#include "rules/move_rules.h"
 
 namespace tilewright::tuning {
 

@@ -2,7 +2,7 @@
 // kernel.
 #pragma once
 
-#include "scheduling/move_rules.h"
+#include "rules/move_rules.h"
 #include "tuning/spaces/space.h"
 
 namespace tilewright::tuning {

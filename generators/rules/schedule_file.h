@@ -13,7 +13,7 @@
 
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
-#include "scheduling/section.h"
+#include "rules/section.h"
 
 namespace tilewright::gen {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "contract/move_table.h"
-#include "scheduling/schedule_file.h"
+#include "rules/schedule_file.h"
 
 namespace tilewright::gen {
 

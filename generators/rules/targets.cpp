@@ -1,4 +1,4 @@
-#include "scheduling/targets.h"
+#include "rules/targets.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

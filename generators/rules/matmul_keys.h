@@ -10,7 +10,7 @@
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
 #include "contract/matmul_rule.h"
-#include "scheduling/section.h"
+#include "rules/section.h"
 
 namespace tilewright::gen {
 

@@ -1,4 +1,4 @@
-#include "scheduling/matmul_keys.h"
+#include "rules/matmul_keys.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <cctype>
 
 #include "contract/types.h"
-#include "scheduling/schedule_file.h"
+#include "rules/schedule_file.h"
 
 namespace tilewright::gen {
 namespace {

@@ -1,4 +1,4 @@
-#include "scheduling/section.h"
+#include "rules/section.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-#include "scheduling/move_rules.h"
+#include "rules/move_rules.h"
 
 #include <fmt/format.h>
 

@@ -1,4 +1,4 @@
-#include "scheduling/matmul_rules.h"
+#include "rules/matmul_rules.h"
 
 #include <fmt/format.h>
 

@@ -1,12 +1,12 @@
-#include "scheduling/map_rules.h"
+#include "rules/map_rules.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <numeric>
 
-#include "scheduling/element.h"
-#include "scheduling/matmul_keys.h"
+#include "rules/element.h"
+#include "rules/matmul_keys.h"
 
 namespace tilewright::gen {
 namespace {

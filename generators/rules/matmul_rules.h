@@ -10,9 +10,9 @@
 #include <vector>
 
 #include "contract/types.h"
-#include "scheduling/matmul_keys.h"
-#include "scheduling/schedule_file.h"
-#include "scheduling/targets.h"
+#include "rules/matmul_keys.h"
+#include "rules/schedule_file.h"
+#include "rules/targets.h"
 #include "tilewright/packed_rhs.h"
 
 namespace tilewright::gen {

@@ -1,4 +1,4 @@
-#include "scheduling/schedule_file.h"
+#include "rules/schedule_file.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>

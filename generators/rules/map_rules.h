@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "contract/matmul_rule.h"
-#include "scheduling/section.h"
+#include "rules/section.h"
 
 namespace tilewright::gen {
 
