@@ -32,6 +32,8 @@ struct Command {
   std::string summary;
   std::vector<Option> options;  // they point into state that `run` keeps alive
   std::function<void()> run;
+  /// For --help: command lines as a user types them, each after a `# comment` line where that helps.
+  std::string example = {};
 };
 
 Command run_command();

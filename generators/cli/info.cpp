@@ -55,7 +55,13 @@ void print_info() {
 }  // namespace
 
 Command info_command() {
-  return {"info", "Show the CPU, the chosen instruction set, the kernels and the targets", {}, print_info};
+  return {"info",
+          "Show the CPU, the chosen instruction set, the kernels and the targets",
+          {},
+          print_info,
+          "tilewright info\n"
+          "# What a CPU with nothing beyond SSE2 would run.\n"
+          "TILEWRIGHT_ISA=sse2 tilewright info"};
 }
 
 }  // namespace tilewright::cli

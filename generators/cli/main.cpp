@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <cstring>
+#include <sstream>
 
 #include "cli/command.h"
 #include "files/input_error.h"
@@ -18,6 +19,10 @@ constexpr int kBadUsage = 2;
 
 void add_command(CLI::App& app, const Command& command) {
   CLI::App* parser = app.add_subcommand(command.name, command.summary)->callback(command.run);
+  std::string footer = "Example:";
+  std::istringstream lines(command.example);
+  for (std::string line; std::getline(lines, line);) footer += "\n  " + line;
+  parser->footer(footer);
   for (const Option& option : command.options) {
     const auto add = [&]<class T>(T* value) {
       if constexpr (std::is_same_v<T, bool>) return parser->add_flag(option.names, *value, option.help);

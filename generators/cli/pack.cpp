@@ -260,7 +260,11 @@ Command pack_command() {
        {"--include", &request->included, "Pack only the matrices whose names match this shell pattern"},
        {"--exclude", &request->excluded, "Leave these matrices as they are, such as '*embed*'"},
        {"--k-by-n", &request->k_by_n, "These matrices are stored K x N, not N x K as in torch.nn.Linear"}},
-      [request] { pack_weights(*request); }};
+      [request] { pack_weights(*request); },
+      "# Pack every matrix for this CPU.\n"
+      "tilewright pack model.safetensors -o packed.safetensors\n"
+      "# Pack for Arm, and leave the embedding tables as they are.\n"
+      "tilewright pack model.safetensors -o arm.safetensors --target arm-64-linux --exclude '*embed*'"};
 }
 
 }  // namespace tilewright::cli

@@ -343,7 +343,12 @@ Command tune_command() {
        {"--cxx", &options->compiler, "The C++ compiler that builds the measuring program"},
        {"--shard", &options->shard, "I/N: do only part I, from 1, of N"},
        {"--merge", &options->merges, "Measure nothing, and write the schedule that the logs give"}},
-      [options] { tune(*options); }};
+      [options] { tune(*options); },
+      "# Find the best schedule for a program in two minutes, and compile with it.\n"
+      "tilewright tune layer.mlir -o tuned.toml --budget 120\n"
+      "tilewright compile layer.mlir --schedule tuned.toml -o out\n"
+      "# Tune the stock library for the shapes in a CSV file with the columns m, n and k.\n"
+      "tilewright tune --shapes shapes.csv -o shapes.toml --budget 120"};
 }
 
 }  // namespace tilewright::cli
