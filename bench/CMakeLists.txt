@@ -19,7 +19,7 @@ add_library(tilewright_bench_harness OBJECT
 target_include_directories(tilewright_bench_harness PUBLIC .)
 target_compile_options(tilewright_bench_harness PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(tilewright_bench_harness PUBLIC
-  tilewright fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+  tilewright tilewright_files fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_executable(tilewright-bench
   layout/onednn.cpp
   layout/plain_loops.cpp
@@ -49,9 +49,7 @@ if(onednn)
 endif()
 
 add_custom_target(benchmarks DEPENDS tilewright-bench)
-if(TARGET tilewright_compiler)
-  include(compiled/compiled.cmake)
-endif()
+include(compiled/compiled.cmake)
 
 foreach(calls 0 1)
   add_executable(size_app_${calls} size/app.cpp)

@@ -21,7 +21,7 @@ target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt)
 tilewright_use_precompiled(tilewright_host tilewright_plain_headers)
 
 # The files that the tool reads and writes. They may be large, so this is optimised.
-add_library(tilewright_files STATIC files/files.cpp files/npy.cpp)
+add_library(tilewright_files STATIC files/csv.cpp files/files.cpp files/npy.cpp)
 target_link_libraries(tilewright_files PUBLIC tilewright_host fmt::fmt)
 target_compile_options(tilewright_files PRIVATE -O1)
 

@@ -2,9 +2,9 @@
 #include <fmt/core.h>
 
 #include <CLI/CLI.hpp>
-#include <fstream>
 #include <regex>
 
+#include "files/files.h"
 #include "harness/machine.h"
 #include "harness/report.h"
 
@@ -24,18 +24,15 @@ struct Request {
 };
 
 std::vector<Shape> shapes_of(const Request& request) {
-  if (request.shapes.empty()) {
-    std::ifstream file(request.shape_file);
-    if (!file) throw std::runtime_error("cannot read " + request.shape_file);
-    return read_shapes(file, request.shape_file);
-  }
-  std::stringstream list;
-  list << "m,n,k\n";
+  constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20;
+  if (request.shapes.empty())
+    return parse_shapes(gen::read_file(request.shape_file, kMaxFileBytes), request.shape_file);
+  std::string list = "m,n,k\n";
   for (std::string shape : request.shapes) {
     std::ranges::replace(shape, 'x', ',');
-    list << shape << '\n';
+    list += shape + '\n';
   }
-  return read_shapes(list, "--shape");
+  return parse_shapes(list, "--shape");
 }
 
 class TimedSession : public Session {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <istream>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tilewright::bench {
@@ -20,8 +20,7 @@ struct Shape {
   bool operator==(const Shape&) const = default;
 };
 
-/// Takes the file as spreadsheets save it: any order and case of columns, commas, semicolons or tabs, quotes,
-/// and lines above the header. Throws std::runtime_error with `path` and the line for anything else.
-std::vector<Shape> read_shapes(std::istream& file, const std::string& path);
+/// Throws an error with `path` and the line for a bad file.
+std::vector<Shape> parse_shapes(std::string_view text, const std::string& path);
 
 }  // namespace tilewright::bench

@@ -47,12 +47,6 @@ void SourcePlace::fail(std::string_view reason) const {
   throw ScheduleError(fmt::format("{}:{}:{}: error: {}", file, line, column, reason));
 }
 
-std::string to_lower(std::string_view text) {
-  std::string lower(text);
-  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
-  return lower;
-}
-
 Section Section::parse(std::string_view text, const std::string& file) {
   try {
     auto document = std::make_shared<const toml::table>(toml::parse(text));

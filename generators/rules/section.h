@@ -10,6 +10,8 @@
 #include <string_view>
 #include <vector>
 
+#include "files/text.h"
+
 namespace tilewright::gen {
 
 /// what() reads "file:line:column: error: reason".
@@ -58,7 +60,5 @@ class Section {
   explicit Section(std::shared_ptr<const Node> node) : node_(std::move(node)) {}
   std::shared_ptr<const Node> node_;
 };
-
-std::string to_lower(std::string_view text);
 
 }  // namespace tilewright::gen
