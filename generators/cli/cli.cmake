@@ -10,7 +10,6 @@ tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
 target_sources(tilewright_cli PRIVATE cli/pack.cpp)
 target_link_libraries(tilewright_cli PRIVATE tilewright_weights)
-target_include_directories(tilewright_cli PRIVATE ${PROJECT_SOURCE_DIR}/runtime)  # for weights/file.h
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   string(APPEND tables "TILEWRIGHT_TABLE(${type})")
 endforeach()

@@ -7,14 +7,15 @@
 #include <cstring>
 #include <fstream>
 #include <map>
+#include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "contract/select.h"
+#include "contract/weights_header.h"
 #include "files/files.h"
 #include "files/input_error.h"
 #include "host/system.h"
 #include "rules/matmul_rules.h"
-#include "weights/file.h"
 
 namespace tilewright::cli {
 namespace {
@@ -159,21 +160,13 @@ std::vector<Entry> choose_entries(const PackRequest& request, const Source& sour
   return entries;
 }
 
-std::string json_string(std::string_view text) {
-  std::string quoted = "\"";
-  for (const char each : text) {
-    const bool plain = static_cast<unsigned char>(each) >= ' ' && each != '"' && each != '\\';
-    quoted += plain ? std::string(1, each) : fmt::format("\\u{:04x}", static_cast<int>(each));
-  }
-  return quoted + '"';
-}
-
 /// With its length, and padded so that the tensors start on a cache line.
 std::string header_of(const Source& source, const std::vector<Entry>& entries) {
   std::map<std::string, std::string> metadata;
   for (const auto& [key, value] : source.header().metadata()) metadata[std::string(key)] = value;
   metadata[std::string(detail::kWeightsFormatKey)] = detail::kWeightsFormat;
-  std::string tensors;
+  // Members are appended, as looking each name up would take quadratic time.
+  nlohmann::ordered_json::object_t members = {{"__metadata__", nullptr}};
   int64_t offset = 0;
   for (const Entry& entry : entries) {
     const StoredTensor& stored = *entry.stored;
@@ -182,17 +175,21 @@ std::string header_of(const Source& source, const std::vector<Entry>& entries) {
           fmt::format("{} k={} n={} tile_k={} tile_n={} order={}", name_of(layout->type), layout->k,
                       layout->n, layout->tile_k, layout->tile_n, layout->order);
     }
-    tensors += fmt::format(
-        R"(,{}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", json_string(stored.name),
-        entry.layout ? "U8" : stored.dtype->name,
-        entry.layout ? fmt::to_string(entry.bytes()) : fmt::to_string(fmt::join(stored.shape, ",")), offset,
-        offset + entry.bytes());
+    const std::vector<int64_t> shape =
+        entry.layout ? std::vector{entry.bytes()} : std::vector(stored.shape.begin(), stored.shape.end());
+    members.emplace_back(stored.name,
+                         nlohmann::ordered_json{{"dtype", entry.layout ? "U8" : stored.dtype->name},
+                                                {"shape", shape},
+                                                {"data_offsets", {offset, offset + entry.bytes()}}});
     offset += entry.bytes();
   }
-  std::vector<std::string> members;
-  for (const auto& [key, value] : metadata) members.push_back(json_string(key) + ":" + json_string(value));
+  members.front().second = metadata;
   std::string header(detail::kLengthBytes, '\0');
-  header += fmt::format(R"({{"__metadata__":{{{}}}{}}})", fmt::join(members, ","), tensors);
+  try {
+    header += nlohmann::ordered_json(std::move(members)).dump();
+  } catch (const nlohmann::json::type_error&) {
+    source.refuse("its header is not UTF-8");
+  }
   header.resize(detail::round_up(std::ssize(header), kCacheLine), ' ');
   const int64_t length = std::ssize(header) - detail::kLengthBytes;
   if (length > detail::kMaxHeaderBytes)

@@ -1,4 +1,4 @@
-#include "weights/header.h"
+#include "contract/weights_header.h"
 
 #include <algorithm>
 #include <charconv>

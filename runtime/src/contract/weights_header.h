@@ -1,5 +1,5 @@
 // The header of a safetensors file, checked against the file's size: one reader, for the library and for
-// `tilewright pack`. Messages give only the cause, and callers name the file.
+// `tilewright pack`. Messages give only the cause, and callers name the file. The weights library defines it.
 #pragma once
 
 #include <cstdlib>
@@ -72,5 +72,16 @@ class WeightsHeader {
   std::span<StoredTensor> tensors_;
   std::span<MetadataEntry> metadata_;
 };
+
+/// The same matrix in `layout`, written to `memory`, which has room for it.
+Status repack(const MatmulTable& table, const PackedMatrix& from, const PackedLayout& layout, void* memory,
+              const Context& context);
+
+/// A dense matrix.
+inline AnyView matrix_view(const void* data, ElementType type, int64_t rows, int64_t columns) {
+  AnyView result = view(static_cast<const float*>(data), {rows, columns});
+  result.type = type;
+  return result;
+}
 
 }  // namespace tilewright::detail
