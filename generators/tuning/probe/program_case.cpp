@@ -4,6 +4,7 @@
 #include "case.h"
 #include "contract/link.h"
 #include "contract/program_calls.h"
+#include "contract/types.h"
 
 namespace tilewright::probe {
 namespace {
@@ -19,7 +20,7 @@ double tolerance_of(ElementType type) {
     case ElementType::f32: return 1e-4;
     case ElementType::f16: return 2e-3;
     case ElementType::bf16: return 2e-2;
-    default: return 0;
+    default: return detail::row_of(type).is_float() ? std::ldexp(2, -detail::row_of(type).fraction_bits) : 0;
   }
 }
 
