@@ -20,12 +20,27 @@ using Size = std::uint64_t;
 /// Extents and strides below 2^this cannot overflow a kernel's index.
 constexpr int kSmallBits = 13;
 
-/// Zero for one matrix of `type`.
-[[gnu::always_inline]] inline Size oddity(const AnyView& view, ElementType type) {
-  return static_cast<Size>(view.shape[0] ^ 1) |
-         (static_cast<unsigned>(view.type) ^ static_cast<unsigned>(type)) |
-         static_cast<unsigned>(view.rank ^ 2);
-}
+/// Gathers many tests into one word, so that they cost one branch. Each ORs in 0 if it holds.
+class Tests {
+ public:
+  void equal(Size a, Size b) { failed_ |= a ^ b; }
+  /// From `least` to less than 2^kSmallBits more. A value below `least` wraps round, and so fails too.
+  void small(Size value, Size least = 0) { excess_ |= value - least; }
+  void aligned(Address data, Size bytes) { failed_ |= data & (bytes - 1); }
+  /// No app's address has the top bit, and 0 - 1 does.
+  void not_null(Address data) { failed_ |= (data - 1) >> 63; }
+  void one_matrix(const AnyView& view, ElementType type) {
+    equal(view.shape[0], 1);
+    equal(static_cast<unsigned>(view.type), static_cast<unsigned>(type));
+    equal(static_cast<unsigned>(view.rank), 2);
+  }
+
+  bool all_hold() const { return (failed_ | excess_ >> kSmallBits) == 0; }
+
+ private:
+  Size failed_ = 0;
+  Size excess_ = 0;
+};
 
 /// The most of a transposed rhs that is packed on the stack.
 constexpr Size kStackBytes = 16 * 1024;
@@ -42,34 +57,51 @@ template <ElementType Type, Form RhsForm, class Rhs>
   const Size lhs_row = lhs.strides[1];
   const Size out_row = out.strides[1];
   const Size lhs_step = lhs.strides[2];
-  Size odd = oddity(lhs, Type) | oddity(out, Type) | (out.strides[2] ^ 1) | (lhs.shape[1] ^ m);
-  Size rhs_row = 0;
-  Size rhs_size = 0;
+  Tests tests;
+  tests.one_matrix(lhs, Type);
+  tests.one_matrix(out, Type);
+  tests.equal(lhs.shape[1], m);
+  tests.equal(out.strides[2], 1);
+  Size rhs_row = 0;   // the stride along k that the kernels get
+  Size rhs_size = 0;  // at least the elements from its first to its last
   if constexpr (kIsPacked) {
     const PackedLayout& layout = rhs.layout;
     TILEWRIGHT_NEEDS(layout.type == Type && layout.tile_k == 1 && layout.tile_n > 0 &&
                      layout.order[0] == 'N');
-    odd |= (layout.k ^ k) | (layout.n ^ n);
+    tests.equal(layout.k, k);
+    tests.equal(layout.n, n);
     rhs_row = layout.tile_n;
     rhs_size = k * (n + rhs_row - 1);
-  } else if constexpr (RhsForm == kTransposed) {
-    odd |= oddity(rhs, Type) | (rhs.strides[1] ^ 1) | (rhs.shape[1] ^ k) | (rhs.shape[2] ^ n) |
-           static_cast<Size>(rhs.strides[2]) >> kSmallBits;
-    rhs_row = (n + kCacheLine / kBytes - 1) & -(kCacheLine / kBytes);
-    rhs_size = (n - 1) * rhs.strides[2] + k;
-    TILEWRIGHT_NEEDS(k * rhs_row <= kStackBytes / kBytes);
   } else {
-    odd |= oddity(rhs, Type) | (rhs.shape[1] ^ k) | (rhs.shape[2] ^ n);
-    rhs_row = rhs.strides[1];
-    rhs_size = (k - 1) * rhs_row + n;
+    tests.one_matrix(rhs, Type);
+    tests.equal(rhs.shape[1], k);
+    tests.equal(rhs.shape[2], n);
+    if constexpr (RhsForm == kTransposed) {
+      tests.equal(rhs.strides[1], 1);
+      tests.small(rhs.strides[2]);
+      rhs_row = (n + kCacheLine / kBytes - 1) & -(kCacheLine / kBytes);
+      rhs_size = (n - 1) * rhs.strides[2] + k;
+      TILEWRIGHT_NEEDS(k * rhs_row <= kStackBytes / kBytes);
+    } else {
+      rhs_row = rhs.strides[1];
+      rhs_size = (k - 1) * rhs_row + n;
+    }
   }
   const Address a = address_of(lhs.data);
   Address b = address_of(rhs.data);
   const Address c = address_of(out.data);
-  // A single column is a vector, which has other rules. Null data fails the last test.
-  odd |= ((m - 1) | (n - 2) | (k - 2) | lhs_row | lhs_step | rhs_row | (out_row - n)) >> kSmallBits;
-  odd |= ((a | b | c) & (kBytes - 1)) | (((a - 1) | (b - 1) | (c - 1)) >> 63);
-  TILEWRIGHT_NEEDS(odd == 0);
+  tests.small(m, 1);
+  tests.small(n, 2);  // with one column or one k, an operand is a vector, which has other rules
+  tests.small(k, 2);
+  tests.small(lhs_row);
+  tests.small(lhs_step);
+  tests.small(rhs_row);
+  tests.small(out_row, n);  // so the rows of out do not overlap
+  tests.aligned(a | b | c, kBytes);
+  tests.not_null(a);
+  tests.not_null(b);
+  tests.not_null(c);
+  TILEWRIGHT_NEEDS(tests.all_hold());
   const Size out_bytes = ((m - 1) * out_row + n) * kBytes;
   const auto apart = [&](Address first, Size elements) {
     return first - c >= out_bytes && c - first >= elements * kBytes;
@@ -85,6 +117,7 @@ template <ElementType Type, Form RhsForm, class Rhs>
   while (!matches(*rule, extent, lhs_form, RhsForm)) ++rule;
   TILEWRIGHT_NEEDS((rule->direct_forms & RhsForm) != 0 &&
                    (m * n * k < 2 * static_cast<Size>(rule->thread_grain) || thread_limit(context) == 1));
+  // A block of 0 has no limit, and wraps round to the largest.
   TILEWRIGHT_NEEDS(m - 1 <= rule->block[kM] - Size{1} && n - 1 <= rule->block[kN] - Size{1} &&
                    k - 1 <= rule->block[kK] - Size{1});
 
@@ -106,6 +139,7 @@ template <ElementType Type, Form RhsForm, class Rhs>
   arguments.start_row = accumulate ? static_cast<int32_t>(out_row) : 0;
   arguments.sums_row = static_cast<int32_t>(out_row);
   const Size panel = kIsPacked ? rhs_row : n;  // the columns that are adjacent in the rhs
+  // The smallest products are one call of one kernel.
   if (m <= rule->rows[0] && n <= panel && n <= rule->columns[0] && has_every_height(*rule)) {
     int width = 0;
     while (rule->least_columns[width] > n) ++width;

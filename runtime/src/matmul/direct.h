@@ -1,8 +1,17 @@
-// The short way through a small matmul, which the general checks and the walker would take longer to set up
-// than the kernels take to finish.
+// The short way through a small matmul. The general checks and the walker take longer to set up than such a
+// product's kernels take to finish, so this has a tile loop of its own. It shares the choice of rule, and
+// cover(), with the walker, and so gives the same bits.
 //
-// It takes only what is plainly valid, and only where the rule asks for one block and one thread would run
-// it. It refuses nothing: whatever it passes over goes the long way, and gets the same bits there.
+// It accepts a call only if all of this holds:
+//   - The operands are single f32 or f64 matrices whose shapes agree, with n and k at least 2.
+//   - No stride is negative, and no extent or stride is much above 8192.
+//   - The columns of out are adjacent. The rhs is plain, or packed in panels, or transposed and small enough
+//   to
+//     copy to the stack.
+//   - The bytes from the first to the last element of out hold none of an input's.
+//   - The rule copies nothing else, one block holds the whole product, and one thread would run it.
+//
+// It refuses nothing: whatever it passes over goes the long way, which names any fault.
 #pragma once
 
 #include "contract/matmul_table.h"

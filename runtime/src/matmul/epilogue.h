@@ -1,5 +1,10 @@
-// The float steps between a tile's final sums and out. Each is a pass over the tile in the L1 cache, and the
-// last addend, the activation, the clamp and the store share one.
+// The stock library's epilogue: the float steps between a tile's final sums and out. Each is a stage that
+// runs over the tile in the L1 cache, and the last addend, the activation, the clamp and the store share one.
+//
+// A compiled program has an epilogue of its own, in plan/matmul_step.cpp. There the operations are known when
+// it is compiled, so one kernel does exactly those. Here the caller picks them at run time, and a kernel for
+// each combination would not fit the library's size, so a few stages are chained. The walker knows neither:
+// both are a Contraction's `finish`.
 #pragma once
 
 #include "contract/matmul_table.h"

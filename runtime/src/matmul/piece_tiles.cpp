@@ -1,4 +1,9 @@
 // The part of a piece's walk that goes through the tiles of one block.
+//
+// There are two loops, which both end in cover(). run_copied_tile handles any operand: it finds each tile's
+// addresses anew, with divisions, and copies what the rule or the strides ask for. run_tiles is for the usual
+// case, in which nothing is copied for a tile. It steps from one tile to the next with a few additions, which
+// matters when k is short, and only it can let a kernel pack the rhs as it multiplies.
 #include "contract/select.h"
 #include "matmul/piece_walker.h"
 
@@ -106,7 +111,6 @@ void PieceWalker::run_block(const Block& block) {
   });
 }
 
-/// The usual case, in which the kernels reach every operand, so a tile costs a few additions.
 void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int64_t uncopied) {
   const auto& [rows, columns, depth] = block.of;
   const bool last = depth.end() == contraction_.extent[kK];
