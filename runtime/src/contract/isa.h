@@ -1,6 +1,7 @@
 // Chooses among the instruction sets of isa_table.h: for any CPU, given its features, and for this one.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -18,7 +19,14 @@ constexpr Isa root_of(Isa isa) { return row_of(isa).base == isa ? isa : root_of(
 /// One bit for each Isa.
 using IsaSet = std::uint32_t;
 
-constexpr IsaSet bit_of(Isa isa) { return IsaSet{1} << row_of(isa).bit; }
+/// Every call tests these, so they stand apart from the rows, in one cache line.
+inline constexpr auto kIsaBits = [] {
+  std::array<IsaSet, std::size(kIsas)> bits = {};
+  for (const IsaRow& row : kIsas) bits[static_cast<int>(row.isa)] = IsaSet{1} << row.bit;
+  return bits;
+}();
+
+constexpr IsaSet bit_of(Isa isa) { return kIsaBits[static_cast<int>(isa)]; }
 constexpr bool contains(IsaSet set, Isa isa) { return (set & bit_of(isa)) != 0; }
 
 // ---- Any CPU ----
