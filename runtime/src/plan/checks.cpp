@@ -1,4 +1,4 @@
-// The checks that the compiler could not decide. Each refusal starts with the place in the program.
+// The checks that the compiler could not decide. A refusal gives the reason, and the executor adds the place.
 #include <cinttypes>
 #include <cstdio>
 #include <cstring>
@@ -9,7 +9,7 @@
 namespace tilewright::detail {
 namespace {
 
-[[gnu::cold]] Status refuse_at(const char* place, const char* message, List sizes) {
+[[gnu::cold]] Status refuse_with(const char* message, List sizes) {
   char text[Status::kMessageBytes];
   std::size_t used = 0;
   for (const int64_t size : sizes) {
@@ -19,7 +19,7 @@ namespace {
                           message, size);
     message = hole + 2;
   }
-  return Status::error(StatusCode::invalid_argument, "%s: %.*s%s", place,
+  return Status::error(StatusCode::invalid_argument, "%.*s%s",
                        static_cast<int>(std::min(used, sizeof text - 1)), text, message);
 }
 
@@ -44,15 +44,14 @@ Status run_check(const Frame& frame, const PlanCheck& check) {
   if (!is_layout && frame[check.condition] != 0) return {};
   int64_t values[4 * kMaxRank];
   const List sizes = frame.evaluate(check.sizes, values);
-  if (!is_layout) return refuse_at(frame.text(check.place), frame.text(check.message), sizes);
-  const Status status = check_layout(frame, check, sizes);
-  return status.ok() ? status : refuse_at(frame.text(check.place), status.message(), {});
+  if (!is_layout) return refuse_with(frame.text(check.message), sizes);
+  return check_layout(frame, check, sizes);
 }
 
 Status run_require(const Frame& frame, const RequireStep& step) {
   const int64_t count = frame[step.count];
   if (count == 0 || std::memchr(pointer_to(frame[step.truths]), 0, count) == nullptr) return {};
-  return refuse_at(frame.text(step.place), frame.text(step.message), {});
+  return refuse_with(frame.text(step.message), {});
 }
 
 }  // namespace tilewright::detail

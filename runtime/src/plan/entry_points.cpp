@@ -78,8 +78,8 @@ Status select(tilewright_program program, const void* prepared, const tilewright
 }  // namespace
 
 Status prepared_bytes(Program program, const tilewright_view* weights, std::size_t* bytes,
-                      std::size_t* workspace_bytes) {
-  Executor call;
+                      std::size_t* workspace_bytes, FailedCheck* failed) {
+  Executor call(failed);
   int64_t kept = 0;
   int64_t temporary = 0;
   TILEWRIGHT_TRY(call.open(program, &Plan::prepare, {}));
@@ -92,16 +92,16 @@ Status prepared_bytes(Program program, const tilewright_view* weights, std::size
 }
 
 Status prepare(Program program, const tilewright_view* weights, void* prepared, std::size_t bytes,
-               const Context& context) {
-  Executor call;
+               const Context& context, FailedCheck* failed) {
+  Executor call(failed);
   TILEWRIGHT_TRY(call.open(program, &Plan::prepare, context));
   TILEWRIGHT_TRY(call.measure(weights));
   return call.prepare(prepared, bytes);
 }
 
 Status result_shapes(Program program, const void* prepared, const tilewright_view* arguments,
-                     int64_t* const* shapes) {
-  Executor call;
+                     int64_t* const* shapes, FailedCheck* failed) {
+  Executor call(failed);
   TILEWRIGHT_TRY(measure_run(call, program, prepared, arguments, {}));
   if (call.phase().results.count != 0)
     TILEWRIGHT_TRY(c_api::require(call.name(), "the list of shapes", shapes));
@@ -112,8 +112,9 @@ Status result_shapes(Program program, const void* prepared, const tilewright_vie
 }
 
 Status workspace_bytes(Program program, const void* prepared, const tilewright_view* arguments,
-                       const tilewright_view* results, const Context& context, std::size_t* bytes) {
-  Executor call;
+                       const tilewright_view* results, const Context& context, std::size_t* bytes,
+                       FailedCheck* failed) {
+  Executor call(failed);
   int64_t needed = 0;
   TILEWRIGHT_TRY(measure_run(call, program, prepared, arguments, context));
   TILEWRIGHT_TRY(c_api::require(call.name(), "bytes", bytes));
@@ -124,8 +125,8 @@ Status workspace_bytes(Program program, const void* prepared, const tilewright_v
 }
 
 Status run(Program program, const void* prepared, const tilewright_view* arguments,
-           const tilewright_view* results, const Context& context) {
-  Executor call;
+           const tilewright_view* results, const Context& context, FailedCheck* failed) {
+  Executor call(failed);
   TILEWRIGHT_TRY(measure_run(call, program, prepared, arguments, context));
   TILEWRIGHT_TRY(call.take_results(results));
   TILEWRIGHT_TRY(call.check_memory());

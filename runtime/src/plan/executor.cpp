@@ -118,6 +118,14 @@ Status Executor::use_prepared(const void* prepared) {
   return {};
 }
 
+/// Says where a check of the program has failed: by its index if the caller asked, and otherwise in the
+/// message.
+[[gnu::cold]] Status Executor::refuse(FailedCheck check, Text place, const Status& reason) const {
+  if (failed_ == nullptr) return Status::error(kInvalid, "%s: %s", frame_.text(place), reason.message());
+  *failed_ = check;
+  return reason;
+}
+
 /// An argument's dynamic extents are not yet known, and may be any that are not negative.
 Status Executor::check_view(int tensor) const {
   const PlanTensor& wanted = planned(tensor);
@@ -191,7 +199,11 @@ Status Executor::measure(const tilewright_view* arguments, const void* const* de
       frame_.registers + (phase_ == &frame_.plan().run ? frame_.plan().prepare.instructions.count : 0);
   for (const Instruction& instruction : frame_[phase_->instructions])
     TILEWRIGHT_TRY(evaluate(instruction, *next++));
-  for (const PlanCheck& check : frame_[phase_->checks]) TILEWRIGHT_TRY(run_check(frame_, check));
+  for (int32_t index = 0; index < phase_->checks.count; ++index) {
+    const PlanCheck& check = frame_[phase_->checks][index];
+    if (const Status status = run_check(frame_, check); !status.ok()) [[unlikely]]
+      return refuse({FailedCheck::List::checks, index}, check.place, status);
+  }
   return {};
 }
 
@@ -276,7 +288,13 @@ Status Executor::execute() {
     if (!is_result(tensor)) TILEWRIGHT_TRY(copy_tensor(tensor));
   }
   frame_.scratch = pointer_to<std::byte>(next);
-  for (const Step& step : frame_[phase_->steps]) TILEWRIGHT_TRY(run_step(frame_, step));
+  for (int32_t index = 0; index < phase_->steps.count; ++index) {
+    const Step& step = frame_[phase_->steps][index];
+    if (const Status status = run_step(frame_, step); !status.ok()) [[unlikely]] {
+      if (step.kind != Step::Kind::require) return status;
+      return refuse({FailedCheck::List::steps, index}, frame_.at<RequireStep>(step.offset).place, status);
+    }
+  }
   for (int tensor = phase_->arguments.count; has_copies_ && tensor < tensor_count(); ++tensor) {
     if (is_copied(tensor)) TILEWRIGHT_TRY(copy_tensor(tensor));
   }

@@ -43,7 +43,8 @@ inline bool is_plainly_apart(const Frame& frame, const Phase& phase, int64_t pre
 
 class Executor {
  public:
-  Executor() {}  // NOLINT: `= default` would zero the frame's arrays
+  /// If there is a `failed`, it learns which check refuses the call.
+  explicit Executor(FailedCheck* failed = nullptr) : failed_(failed) {}  // NOLINT(*-member-init): see Frame
 
   /// Finds the plan for this CPU, and takes one of its phases.
   Status open(Program program, Phase Plan::* phase, const Context& context);
@@ -79,6 +80,7 @@ class Executor {
   bool is_copied(int tensor) const;
   int64_t prepared_header_bytes() const;
 
+  Status refuse(FailedCheck check, Text place, const Status& reason) const;
   Status check_view(int tensor) const;
   Status evaluate(const Instruction& instruction, int64_t& value) const;
   Status load(int tensor, int64_t position, int64_t& value) const;
@@ -87,6 +89,7 @@ class Executor {
   Status copy_tensor(int tensor) const;
 
   Frame frame_;
+  FailedCheck* failed_;
   const Phase* phase_ = nullptr;
   const tilewright_view* arguments_ = nullptr;
   const tilewright_view* results_ = nullptr;
