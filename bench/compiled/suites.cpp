@@ -12,6 +12,7 @@
 #include "matmul/problem.h"
 #include "peers/peers.h"
 #include "program/codegen/executable.h"
+#include "program/mlir/import/import.h"
 #include "programs.h"
 
 namespace tilewright::bench {
@@ -30,7 +31,7 @@ void run_against_stock(Session& session) {
     for (const auto& [name, size] : {std::pair{"@m@", shape.m}, {"@n@", shape.n}, {"@k@", shape.k}}) {
       text = std::regex_replace(text, std::regex(name), std::to_string(size));
     }
-    gen::Program program(std::make_shared<const gen::Source>("matmul.mlir", text));
+    gen::Program program(gen::mlir::import_program("matmul.mlir", text));
     const gen::Executable executable(program, {});
     const Problem problem(shape, {});
     const void* const data[] = {problem.lhs.data(), problem.rhs.data(), problem.out.data()};

@@ -85,9 +85,10 @@ Command opt_command() {
                             {"--isa", &options->isa, "The instruction set whose defaults a rule takes"}}),
           [options] {
             const gen::Schedule schedule = options->schedule();
-            print(gen::optimized_text(gen::read_source(options->path), options->function_name(), schedule,
-                                      options->machine()));
-          }};
+            const gen::Machine machine = options->machine();
+            print(gen::optimized_text(options->graph(), schedule, machine));
+          },
+          "tilewright opt examples/network/network.mlir"};
 }
 
 Command explain_command() {
@@ -108,7 +109,11 @@ Command explain_command() {
             const auto listing =
                 static_cast<gen::Listing>(std::ranges::find(listings, options->emit) - listings.begin());
             print(gen::explain_program(program, schedule, options->machine(), listing, default_threads()));
-          }};
+          },
+          "# The steps and loops that a schedule gives\n"
+          "tilewright explain examples/network/network.mlir --schedule examples/network/schedule.toml\n"
+          "# The assembly of the kernels, for another machine\n"
+          "tilewright explain examples/network/network.mlir --target arm-64-linux --emit asm"};
 }
 
 Command compile_command() {
@@ -120,7 +125,11 @@ Command compile_command() {
                         options->target_option(),
                         {"--isa", &options->isas,
                          "The instruction sets to hold, with commas; the default is all of the target's"}}),
-      [options] { compile(*options); }};
+      [options] { compile(*options); },
+      "# Writes out/libnetwork.a and out/network.h\n"
+      "tilewright compile examples/network/network.mlir -o out\n"
+      "# The same, for another machine\n"
+      "tilewright compile examples/network/network.mlir -o out-arm --target arm-64-linux"};
 }
 
 }  // namespace tilewright::cli

@@ -21,7 +21,8 @@ struct ProgramOptions {
   std::string_view function_name() const {
     return std::string_view(function).substr(function.starts_with('@') ? 1 : 0);
   }
-  gen::Program program() const { return gen::Program(gen::read_source(path), function_name()); }
+  gen::Graph graph() const { return gen::read_graph(path, function_name()); }
+  gen::Program program() const { return gen::Program(graph()); }
   gen::Schedule schedule() const {
     return schedule_path.empty() ? gen::Schedule() : gen::Schedule(gen::read_schedule(schedule_path));
   }

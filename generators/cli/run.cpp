@@ -35,9 +35,8 @@ tilewright_view view_of(const NpyArray& array, Element type, const std::int64_t*
 void require_count(const gen::Graph& graph, std::size_t wanted, std::string_view what, std::size_t given,
                    std::string_view files) {
   if (wanted == given) return;
-  graph.source->fail(graph.at,
-                     fmt::format("@{} has {} {}{}, but the command names {} {}{}", graph.name, wanted, what,
-                                 wanted == 1 ? "" : "s", given, files, given == 1 ? "" : "s"));
+  graph.fail(graph.at, fmt::format("@{} has {} {}{}, but the command names {} {}{}", graph.name, wanted, what,
+                                   wanted == 1 ? "" : "s", given, files, given == 1 ? "" : "s"));
 }
 
 void run(const RunOptions& options) {
@@ -71,7 +70,7 @@ void run(const RunOptions& options) {
   }
   bytes = detail::add_bytes(bytes, static_cast<std::int64_t>(executable.workspace_bytes(arguments)));
   if (bytes > host::memory_bytes()) {
-    graph.source->fail(
+    graph.fail(
         graph.at,
         fmt::format("the tensors are too large for memory: they need {} bytes, and this machine has {}",
                     bytes, host::memory_bytes()));
@@ -93,11 +92,11 @@ void run(const RunOptions& options) {
 
 NpyArray read_argument(const std::string& path, const gen::Parameter& parameter) {
   NpyArray array = gen::parse_npy(gen::read_file(path, host::memory_bytes()), path);
-  const gen::WrittenType& type = parameter.type;
+  const gen::StaticType& type = parameter.type;
   const char kind = kind_of(type.element);
   const bool has_kind = array.kind == kind || (array.kind == 'u' && (kind == 'i' || kind == 'V'));
   const auto fits = [](std::int64_t wanted, std::int64_t given) {
-    return wanted == gen::WrittenType::kDynamic || wanted == given;
+    return wanted == gen::StaticType::kDynamic || wanted == given;
   };
   if (has_kind && array.element_bytes == gen::bytes_of(type.element) &&
       std::ranges::equal(type.extents, array.shape, fits))
@@ -112,7 +111,9 @@ Command run_command() {
   return {"run", "Run a program on .npy files",
           options->options({{"inputs", &options->inputs, "A .npy file for each argument"},
                             {"-o,--output", &options->outputs, "A .npy file for each result"}}),
-          [options] { run(*options); }};
+          [options] { run(*options); },
+          "# Give a .npy file for each argument, in order, and an -o for each result.\n"
+          "tilewright run examples/network/network.mlir x.npy w1.npy b1.npy w2.npy b2.npy -o scores.npy"};
 }
 
 }  // namespace tilewright::cli

@@ -225,13 +225,13 @@ tuning::ProgramInputs read_inputs(const TuneOptions& options, const gen::Graph& 
   tuning::ProgramInputs inputs = {{}, options.size};
   const std::span paths = std::span(options.files).subspan(1);
   if (!paths.empty() && paths.size() != graph.parameters.size()) {
-    graph.source->fail(graph.at, fmt::format("@{} takes {} input files, or none, but the command names {}",
-                                             graph.name, graph.parameters.size(), paths.size()));
+    graph.fail(graph.at, fmt::format("@{} takes {} input files, or none, but the command names {}",
+                                     graph.name, graph.parameters.size(), paths.size()));
   }
   for (const std::string& path : paths)
     inputs.arrays.push_back(read_argument(path, graph.parameters[inputs.arrays.size()]));
   const auto is_dynamic = [](const gen::Parameter& parameter) {
-    return std::ranges::count(parameter.type.extents, gen::WrittenType::kDynamic) != 0;
+    return std::ranges::count(parameter.type.extents, gen::StaticType::kDynamic) != 0;
   };
   if (paths.empty() && std::ranges::any_of(graph.parameters, is_dynamic))
     fmt::print(stderr,
@@ -245,7 +245,7 @@ void search(const TuneOptions& options, const Start& start, double began) {
   std::optional<gen::Program> program;
   tuning::ProgramInputs inputs = {};
   if (options.shapes.empty()) {
-    program.emplace(gen::read_source(options.files[0]), options.function_name());
+    program.emplace(gen::read_graph(options.files[0], options.function_name()));
     inputs = read_inputs(options, program->graph);
   } else {
     shapes = tuning::parse_shapes(gen::read_file(options.shapes, kMaxShapeFileBytes), options.shapes);

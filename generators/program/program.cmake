@@ -1,23 +1,24 @@
-# The compiler. tilewright_program goes from MLIR text to a plan without Halide, and tilewright_compiler adds kernels.
+# The compiler. tilewright_program goes from a file to a plan without Halide, and tilewright_compiler adds kernels.
 target_sources(tilewright_schedules PRIVATE rules/map_rules.cpp)
 
 # Each folder is one translation unit, since the headers are most of the work.
 function(tilewright_add_program_parts target)
   add_library(${target} STATIC)
   foreach(part IN LISTS ARGN)
+    string(MAKE_C_IDENTIFIER ${part} group)
     file(GLOB sources CONFIGURE_DEPENDS program/${part}/*.cpp)
     target_sources(${target} PRIVATE ${sources})
-    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${group})
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
 # Reading a program with 100 MB of weights is our own work, so these two parts are optimised.
-tilewright_add_program_parts(tilewright_program_text text graph)
+tilewright_add_program_parts(tilewright_program_text mlir/text graph)
 target_link_libraries(tilewright_program_text PUBLIC tilewright tilewright_files tilewright_schedules)
 target_compile_options(tilewright_program_text PRIVATE -O1)
 
-tilewright_add_program_parts(tilewright_program import rewrite schedule lower)
+tilewright_add_program_parts(tilewright_program mlir/import rewrite schedule lower)
 target_sources(tilewright_program PRIVATE program/program.cpp)
 target_link_libraries(tilewright_program PUBLIC tilewright_program_text tilewright_stock_schedules)
 tilewright_use_precompiled(tilewright_program tilewright_plain_headers)

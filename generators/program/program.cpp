@@ -3,37 +3,34 @@
 #include <ranges>
 
 #include "files/files.h"
-#include "program/import/import.h"
 #include "program/limits.h"
 #include "program/lower/legalize.h"
+#include "program/mlir/import/import.h"
+#include "program/mlir/text/printer.h"
 #include "program/rewrite/rewrites.h"
 #include "program/schedule/packing.h"
-#include "program/text/printer.h"
 
 namespace tilewright::gen {
 
-Program::Program(std::shared_ptr<const Source> source, std::string_view function)
-    : graph(import_program(std::move(source), function)) {
+Program::Program(Graph built) : graph(std::move(built)) {
   guard_loops(graph);
   fired = simplify(graph);
 }
 
-std::shared_ptr<const Source> read_source(const std::filesystem::path& path) {
-  if (path == "-")
-    return std::make_shared<const Source>("<stdin>", read_file("/dev/stdin", kMaxProgramBytes));
-  return std::make_shared<const Source>(path.string(), read_file(path, kMaxProgramBytes));
+Graph read_graph(const std::filesystem::path& path, std::string_view function) {
+  const bool is_piped = path == "-";
+  return mlir::import_program(is_piped ? "<stdin>" : path.string(),
+                              read_file(is_piped ? "/dev/stdin" : path, kMaxProgramBytes), function);
 }
 
-std::string optimized_text(std::shared_ptr<const Source> source, std::string_view function,
-                           const Schedule& schedule, const Machine& machine) {
-  Graph graph = import_program(std::move(source), function);
+std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine) {
   check_names(schedule, graph);
   simplify(graph);
   if (!schedule.matmuls.empty()) {
     Rules rules(schedule, machine);
     pack_contractions(graph, rules);
   }
-  return print_program(graph);
+  return mlir::print_program(graph);
 }
 
 Machine host_machine() {

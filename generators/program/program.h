@@ -12,19 +12,18 @@ namespace tilewright::gen {
 // One function, verified and simplified, with all of its run-time checks. It can be compiled any number of
 // times, under any schedules, but by one thread at a time.
 struct Program {
-  // With no name, the only public function. Throws InputError.
-  explicit Program(std::shared_ptr<const Source> source, std::string_view function = {});
+  explicit Program(Graph built);
 
   Graph graph;
   std::vector<FiredRewrite> fired;
 };
 
+// One function of the file at `path`, or of standard input for "-". With no name, the only public function.
 // Throws InputError.
-std::shared_ptr<const Source> read_source(const std::filesystem::path& path);
+Graph read_graph(const std::filesystem::path& path, std::string_view function = {});
 
 // What `opt` prints. Throws InputError and ScheduleError.
-std::string optimized_text(std::shared_ptr<const Source> source, std::string_view function,
-                           const Schedule& schedule, const Machine& machine);
+std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine);
 
 // The best instruction set that this CPU and TILEWRIGHT_ISA allow. Throws std::runtime_error if there is
 // none.

@@ -29,7 +29,7 @@ class Operands {
       Tensor& tensor =
           add(parameter.is_weight ? Tensor::Role::weight : Tensor::Role::argument, parameter.type);
       if (inputs.arrays.empty()) {
-        std::replace(tensor.shape, tensor.shape + tensor.rank, gen::WrittenType::kDynamic, inputs.size);
+        std::replace(tensor.shape, tensor.shape + tensor.rank, gen::StaticType::kDynamic, inputs.size);
         if (tensor.rank == 0) data_.back() = one(parameter.type.element);
       } else {
         const gen::NpyArray& array = inputs.arrays[tensors_.size() - 1];
@@ -77,7 +77,7 @@ class Operands {
     return bytes_of(std::span(&bits, 1)).substr(0, gen::bytes_of(type));
   }
 
-  Tensor& add(Tensor::Role role, const gen::WrittenType& type) {
+  Tensor& add(Tensor::Role role, const gen::StaticType& type) {
     data_.emplace_back();
     tensors_.push_back({role, gen::storage_type(type.element), type.element == gen::Element::i1 ? 1 : 0,
                         static_cast<std::int32_t>(type.extents.size())});
@@ -181,9 +181,8 @@ class ProgramWorkload : public Workload {
         move.permutation);
     std::ranges::copy(*low, move.low);
     std::ranges::copy(*high, move.high);
-    const gen::Source& source = *program_.graph.source;
     moves.moves.push_back(
-        {move, gen::bytes_of(step.to.buffer->type), 1, source.path() + ":" + source.position(origin.at)});
+        {move, gen::bytes_of(step.to.buffer->type), 1, program_.graph.locations->place(origin.at)});
   }
 
   Payload compile(const gen::Schedule& schedule) const {
@@ -222,7 +221,7 @@ std::vector<Task> program_tasks(gen::Program& program, const ProgramInputs& inpu
   std::vector<Task> tasks = library_tasks(workload->moves, schedules, target);
   if (workload->space().is_empty() && !tasks.empty()) return tasks;
 
-  std::string identity = digest(program.graph.source->text()) + program.graph.name;
+  std::string identity = digest(program.graph.locations->contents()) + program.graph.name;
   for (const std::string& part : workload->opening().parts) identity += digest(part);
   // The program gets three quarters of the budget.
   const double weight = std::max(3.0 * static_cast<double>(tasks.size()), 1.0);

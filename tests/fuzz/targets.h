@@ -7,6 +7,7 @@
 #include "files/npy.h"
 #include "program/lower/explain.h"
 #include "program/lower/lower.h"
+#include "program/mlir/import/import.h"
 #include "program/program.h"
 
 namespace tilewright::fuzz {
@@ -30,21 +31,19 @@ inline void read_program(const std::string& text) {
   static const gen::Machine machine = gen::find_machine("x86-64-linux", "avx2");
   static const gen::Schedule schedule;
   static gen::Rules rules(schedule, machine);
-  const auto source = [](const std::string& of) {
-    return std::make_shared<const gen::Source>("fuzz.mlir", of);
-  };
+  const auto graph = [](const std::string& of) { return gen::mlir::import_program("fuzz.mlir", of); };
   std::string printed;
   try {
-    gen::Program program(source(text));
+    gen::Program program(graph(text));
     gen::ConstantPool constants;
     const gen::LoweredProgram steps = gen::lower(program.graph, rules, rules, constants);
     gen::explain(steps, gen::write_plan(steps), 2);
-    printed = gen::optimized_text(source(text), {}, schedule, machine);
+    printed = gen::optimized_text(graph(text), schedule, machine);
   } catch (const gen::InputError&) {
     return;
   }
   try {
-    gen::optimized_text(source(printed), {}, schedule, machine);
+    gen::optimized_text(graph(printed), schedule, machine);
   } catch (const gen::InputError& error) {
     // Rewrites make sizes static, so a check that was bound to fail at run time may now fail at once. Only
     // the errors of a malformed text count.

@@ -35,10 +35,10 @@ def saved(array, **options):
 class Files(ToolTest):
     def test_npy_files_work_as_numpy_writes_them(self):
         array = np.arange(24, dtype=np.int32).reshape(2, 3, 4)
-        forms = [np.asfortranarray(array), array.astype(">i4"), np.asfortranarray(array.astype(">u4"))]
-        for form in [*forms, saved(array, version=(2, 0)), saved(array, version=(3, 0))]:
+        variants = [np.asfortranarray(array), array.astype(">i4"), np.asfortranarray(array.astype(">u4"))]
+        for variant in [*variants, saved(array, version=(2, 0)), saved(array, version=(3, 0))]:
             np.testing.assert_array_equal(
-                self.run_program(identity("tensor<2x?x4xi32>"), [form])[0], array, strict=True
+                self.run_program(identity("tensor<2x?x4xi32>"), [variant])[0], array, strict=True
             )
         for written_type, value in (
             ("index", np.array(-5)),
@@ -49,9 +49,9 @@ class Files(ToolTest):
                 self.run_program(identity(written_type), [value])[0], value, strict=True
             )
         brain = np.array([0x7F81, 0x8000], "<u2")
-        for form in (brain, brain.view("V2")):
+        for variant in (brain, brain.view("V2")):
             self.assertEqual(
-                self.run_program(identity("tensor<2xbf16>"), [form])[0].tobytes(), brain.tobytes()
+                self.run_program(identity("tensor<2xbf16>"), [variant])[0].tobytes(), brain.tobytes()
             )
 
     def test_a_program_may_come_on_standard_input(self):
@@ -199,6 +199,13 @@ class Errors(ToolTest):
         self.assertIn("p.mlir:5:11: error: 100%s {} */\n", self.run_program(text, [x, np.int64(1)], status=1))
         self.assertIn("out of bounds", self.run_program(text, [x, np.int64(2)], status=1))
 
+    def test_a_long_file_name_cuts_no_message_short(self):
+        reason = "why " * 50 + "not"
+        name = "p" * 240 + ".mlir"
+        self.write(name, f'func.func @f(%ok: i1) {{\n  cf.assert %ok, "{reason}"\n  return\n}}')
+        message = self.call("run", name, self.write("ok.npy", np.bool_(False)), status=1)
+        self.assertIn(f"{name}:2:3: error: {reason}\n", message)
+
     def test_a_wrong_rule_is_refused_at_its_line(self):
         program = MATMUL.replace(
             "  return %sums", "  %twice = arith.addf %sums, %sums : tensor<?x?xf32>\n  return %twice"
@@ -216,6 +223,20 @@ class Errors(ToolTest):
             schedule = self.write("s.toml", f"format = 1\n{rule}\n")
             message = self.call("explain", self.write("p.mlir", program), "--schedule", schedule, status=1)
             self.assertRegex(message, f"^s.toml:3:[0-9]+: error: .*{cause}")
+
+
+class Help(ToolTest):
+    def test_the_examples_run(self):
+        shutil.copytree(CHECKOUT / "examples/network", self.folder / "examples/network")
+        for name, shape in {"x": (3, 64), "w1": (64, 32), "b1": 32, "w2": (32, 10), "b2": 10}.items():
+            self.write(f"{name}.npy", np.ones(shape, np.float32))
+        for verb in ("run", "opt", "explain", "compile"):
+            lines = [line.split() for line in self.call(verb, "--help").splitlines()]
+            examples = [words[1:] for words in lines if words[:2] == ["tilewright", verb]]
+            self.assertNotEqual(examples, [], verb)
+            for words in examples:
+                self.call(*words)
+        self.assertTrue((self.folder / "out/libnetwork.a").exists())
 
 
 class Plans(ToolTest):
@@ -281,14 +302,14 @@ class Plans(ToolTest):
                 wanted,
             )
 
-    def test_emit_gives_each_stage_of_the_kernels(self):
+    def test_emit_gives_each_listing_of_the_kernels(self):
         self.write("p.mlir", MATMUL.replace("?x?", "8x8"))
         for listing, text in (("stmt", "func "), ("llvm", "<8 x float>"), ("asm", "vfmadd")):
             self.assertIn(text, self.call("explain", "p.mlir", "--isa", "avx2", "--emit", listing))
         self.assertIn("fmla", self.call("explain", "p.mlir", "--target", "arm-64-linux", "--emit", "asm"))
 
     @unittest.skipUnless(MLIR_OPT.exists(), "needs mlir-opt")
-    def test_the_generic_form_means_the_same(self):
+    def test_the_generic_syntax_means_the_same(self):
         generic = self.call(
             self.NETWORK, "--mlir-print-op-generic", "--mlir-print-debuginfo", program=MLIR_OPT
         )

@@ -323,7 +323,7 @@ class RandomProgram:
         )
 
     def window(self, x):
-        """Returns its text, its NumPy form, and which of its sizes are dynamic."""
+        """Returns its text, its NumPy value, and which of its sizes are dynamic."""
         cuts = [
             slice(
                 self.random.choice([0, 0, size // 3]),

@@ -6,8 +6,8 @@
 
 #include <regex>
 
-#include "program/import/import.h"
-#include "program/text/printer.h"
+#include "program/mlir/import/import.h"
+#include "program/mlir/text/printer.h"
 
 namespace tilewright::gen {
 namespace {
@@ -70,11 +70,11 @@ class Chain {
                              "> {\n%zero = arith.constant 0.0 : f32\n%minus_zero = arith.constant -0.0 : "
                              "f32\n%one = arith.constant 1.0 : f32\n" +
                              text_ + "return " + value_ + " : <" + shape_ + ">\n}";
-    Graph graph = import_program(std::make_shared<const Source>(
-        "f.mlir", std::regex_replace(text, std::regex("<([0-9?][0-9x?]*)>"), "tensor<$1xf32>")));
+    Graph graph = mlir::import_program(
+        "f.mlir", std::regex_replace(text, std::regex("<([0-9?][0-9x?]*)>"), "tensor<$1xf32>"));
     const Rewrite& rewrite = all_rewrites()[number - 1];
     EXPECT_EQ(rewrite.number, number);
-    return Rewriter(graph, {&rewrite, 1}).run().empty() ? "unchanged" : print_program(graph);
+    return Rewriter(graph, {&rewrite, 1}).run().empty() ? "unchanged" : mlir::print_program(graph);
   }
 
   static constexpr const char* kTiling = "inner_dims_pos = [0, 1] inner_tiles = [4, 2]";

@@ -187,7 +187,7 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case round:
     case sin:
     case cos:
-    case fma: return libm(std::string(info_of(node.op).name.substr(std::string_view("math.").size())), x);
+    case fma: return libm(std::string(info_of(node.op).name), x);
     default: return extreme(node, x[0], x[1]);
   }
 }

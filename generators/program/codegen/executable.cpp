@@ -45,8 +45,8 @@ struct Executable::State {
 
   std::vector<tilewright_view> of_phase(Views arguments, Phase LoweredProgram::* phase) const {
     if (arguments.size() != graph.parameters.size()) {
-      graph.source->fail(graph.at, fmt::format("@{} takes {} arguments, not {}", graph.name,
-                                               graph.parameters.size(), arguments.size()));
+      graph.fail(graph.at, fmt::format("@{} takes {} arguments, not {}", graph.name, graph.parameters.size(),
+                                       arguments.size()));
     }
     std::vector<tilewright_view> picked;
     for (const int number : (build.variants()[0].steps.*phase).parameters)
@@ -54,13 +54,20 @@ struct Executable::State {
     return picked;
   }
 
-  void require(const Status& status) const {
+  // Makes a call of the executor, which takes a FailedCheck*, and reports a refusal at the location of its
+  // cause.
+  template <class Call>
+  void require(Phase LoweredProgram::* phase, const Call& call) const {
+    using List = detail::FailedCheck::List;
+    detail::FailedCheck failed;
+    const Status status = call(&failed);
     if (status.ok()) return;
-    const std::string_view message = status.message();
-    for (const auto& [place, at] : build.variants()[0].plan.check_places) {
-      if (message.starts_with(place + ": ")) graph.source->fail(at, message.substr(place.size() + 2));
-    }
-    graph.source->fail(graph.at, message);
+    // A plan lists the checks and the steps of a phase in the order that they have here.
+    const Phase& lowered = build.variants()[0].steps.*phase;
+    Location at = graph.at;
+    if (failed.list == List::checks) at = lowered.checks[failed.index].at;
+    if (failed.list == List::steps) at = lowered.steps[failed.index].origin.at;
+    graph.fail(at, status.message());
   }
 
   const Graph& graph;
@@ -83,9 +90,13 @@ void Executable::prepare(Views arguments, const Context& context) {
   const std::vector<tilewright_view> weights = state_->of_phase(arguments, &LoweredProgram::prepare);
   if (weights.empty()) return;
   std::size_t bytes = 0;
-  state_->require(detail::prepared_bytes(program(), weights.data(), &bytes, nullptr));
+  state_->require(&LoweredProgram::prepare, [&](detail::FailedCheck* failed) {
+    return detail::prepared_bytes(program(), weights.data(), &bytes, nullptr, failed);
+  });
   state_->prepared.resize(bytes);
-  state_->require(detail::prepare(program(), weights.data(), state_->prepared.data(), bytes, context));
+  state_->require(&LoweredProgram::prepare, [&](detail::FailedCheck* failed) {
+    return detail::prepare(program(), weights.data(), state_->prepared.data(), bytes, context, failed);
+  });
 }
 
 std::vector<std::vector<std::int64_t>> Executable::result_shapes(Views arguments) const {
@@ -93,29 +104,35 @@ std::vector<std::vector<std::int64_t>> Executable::result_shapes(Views arguments
   std::vector<std::int64_t*> pointers;
   for (const Result& result : state_->graph.results)
     pointers.push_back(shapes.emplace_back(result.type.extents.size()).data());
-  state_->require(detail::result_shapes(program(), state_->prepared.data(),
-                                        state_->of_phase(arguments, &LoweredProgram::run).data(),
-                                        pointers.data()));
+  state_->require(&LoweredProgram::run, [&](detail::FailedCheck* failed) {
+    return detail::result_shapes(program(), state_->prepared.data(),
+                                 state_->of_phase(arguments, &LoweredProgram::run).data(), pointers.data(),
+                                 failed);
+  });
   return shapes;
 }
 
 std::size_t Executable::workspace_bytes(Views arguments, const Context& context) const {
   std::size_t bytes = 0;
-  state_->require(detail::workspace_bytes(program(), state_->prepared.data(),
-                                          state_->of_phase(arguments, &LoweredProgram::run).data(), nullptr,
-                                          context, &bytes));
+  state_->require(&LoweredProgram::run, [&](detail::FailedCheck* failed) {
+    return detail::workspace_bytes(program(), state_->prepared.data(),
+                                   state_->of_phase(arguments, &LoweredProgram::run).data(), nullptr, context,
+                                   &bytes, failed);
+  });
   return bytes;
 }
 
 void Executable::run(Views arguments, Views results, const Context& context) const {
   const Graph& graph = state_->graph;
   if (results.size() != graph.results.size()) {
-    graph.source->fail(graph.at, fmt::format("@{} has {} results, not {}", graph.name, graph.results.size(),
-                                             results.size()));
+    graph.fail(graph.at,
+               fmt::format("@{} has {} results, not {}", graph.name, graph.results.size(), results.size()));
   }
-  state_->require(detail::run(program(), state_->prepared.data(),
-                              state_->of_phase(arguments, &LoweredProgram::run).data(), results.data(),
-                              context));
+  state_->require(&LoweredProgram::run, [&](detail::FailedCheck* failed) {
+    return detail::run(program(), state_->prepared.data(),
+                       state_->of_phase(arguments, &LoweredProgram::run).data(), results.data(), context,
+                       failed);
+  });
 }
 
 }  // namespace tilewright::gen

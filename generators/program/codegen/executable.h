@@ -24,7 +24,7 @@ class Executable {
   tilewright_program program() const;
 
   // Those below take a view for each of the function's arguments, weights included. They throw InputError,
-  // which shows the line of a check that fails. If there are weights, `prepare` comes first.
+  // which gives the location of a check that fails. If there are weights, `prepare` comes first.
   void prepare(std::span<const tilewright_view> arguments, const Context& context = {});
   std::vector<std::vector<std::int64_t>> result_shapes(std::span<const tilewright_view> arguments) const;
   std::size_t workspace_bytes(std::span<const tilewright_view> arguments, const Context& context = {}) const;

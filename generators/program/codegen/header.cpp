@@ -36,10 +36,10 @@ std::string c_type_of(ElementType type) {
 // An argument or a result, as the C functions take it.
 struct CTensor {
   std::string name;
-  WrittenType type;
+  StaticType type;
   bool is_result;
 
-  bool is_dynamic() const { return std::ranges::count(type.extents, WrittenType::kDynamic) != 0; }
+  bool is_dynamic() const { return std::ranges::count(type.extents, StaticType::kDynamic) != 0; }
   bool is_by_value() const { return !type.is_tensor && !is_result; }
   std::string address() const { return is_by_value() ? "&" + name : name; }
   std::string shape() const { return name + "_shape"; }

@@ -6,9 +6,14 @@
 
 namespace tilewright::gen {
 
+std::string precondition_message(const Graph& graph, ScalarOp op) {
+  return is_division(op) ? "division by zero"
+                         : std::string(graph.extract_name) + ": an index is out of bounds";
+}
+
 bool has_static_interface(const Graph& graph) {
-  const auto is_static = [](const WrittenType& type) {
-    return std::ranges::count(type.extents, WrittenType::kDynamic) == 0;
+  const auto is_static = [](const StaticType& type) {
+    return std::ranges::count(type.extents, StaticType::kDynamic) == 0;
   };
   return std::ranges::all_of(graph.results, is_static, &Result::type) &&
          std::ranges::all_of(graph.parameters,
@@ -16,10 +21,9 @@ bool has_static_interface(const Graph& graph) {
 }
 
 std::vector<Scalar> element_scalars(const Node& node) {
-  if (const auto* map = node.as<node::Map>()) return {map->body};
-  if (const auto* pad = node.as<node::Pad>()) return {pad->value};
-  if (const auto* pack = node.as<node::Pack>(); pack && pack->padding) return {pack->padding};
-  return {};
+  std::vector<Scalar> scalars;
+  for_each_element_scalar(node, [&](Scalar scalar) { scalars.push_back(scalar); });
+  return scalars;
 }
 
 std::vector<Tensor> tensors_read_by(std::span<const Scalar> scalars) {
@@ -98,8 +102,7 @@ std::unordered_map<Tensor, int> count_uses(const Graph& graph, const std::vector
 std::vector<std::int64_t> static_extents(const Shape& shape) {
   std::vector<std::int64_t> extents;
   extents.reserve(shape.size());
-  for (const Scalar size : shape)
-    extents.push_back(size->is_constant() ? size->value : WrittenType::kDynamic);
+  for (const Scalar size : shape) extents.push_back(size->is_constant() ? size->value : StaticType::kDynamic);
   return extents;
 }
 
@@ -109,7 +112,11 @@ bool is_statically_empty(const Shape& shape) {
   return std::ranges::any_of(shape, [](Scalar size) { return size->is(0); });
 }
 
-WrittenType type_of(Tensor tensor) { return {tensor->type, true, static_extents(tensor->shape)}; }
+StaticType type_of(Tensor tensor) { return {tensor->type, true, static_extents(tensor->shape)}; }
+
+StaticType type_of(Value value) {
+  return value.tensor ? type_of(value.tensor) : StaticType{value.scalar->type, false, {}};
+}
 
 Shape sharpest(Shape shape, const Shape& other) {
   for (std::size_t d = 0; d < shape.size(); ++d) {

@@ -1,8 +1,9 @@
 // A program as a graph of tensor operations.
 //
 // Nodes never change once made; a pass makes new ones. Every extent is a scalar expression of the
-// function's arguments, so `tensor.dim` needs no node, and an extent is static exactly when it is a constant.
-// A node may assume that the graph's checks hold: they are collected on import and no pass drops one.
+// function's arguments, so asking for one needs no node, and an extent is static exactly when it is a
+// constant. A node may assume that the graph's checks hold: the builder (builder.h) collects them, and no
+// pass drops one.
 #pragma once
 
 #include <cstdint>
@@ -13,8 +14,8 @@
 #include <variant>
 #include <vector>
 
+#include "program/graph/location.h"
 #include "program/graph/scalar.h"
-#include "program/text/source.h"
 
 namespace tilewright::gen {
 
@@ -47,7 +48,7 @@ struct Cast {};   // (source): the same tensor with more extents known
 struct Map {
   std::vector<IndexingMap> maps;
   Scalar body;
-  Dims written_loops = {};  // the dimension that each loop of the source text became, if not in order
+  Dims written_loops = {};  // the dimension that each of the reader's loops became, if not in order
 };
 
 // (lhs, rhs, init): init + the sum of lhs * rhs over the loops that do not index the result.
@@ -57,8 +58,8 @@ struct Contraction {
   Shape loops;
   bool lhs_unsigned = false;
   bool rhs_unsigned = false;
-  std::string_view spelling = "linalg.generic";
-  int rule = -1;  // the schedule rule that packed the operands, if one has
+  std::string_view spelling = {};  // the reader's name for the operation, which a printer may keep
+  int rule = -1;                   // the schedule rule that packed the operands, if one has
 };
 
 struct Pad {  // (source)
@@ -92,11 +93,12 @@ struct Reshape {  // (source): `groups` lists the dimensions of the higher-ranke
 
 }  // namespace node
 
-// Where an operation was written, and the name by which a schedule rule can pick it out.
+// Where an operation came from, and the name by which a schedule rule can pick it out. The name must outlive
+// the graph, as text that the location table holds does.
 struct Origin {
-  Offset at = 0;
+  Location at = {};
   std::string_view name = {};
-  bool is_labelled = false;  // the name is a tilewright.name attribute, and not the result's
+  bool is_labelled = false;  // the name was given for schedules (tilewright.name), and is not the result's
 };
 
 struct Node {
@@ -123,22 +125,22 @@ struct Value {
 
 struct Parameter {
   std::string name;
-  WrittenType type;
-  bool is_weight = false;  // marked tilewright.constant
+  StaticType type;
+  bool is_weight = false;  // given once, ahead of the calls
   Value value;
 };
 
 struct Result {
-  WrittenType type;
+  StaticType type;
   Value value;
 };
 
-// Something that must hold at run time and could not be decided on import.
+// Something that must hold at run time, and that the builder could not decide.
 struct Check {
   enum class Kind : std::uint8_t { condition, assertion, pad, pack, unpack };
 
   Kind kind;
-  Offset at;
+  Location at;
   Scalar condition = nullptr;  // condition, assertion
   std::string message = {};    // each "{}" stands for the next of `sizes`
   // For pad: source, low, high, result. For pack and unpack: unpacked, tiles, packed.
@@ -154,7 +156,7 @@ struct Check {
 
 class Graph {
  public:
-  explicit Graph(std::shared_ptr<const Source> text) : source(std::move(text)) {}
+  explicit Graph(std::shared_ptr<const LocationTable> table) : locations(std::move(table)) {}
   Graph(const Graph&) = delete;
   Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor): a deque allocates as it moves
 
@@ -165,26 +167,40 @@ class Graph {
   // Those and all that they need, each after all that it reads.
   std::vector<Tensor> live_nodes() const;
 
-  std::shared_ptr<const Source> source;
+  [[noreturn]] void fail(Location where, std::string_view message) const { locations->fail(where, message); }
+
+  std::shared_ptr<const LocationTable> locations;
   std::string name;
-  Offset at = 0;
+  Location at = {};
   mutable ScalarPool scalars;  // interning an expression changes no other
   std::vector<Parameter> parameters;
   std::vector<Result> results;
   std::vector<Check> checks;
-  // The result names and labels of the operations that were imported, for schedule rules to pick from.
+  // The result names and labels of the operations that were built, for schedule rules to pick from.
   std::unordered_set<std::string_view> names;
-  // Pads, packs and unpacks whose type became more static on import, which is rewrite 2 at work.
-  std::vector<Offset> sharpened;
+  // Pads, packs and unpacks whose type became more static as they were built, which is rewrite 2 at work.
+  std::vector<Location> sharpened;
+  // What messages call an extract. Most are checked as part of a map, which knows only its own operation.
+  std::string_view extract_name = "extract";
 
  private:
   std::deque<Node> nodes_;
 };
 
+// What a check says when the precondition of an extract or a division is false.
+std::string precondition_message(const Graph& graph, ScalarOp op);
+
 // Whether the types give the shape of every result, and of every argument that is not a weight.
 bool has_static_interface(const Graph& graph);
 
-// The scalars that a node computes elements from, as opposed to sizes.
+// Calls visit(scalar) for each scalar that a node computes elements from, as opposed to sizes. `AnyNode` is
+// `const Node`, or `Node` if `visit` is to replace them.
+template <typename AnyNode, typename Visit>
+void for_each_element_scalar(AnyNode& node, const Visit& visit) {
+  if (auto* map = std::get_if<node::Map>(&node.op)) visit(map->body);
+  if (auto* pad = std::get_if<node::Pad>(&node.op)) visit(pad->value);
+  if (auto* pack = std::get_if<node::Pack>(&node.op); pack && pack->padding) visit(pack->padding);
+}
 std::vector<Scalar> element_scalars(const Node& node);
 // A node's inputs, then the tensors that its scalars extract from.
 std::vector<Tensor> dependencies(const Node& node);
@@ -201,7 +217,8 @@ std::unordered_map<Tensor, int> count_uses(const Graph& graph, const std::vector
 std::vector<std::int64_t> static_extents(const Shape& shape);
 bool is_static(const Shape& shape);
 bool is_statically_empty(const Shape& shape);
-WrittenType type_of(Tensor tensor);
+StaticType type_of(Tensor tensor);
+StaticType type_of(Value value);
 // `shape`, with the constants of `other` in place of its own unknown extents.
 Shape sharpest(Shape shape, const Shape& other);
 

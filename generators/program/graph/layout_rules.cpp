@@ -5,14 +5,47 @@
 #include "contract/shape_rules.h"
 
 namespace tilewright::gen {
+namespace {
 
-std::string layout_fault(const Check& check) {
-  using namespace detail;
+// As the rules take them.
+std::vector<std::int64_t> partly_known(const Shape& sizes) {
+  using detail::kDynamic;
   std::vector<std::int64_t> values;
-  for (const Scalar size : check.sizes) {
+  for (const Scalar size : sizes) {
     // The least integer means "unknown" to the rules, and its neighbour is just as invalid.
     values.push_back(size->is_constant() ? std::max(size->value, kDynamic + 1) : kDynamic);
   }
+  return values;
+}
+
+}  // namespace
+
+std::string amounts_fault(const Shape& source, const Shape& low, const Shape& high) {
+  std::int64_t padded[kMaxRank];
+  return detail::infer_padded_shape(partly_known(source), partly_known(low), partly_known(high), padded,
+                                    detail::Sizes::partly_known)
+      .message();
+}
+
+std::string tiling_fault(const Shape& source, const Tiling& tiling, const Shape& tiles) {
+  std::int64_t packed[kMaxRank];
+  return detail::infer_packed_shape(
+             "pack", partly_known(source),
+             {widened(tiling.inner_dims_pos), partly_known(tiles), widened(tiling.outer_dims_perm)}, packed,
+             detail::Sizes::partly_known)
+      .message();
+}
+
+std::string transpose_fault(const Shape& source, const Dims& permutation) {
+  const std::vector<std::int64_t> any_shape(source.size(), detail::kDynamic);
+  return detail::check_transpose_shapes(partly_known(source), widened(permutation), any_shape,
+                                        detail::Sizes::partly_known)
+      .message();
+}
+
+std::string layout_fault(const Check& check) {
+  using namespace detail;
+  const std::vector<std::int64_t> values = partly_known(check.sizes);
   const List sizes = values;
   if (check.kind == Check::Kind::pad) {
     const std::size_t rank = sizes.size() / 4;

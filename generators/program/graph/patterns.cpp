@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <map>
 
 namespace tilewright::gen {
 
@@ -53,14 +52,20 @@ Node make_conversion(ScalarPool& scalars, Tensor source, Element type, bool is_u
   return {node::Map{{identity_dims(source->rank())}, body}, type, source->shape, {source}, origin};
 }
 
-Node make_pack(ScalarPool& scalars, Tensor source, const Tiling& tiling, const Shape& tiles, Origin origin) {
-  Shape outer = source->shape;
+Shape least_packed_shape(ScalarPool& scalars, const Shape& unpacked, const Tiling& tiling,
+                         const Shape& tiles) {
+  Shape outer = unpacked;
   for (std::size_t i = 0; i < tiles.size(); ++i) {
     Scalar& extent = outer[tiling.inner_dims_pos[i]];
     extent = scalars.ceil_div(extent, tiles[i]);
   }
   Shape packed = pick(outer, tiling.outer_dims_perm);
   packed.insert(packed.end(), tiles.begin(), tiles.end());
+  return packed;
+}
+
+Node make_pack(ScalarPool& scalars, Tensor source, const Tiling& tiling, const Shape& tiles, Origin origin) {
+  const Shape packed = least_packed_shape(scalars, source->shape, tiling, tiles);
   Node pack{node::Pack{tiling, scalars.constant(source->type, 0)}, source->type, packed, {source}, origin};
   if (adds_no_padding(pack)) std::get<node::Pack>(pack.op).padding = nullptr;
   return pack;
@@ -144,28 +149,6 @@ bool padding_is_unseen(const Node& pack) {
     return position_of(op.unread_padding, dim) >= 0 ||
            fits_exactly(op.tiling, pack.inputs[0]->shape, pack.shape, dim);
   });
-}
-
-std::vector<IndexingMap> standard_maps(std::string_view name) {
-  static const std::map<std::string_view, std::vector<IndexingMap>> kMaps = {
-      {"linalg.matmul", {{0, 2}, {2, 1}, {0, 1}}},
-      {"linalg.quantized_matmul", {{0, 2}, {2, 1}, {0, 1}}},
-      {"linalg.matmul_transpose_a", {{2, 0}, {2, 1}, {0, 1}}},
-      {"linalg.matmul_transpose_b", {{0, 2}, {1, 2}, {0, 1}}},
-      {"linalg.batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.quantized_batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.batch_matmul_transpose_a", {{0, 3, 1}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.batch_matmul_transpose_b", {{0, 1, 3}, {0, 2, 3}, {0, 1, 2}}},
-      {"linalg.batch_reduce_matmul", {{0, 1, 3}, {0, 3, 2}, {1, 2}}},
-      {"linalg.matvec", {{0, 1}, {1}, {0}}},
-      {"linalg.vecmat", {{1}, {1, 0}, {0}}},
-      {"linalg.batch_matvec", {{0, 1, 2}, {0, 2}, {0, 1}}},
-      {"linalg.batch_vecmat", {{0, 2}, {0, 2, 1}, {0, 1}}},
-      {"linalg.dot", {{0}, {0}, {}}},
-      {"linalg.mmt4d", {{0, 2, 3, 5}, {1, 2, 4, 5}, {0, 1, 3, 4}}},
-      {"linalg.batch_mmt4d", {{0, 1, 3, 4, 6}, {0, 2, 3, 5, 6}, {0, 1, 2, 4, 5}}}};
-  const auto found = kMaps.find(name);
-  return found == kMaps.end() ? std::vector<IndexingMap>() : found->second;
 }
 
 LoopRoles roles_of(const node::Contraction& contraction) {

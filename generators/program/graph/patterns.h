@@ -1,4 +1,4 @@
-// Common forms of node: how to make them, and how to recognise them.
+// Common patterns of node: how to make them, and how to recognise them.
 #pragma once
 
 #include <optional>
@@ -11,11 +11,13 @@ std::vector<bool> inputs_used_by(Scalar body, std::size_t count);
 // A map of `inputs`, without those that the body ignores and with repeated ones merged.
 Node make_map(ScalarPool& scalars, const std::vector<Tensor>& inputs, node::Map map, Shape shape,
               Origin origin);
-// A map with no inputs: a fill, or a tensor.generate if `value` uses the indices.
+// A map with no inputs: a fill, or a table of values if `value` uses the indices.
 Node make_fill(Scalar value, Shape shape, Origin origin);
 // Dimension i of the result is dimension permutation[i] of `source`.
 Node make_transpose(ScalarPool& scalars, Tensor source, const Dims& permutation, Origin origin);
 Node make_conversion(ScalarPool& scalars, Tensor source, Element type, bool is_unsigned, Origin origin);
+Shape least_packed_shape(ScalarPool& scalars, const Shape& unpacked, const Tiling& tiling,
+                         const Shape& tiles);
 // A pack into the least shape that fits. It has a padding value only if it may need one.
 Node make_pack(ScalarPool& scalars, Tensor source, const Tiling& tiling, const Shape& tiles, Origin origin);
 
@@ -41,9 +43,6 @@ bool fits_exactly(const Tiling& tiling, const Shape& unpacked, const Shape& pack
 bool adds_no_padding(const Node& pack);
 // Whether no result depends on what a pack writes as padding, if it writes any.
 bool padding_is_unseen(const Node& pack);
-
-// The indexing maps of a named contraction such as linalg.mmt4d; none for any other name.
-std::vector<IndexingMap> standard_maps(std::string_view name);
 
 // A contraction's loops by the operands that they index, each list in loop order. A loop that indexes only
 // the result counts as m, and one that indexes a single input and not the result as k.

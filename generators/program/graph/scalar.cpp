@@ -1,7 +1,6 @@
 #include "program/graph/scalar.h"
 
 #include <algorithm>
-#include <array>
 #include <unordered_map>
 #include <utility>
 
@@ -12,46 +11,8 @@ namespace tilewright::gen {
 namespace {
 
 using detail::IntegerOp;
-using enum Signature;
 
-// clang-format off
-constexpr auto kOps = std::to_array<ScalarOpInfo>({
-    {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0}, {"", leaf, 0},
-    {"arith.addi", integers, 2}, {"arith.subi", integers, 2}, {"arith.muli", integers, 2},
-    {"arith.divsi", integers, 2}, {"arith.divui", integers, 2}, {"arith.ceildivsi", integers, 2},
-    {"arith.ceildivui", integers, 2}, {"arith.floordivsi", integers, 2}, {"arith.remsi", integers, 2},
-    {"arith.remui", integers, 2}, {"arith.andi", integers, 2}, {"arith.ori", integers, 2},
-    {"arith.xori", integers, 2}, {"arith.shli", integers, 2}, {"arith.shrsi", integers, 2},
-    {"arith.shrui", integers, 2}, {"arith.minsi", integers, 2}, {"arith.maxsi", integers, 2},
-    {"arith.minui", integers, 2}, {"arith.maxui", integers, 2},
-    {"arith.addf", floats, 2}, {"arith.subf", floats, 2}, {"arith.mulf", floats, 2}, {"arith.divf", floats, 2},
-    {"arith.remf", floats, 2}, {"arith.minimumf", floats, 2}, {"arith.maximumf", floats, 2},
-    {"arith.minnumf", floats, 2}, {"arith.maxnumf", floats, 2}, {"math.powf", floats, 2},
-    {"math.copysign", floats, 2},
-    {"arith.negf", floats, 1}, {"math.absf", floats, 1}, {"math.exp", floats, 1}, {"math.log", floats, 1},
-    {"math.tanh", floats, 1}, {"math.erf", floats, 1}, {"math.sqrt", floats, 1}, {"math.rsqrt", floats, 1},
-    {"math.floor", floats, 1}, {"math.ceil", floats, 1}, {"math.round", floats, 1},
-    {"math.roundeven", floats, 1}, {"math.sin", floats, 1}, {"math.cos", floats, 1},
-    {"math.absi", integers, 1}, {"math.fma", floats, 3},
-    {"arith.cmpi", comparison, 2}, {"arith.cmpf", comparison, 2}, {"arith.select", Signature::select, 3},
-    {"arith.extsi", cast, 1}, {"arith.extui", cast, 1}, {"arith.trunci", cast, 1},
-    {"arith.index_cast", cast, 1}, {"arith.index_castui", cast, 1}, {"arith.sitofp", cast, 1},
-    {"arith.uitofp", cast, 1}, {"arith.fptosi", cast, 1}, {"arith.fptoui", cast, 1}, {"arith.extf", cast, 1},
-    {"arith.truncf", cast, 1}, {"arith.bitcast", cast, 1}});
-static_assert(kOps.size() == static_cast<std::size_t>(ScalarOp::bitcast) + 1);
-
-constexpr std::array<std::string_view, 10> kIntPredicates = {
-    "eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"};
-constexpr std::array<std::string_view, 16> kFloatPredicates = {
-    "false", "oeq", "ogt", "oge", "olt", "ole", "one", "ord",
-    "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"};
-// clang-format on
-
-// The binary integer operations come in the same order in both enumerations.
-static_assert(static_cast<int>(ScalarOp::maxui) - static_cast<int>(ScalarOp::addi) ==
-              static_cast<int>(IntegerOp::max_unsigned));
-
-IntegerForm comparison_form(IntPredicate predicate, int bits) {
+SizeOperation size_comparison(IntPredicate predicate, int bits) {
   using enum IntPredicate;
   if (predicate == eq || predicate == ne) return {IntegerOp::equal, bits, false, predicate == ne};
   const auto is_any = [predicate](auto... these) { return ((predicate == these) || ...); };
@@ -84,35 +45,17 @@ Scalar fold_identity(const ScalarNode& node) {
 
 }  // namespace
 
-std::span<const std::string_view> predicate_names(ScalarOp comparison) {
-  if (comparison == ScalarOp::cmpi) return kIntPredicates;
-  return kFloatPredicates;
-}
-
-const ScalarOpInfo& info_of(ScalarOp op) { return kOps[static_cast<std::size_t>(op)]; }
-
-std::optional<ScalarOp> scalar_op_named(std::string_view name) {
-  // MLIR 17 and older spell these two without "imum".
-  if (name == "arith.maxf") return ScalarOp::maximumf;
-  if (name == "arith.minf") return ScalarOp::minimumf;
-  const auto* found = std::ranges::find(kOps, name, &ScalarOpInfo::name);
-  if (name.empty() || found == kOps.end()) return std::nullopt;
-  return static_cast<ScalarOp>(found - kOps.begin());
-}
-
-std::optional<IntegerForm> integer_form(const ScalarNode& node) {
-  using enum ScalarOp;
+std::optional<SizeOperation> size_operation(const ScalarNode& node) {
   if (node.operands.empty()) return std::nullopt;
   const int bits = bits_of(node.operands[0]->type);
-  if (node.op >= addi && node.op <= maxui) {
-    return IntegerForm{static_cast<IntegerOp>(static_cast<int>(node.op) - static_cast<int>(addi)), bits};
-  }
-  if (node.op == cmpi) return comparison_form(static_cast<IntPredicate>(node.value), bits);
-  if ((node.op == extui || node.op == index_castui) && bits < bits_of(node.type)) {
-    return IntegerForm{IntegerOp::zero_extend, bits};
-  }
-  if (node.op >= extsi && node.op <= index_castui) return IntegerForm{IntegerOp::wrap, bits_of(node.type)};
-  return std::nullopt;
+  if (node.op == ScalarOp::cmpi) return size_comparison(static_cast<IntPredicate>(node.value), bits);
+  const ScalarOpInfo& info = info_of(node.op);
+  if (!info.on_sizes) return std::nullopt;
+  // Every cast that adds no bits only keeps the low ones.
+  const bool adds_zeros = info.on_sizes == IntegerOp::zero_extend && bits < bits_of(node.type);
+  if (info.signature == Signature::cast && !adds_zeros)
+    return SizeOperation{IntegerOp::wrap, bits_of(node.type)};
+  return SizeOperation{*info.on_sizes, bits};
 }
 
 std::vector<Scalar> post_order(std::span<const Scalar> roots, const std::function<bool(Scalar)>& skip) {
@@ -156,17 +99,17 @@ Scalar ScalarPool::fold(const ScalarNode& node) {
   if (node.op == ScalarOp::select && node.operands[0]->is_constant()) {
     return node.operands[node.operands[0]->is(0) ? 2 : 1];
   }
-  const std::optional<IntegerForm> form = integer_form(node);
-  if (!form) return nullptr;
+  const std::optional<SizeOperation> operation = size_operation(node);
+  if (!operation) return nullptr;
   const Scalar a = node.operands.front();
   const Scalar b = node.operands.back();
   // A division by zero stays, for the check that reports it.
   if (is_division(node.op) && b->is(0)) return nullptr;
   // Comparing a value with itself gives what comparing any constant with itself does.
   if ((a->is_constant() && b->is_constant()) || (node.op == ScalarOp::cmpi && a == b)) {
-    const std::int64_t result =
-        detail::evaluate(form->op, form->bits, (form->swaps ? b : a)->value, (form->swaps ? a : b)->value);
-    return constant(node.type, form->inverts ? ~result : result);
+    const std::int64_t result = detail::evaluate(
+        operation->op, operation->bits, (operation->swaps ? b : a)->value, (operation->swaps ? a : b)->value);
+    return constant(node.type, operation->inverts ? ~result : result);
   }
   return fold_identity(node);
 }
@@ -177,7 +120,7 @@ Scalar ScalarPool::make(ScalarNode node) {
   node.uses_input = node.op == ScalarOp::input;
   node.uses_index = node.op == ScalarOp::index;
   node.reads_tensor = node.op == ScalarOp::extract;
-  node.is_size = node.op <= ScalarOp::extent || node.op == ScalarOp::select || integer_form(node) ||
+  node.is_size = node.op <= ScalarOp::extent || node.op == ScalarOp::select || size_operation(node) ||
                  (node.op == ScalarOp::extract && node.tensor->as<node::Argument>());
   for (const Scalar operand : node.operands) {
     node.is_size &= operand->is_size;

@@ -10,12 +10,10 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <unordered_set>
 #include <vector>
 
-#include "contract/integer_ops.h"
-#include "program/graph/element.h"
+#include "program/graph/scalar_ops.h"
 
 namespace tilewright::gen {
 
@@ -23,44 +21,6 @@ struct Node;
 struct ScalarNode;
 using Scalar = const ScalarNode*;
 using Tensor = const Node*;
-
-enum class ScalarOp : std::uint8_t {
-  // Leaves, told apart by `value`.
-  constant,  // an integer sign-extended, or a float's bits
-  argument,  // the function's scalar argument number `value`
-  extent,    // of a tensor argument: `value` is its number * kMaxTensorRank + the dimension
-  input,     // the current element of the enclosing map's input number `value`
-  index,     // the enclosing map's position along dimension `value`
-  extract,   // the element of `tensor` at the operands
-  // The rest are MLIR's, in the order of the table in scalar.cpp. A comparison's `value` is its predicate.
-  // clang-format off
-  addi, subi, muli, divsi, divui, ceildivsi, ceildivui, floordivsi, remsi, remui,
-  andi, ori, xori, shli, shrsi, shrui, minsi, maxsi, minui, maxui,
-  addf, subf, mulf, divf, remf, minimumf, maximumf, minnumf, maxnumf, powf, copysign,
-  negf, absf, exp, log, tanh, erf, sqrt, rsqrt, floor, ceil, round, roundeven, sin, cos, absi, fma,
-  cmpi, cmpf, select,
-  extsi, extui, trunci, index_cast, index_castui, sitofp, uitofp, fptosi, fptoui, extf, truncf, bitcast,
-  // clang-format on
-};
-
-// Predicates, numbered as MLIR numbers them.
-enum class IntPredicate : std::uint8_t { eq, ne, slt, sle, sgt, sge, ult, ule, ugt, uge };
-// clang-format off
-enum class FloatPredicate : std::uint8_t {
-  never, oeq, ogt, oge, olt, ole, one, ord, ueq, ugt, uge, ult, ule, une, uno, always };
-// clang-format on
-std::span<const std::string_view> predicate_names(ScalarOp comparison);
-
-enum class Signature : std::uint8_t { leaf, integers, floats, comparison, select, cast };
-
-struct ScalarOpInfo {
-  std::string_view name;
-  Signature signature;
-  std::size_t arity;
-};
-const ScalarOpInfo& info_of(ScalarOp op);
-std::optional<ScalarOp> scalar_op_named(std::string_view name);
-inline bool is_division(ScalarOp op) { return op >= ScalarOp::divsi && op <= ScalarOp::remui; }
 
 struct ScalarNode {
   ScalarOp op;
@@ -83,13 +43,13 @@ struct ScalarNode {
 };
 
 // An integer operation in the executor's terms: `op` on the operands, swapped first and inverted after.
-struct IntegerForm {
+struct SizeOperation {
   detail::IntegerOp op;
   int bits;
   bool swaps = false;
   bool inverts = false;
 };
-std::optional<IntegerForm> integer_form(const ScalarNode& node);
+std::optional<SizeOperation> size_operation(const ScalarNode& node);
 
 // Every expression that `roots` reach, operands first. It neither lists nor enters one that `skip` accepts.
 std::vector<Scalar> post_order(std::span<const Scalar> roots, const std::function<bool(Scalar)>& skip = {});

@@ -2,7 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "program/graph/layout_rules.h"
+#include "program/graph/patterns.h"
 
 namespace tilewright::gen {
 namespace {
@@ -16,42 +19,129 @@ std::string fill_in(std::string message, const Shape& sizes) {
   return message;
 }
 
+bool accepts(ScalarOp op, const std::vector<Scalar>& operands, Element result) {
+  const Element type = operands.back()->type;
+  const Signature signature = info_of(op).signature;
+  if (signature == Signature::cast) return is_valid_cast(op, type, result);
+  if (signature == Signature::select) return operands[0]->type == Element::i1 && operands[1]->type == type;
+  return is_float(type) == (signature == Signature::floats || op == ScalarOp::cmpf) &&
+         std::ranges::all_of(operands, [type](Scalar operand) { return operand->type == type; });
+}
+
+// Whether `kept` lists dimensions in order, and leaves out only those of size 1.
+bool drops_only_units(const node::Window& window) {
+  std::size_t next = 0;
+  for (const int d : identity_dims(window.sizes.size())) {
+    if (next < window.kept.size() && window.kept[next] == d) {
+      ++next;
+    } else if (!window.sizes[d]->is(1)) {
+      return false;
+    }
+  }
+  return next == window.kept.size();
+}
+
 }  // namespace
+
+void Verifier::fail(const Site& site, std::string_view message) const {
+  graph_.fail(site.origin.at, fmt::format("{}: {}", site.operation, message));
+}
+
+void Verifier::refuse_any(Location at, std::string_view fault) const {
+  if (!fault.empty()) graph_.fail(at, fault);
+}
+
+void Verifier::require_size(Location at, std::string_view what, Scalar value) const {
+  if (value->type != Element::index)
+    graph_.fail(at, fmt::format("expected an index, but {} is {}", what, name_of(value->type)));
+  if (!value->is_size) {
+    graph_.fail(
+        at,
+        fmt::format("{} cannot be a size: sizes must follow from the arguments by integer arithmetic", what));
+  }
+}
+
+void Verifier::require_sizes(Location at, std::string_view what, const Shape& values) const {
+  for (const Scalar value : values) require_size(at, what, value);
+}
+
+void Verifier::require_uniform(Location at, std::string_view what, Scalar value) const {
+  if (value->varies()) graph_.fail(at, fmt::format("{} cannot depend on the element of a map", what));
+}
+
+void Verifier::require_operands(const Site& site, ScalarOp op, const std::vector<Scalar>& operands,
+                                Element result) const {
+  const std::size_t arity = info_of(op).arity;
+  if (operands.size() != arity)
+    graph_.fail(site.origin.at,
+                fmt::format("{} takes {} operands, not {}", site.operation, arity, operands.size()));
+  if (accepts(op, operands, result)) return;
+  std::string types;
+  for (const Scalar operand : operands)
+    types.append(types.empty() ? "" : ", ").append(name_of(operand->type));
+  graph_.fail(site.origin.at,
+              fmt::format("{} cannot make {} from {}", site.operation, name_of(result), types));
+}
+
+void Verifier::require_padding(const Site& site, Scalar value, Tensor source) const {
+  if (value->type == source->type) return;
+  fail(site, fmt::format("padding_value is {}, but the elements are {}", name_of(value->type),
+                         name_of(source->type)));
+}
+
+void Verifier::require_window_rank(const Site& site, const node::Window& window, std::size_t rank) const {
+  if (window.offsets.size() != rank || window.sizes.size() != rank || window.strides.size() != rank)
+    graph_.fail(site.origin.at, fmt::format("{} needs {} offsets, sizes and strides", site.operation, rank));
+}
+
+void Verifier::require_groups(const Site& site, const std::vector<Dims>& groups, std::size_t high_rank,
+                              std::size_t low_rank) const {
+  Dims listed;
+  for (const Dims& group : groups) listed.insert(listed.end(), group.begin(), group.end());
+  if (groups.size() != low_rank || std::ranges::any_of(groups, &Dims::empty) ||
+      (low_rank > 0 && listed != identity_dims(high_rank))) {
+    fail(site, fmt::format("the groups must list {} dimensions in order, in {} groups", high_rank, low_rank));
+  }
+}
 
 void Verifier::require(Check check) {
   if (!check.condition) {
-    if (const std::string fault = layout_fault(check); !fault.empty()) graph_.source->fail(check.at, fault);
+    refuse_any(check.at, layout_fault(check));
     if (is_static(check.sizes)) return;
   } else if (check.condition->is(0)) {
-    graph_.source->fail(check.at, fill_in(check.message, check.sizes));
+    graph_.fail(check.at, fill_in(check.message, check.sizes));
   } else if (check.condition->is_constant() || !required_.insert(check.condition).second) {
     return;
   }
   graph_.checks.push_back(std::move(check));
 }
 
-void Verifier::require_not_negative(Offset at, std::string_view operation, const Shape& shape) {
+void Verifier::require_shape(const Site& site, const Shape& shape) {
+  require_sizes(site.origin.at, "an extent", shape);
   ScalarPool& scalars = graph_.scalars;
   for (const Scalar size : shape) {
     if (size->op == ScalarOp::extent) continue;
     require({.kind = Check::Kind::condition,
-             .at = at,
+             .at = site.origin.at,
              .condition = scalars.compare(IntPredicate::sge, size, scalars.size(0)),
-             .message = fmt::format("{}: the shape {} has a negative extent", operation,
+             .message = fmt::format("{}: the shape {} has a negative extent", site.operation,
                                     shape_placeholder(shape.size())),
              .sizes = shape,
              .is_late = true});
   }
 }
 
-void Verifier::require_inside(Offset at, std::string_view operation, const node::Window& window,
-                              const Shape& shape) {
+void Verifier::require_inside(const Site& site, const node::Window& window, const Shape& shape) {
   using enum IntPredicate;
+  require_window_rank(site, window, shape.size());
   ScalarPool& s = graph_.scalars;
   const std::string list = shape_placeholder(shape.size(), ", ");
-  const std::string message = fmt::format("{0}: the slice [{1}] [{1}] [{1}] is not inside {2}", operation,
-                                          list, shape_placeholder(shape.size()));
+  const std::string message = fmt::format("{0}: the slice [{1}] [{1}] [{1}] is not inside {2}",
+                                          site.operation, list, shape_placeholder(shape.size()));
   const Shape shown = concatenate({window.offsets, window.sizes, window.strides, shape});
+  require_sizes(site.origin.at, "an offset, size or stride", shown);
+  if (!drops_only_units(window))
+    fail(site, "a slice keeps its dimensions in order, and drops only those of size 1");
   for (std::size_t d = 0; d < shape.size(); ++d) {
     const Scalar first = window.offsets[d];
     const Scalar stride = window.strides[d];
@@ -65,23 +155,20 @@ void Verifier::require_inside(Offset at, std::string_view operation, const node:
     const Scalar fits =
         s.both(s.compare(ult, first, shape[d]), s.either(s.compare(ule, steps, most), stays_put));
     const Scalar is_empty = s.both(s.equal(window.sizes[d], s.size(0)), s.compare(ule, first, shape[d]));
-    require(at, s.either(is_empty, fits), message, shown);
+    require(site.origin.at, s.either(is_empty, fits), message, shown);
   }
 }
 
-Tensor Verifier::refine(Offset at, Tensor tensor, const WrittenType& type) {
-  const std::string message =
-      fmt::format("the shape is {}, but the type says {}", shape_placeholder(tensor->rank()), type.text());
-  if (!type.is_tensor || type.element != tensor->type || type.extents.size() != tensor->rank()) {
-    graph_.source->fail(at, fmt::format("the result is {}, not {}", type_of(tensor).text(), type.text()));
+Scalar Verifier::guard(Location at, Scalar scalar) {
+  const Scalar condition = precondition(graph_.scalars, scalar);
+  if (condition && !condition->varies()) {
+    require({.kind = Check::Kind::condition,
+             .at = at,
+             .condition = condition,
+             .message = precondition_message(graph_, scalar->op),
+             .is_late = is_division(scalar->op)});
   }
-  Shape shape = tensor->shape;
-  for (std::size_t d = 0; d < shape.size(); ++d) {
-    if (type.extents[d] == WrittenType::kDynamic) continue;
-    shape[d] = graph_.scalars.size(type.extents[d]);
-    require(at, graph_.scalars.equal(tensor->shape[d], shape[d]), message, tensor->shape);
-  }
-  return shape == tensor->shape ? tensor : graph_.add({node::Cast{}, tensor->type, shape, {tensor}, {at}});
+  return scalar;
 }
 
 std::string shape_placeholder(std::size_t rank, std::string_view separator) {

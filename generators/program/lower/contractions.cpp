@@ -1,4 +1,5 @@
-// Brings any contraction to the walker's form: one batch loop, and m, n and k of at most two loops each.
+// Brings any contraction to the loops that the walker has: one batch loop, and m, n and k of at most two
+// loops each.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -208,7 +209,7 @@ class PhaseBuilder::ContractionBuilder {
     const auto* constant = source->as<node::Constant>();
     const auto [rows, columns] = input == 0 ? std::pair{kM, kK} : std::pair{kK, kN};
     const std::optional<Dims> dims = matrix_dims(input, rows, columns);
-    const bool is_fixed = (constant && !constant->is_splat) || phase_.lowering_.stages.is_early(source);
+    const bool is_fixed = (constant && !constant->is_splat) || phase_.lowering_.times.is_early(source);
     if (!is_fixed || !dims || op_.rule >= 0 || is_statically_empty(source->shape)) return std::nullopt;
     const std::optional<detail::MatmulRule> rule = layout_rule(input);
     if (!rule) return std::nullopt;
@@ -246,8 +247,8 @@ class PhaseBuilder::ContractionBuilder {
   View result_view(const View& result) {
     const Dims loops = result_loops(fusion_);
     if (!fusion_.unpack) return over_loops(scalars_, result, loops, op_.loops);
-    step_.notes.push_back(
-        fmt::format("the unpack at {} is fused", phase_.graph_.source->position(fusion_.unpack->origin.at)));
+    step_.notes.push_back(fmt::format("the unpack at {} is fused",
+                                      phase_.graph_.locations->position(fusion_.unpack->origin.at)));
     const Tiling& tiling = fusion_.unpack->as<node::Unpack>()->tiling;
     View view = nowhere();
     view.buffer = result.buffer;

@@ -7,7 +7,7 @@
 
 #include "contract/blocking.h"
 #include "contract/program_calls.h"
-#include "program/text/scanner.h"
+#include "program/graph/quote.h"
 
 namespace tilewright::gen {
 namespace {
@@ -166,7 +166,7 @@ class Explainer {
   std::string write() {
     out_.line("@{} for {} on {}", graph_.name, program_.machine.isa_name(), program_.machine.target);
     section("rewrites", program_.fired, [this](const FiredRewrite& fired) {
-      out_.line("{} {} at {}", fired.number, fired.name, graph_.source->position(fired.at));
+      out_.line("{} {} at {}", fired.number, fired.name, graph_.locations->position(fired.at));
     });
     std::vector<const Buffer*> buffers;
     for (const Buffer& buffer : program_.buffers) {
@@ -206,11 +206,11 @@ class Explainer {
       constexpr const char* kLayouts[] = {"", "", "the pad's amounts and shapes",
                                           "the pack's tiles and shapes", "the unpack's tiles and shapes"};
       out_.line(
-          "{}: {}", graph_.source->position(check.at),
+          "{}: {}", graph_.locations->position(check.at),
           check.condition ? "refuses with " + quote(check.message) : kLayouts[static_cast<int>(check.kind)]);
     });
     section(fmt::format("steps{}", when), of.steps, [this](const Step& step) {
-      place_ = graph_.source->position(step.origin.at);
+      place_ = graph_.locations->position(step.origin.at);
       std::visit([this](const auto& action) { describe(action); }, step.action);
     });
   }

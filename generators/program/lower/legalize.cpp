@@ -44,7 +44,7 @@ void guard_node(Graph& graph, const Node& node, Scalar body) {
     graph.checks.push_back(
         {.kind = Check::Kind::condition,
          .at = node.origin.at,
-         .message = kind == 0 ? "tensor.extract: an index is out of bounds" : "division by zero",
+         .message = precondition_message(graph, kind == 0 ? ScalarOp::extract : ScalarOp::divsi),
          .elements = graph.add(truths)});
   }
 }

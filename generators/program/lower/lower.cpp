@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <stdexcept>
 
 #include "program/graph/patterns.h"
 #include "program/graph/verifier.h"
@@ -12,6 +13,14 @@ namespace tilewright::gen {
 namespace {
 
 using StepKind = detail::Step::Kind;
+
+// One function, overloaded with each of some lambdas.
+template <class... Lambdas>
+struct Cases : Lambdas... {
+  using Lambdas::operator()...;
+};
+template <class... Lambdas>
+Cases(Lambdas...) -> Cases<Lambdas...>;
 
 bool same_elements(const View& a, const View& b) { return a.offset == b.offset && a.strides == b.strides; }
 
@@ -63,13 +72,13 @@ void allow_results_in_place(Phase& phase) {
 }
 
 // The same check, whose message has "?" for each size that the prepare call does not know.
-Check without_late_sizes(Check check, Stages& stages) {
+Check without_late_sizes(Check check, BindingTimes& times) {
   if (!check.condition) return check;
   std::size_t hole = 0;
   for (const Scalar size : std::exchange(check.sizes, {})) {
     hole = check.message.find("{}", hole);
-    if (stages.is_early(size)) check.sizes.push_back(size);
-    if (!stages.is_early(size)) check.message.replace(hole, 2, "?");
+    if (times.is_early(size)) check.sizes.push_back(size);
+    if (!times.is_early(size)) check.message.replace(hole, 2, "?");
     ++hole;
   }
   return check;
@@ -90,7 +99,7 @@ std::int64_t ConstantPool::add(std::string_view data) {
 }
 
 std::string display_name(const Graph& graph, const Origin& origin) {
-  if (origin.name.empty()) return fmt::format("the value at {}", graph.source->position(origin.at));
+  if (origin.name.empty()) return fmt::format("the value at {}", graph.locations->position(origin.at));
   return origin.is_labelled ? fmt::format("\"{}\"", origin.name) : fmt::format("%{}", origin.name);
 }
 
@@ -132,30 +141,30 @@ void PhaseBuilder::add_arguments() {
   }
 }
 
-void PhaseBuilder::require(Offset at, Scalar condition, std::string message, Shape sizes) {
+void PhaseBuilder::require(Location at, Scalar condition, std::string message, Shape sizes) {
   if (condition->is_constant() && !condition->is(0)) return;
   phase_.checks.push_back({Check::Kind::condition, at, condition, std::move(message), std::move(sizes)});
 }
 
 void PhaseBuilder::build() {
-  Stages& stages = lowering_.stages;
+  BindingTimes& times = lowering_.times;
   const std::vector<Tensor> nodes = graph_.live_nodes();
   lowering_.uses = count_uses(graph_, nodes);
-  for (const Tensor node : nodes) stages.is_early(node);
+  for (const Tensor node : nodes) times.is_early(node);
   find_fusions(nodes);
 
   std::vector<std::pair<Tensor, const Check*>> on_elements;
   for (const Check& check : graph_.checks) {
     if (check.elements) {
       on_elements.emplace_back(check.elements, &check);
-    } else if (check.condition && !stages.is_size(check.condition)) {
+    } else if (check.condition && !times.is_size(check.condition)) {
       on_elements.emplace_back(graph_.add(make_fill(check.condition, {}, {check.at})), &check);
     } else {
-      const bool is_early = check.condition ? stages.is_early(check.condition) : stages.is_early(check.sizes);
+      const bool is_early = check.condition ? times.is_early(check.condition) : times.is_early(check.sizes);
       if (!is_early || prepare_->phase_.arguments.empty()) {
         phase_.checks.push_back(check);
       } else {
-        prepare_->phase_.checks.push_back(without_late_sizes(check, stages));
+        prepare_->phase_.checks.push_back(without_late_sizes(check, times));
       }
     }
   }
@@ -203,7 +212,7 @@ void PhaseBuilder::add_results() {
 // These get a view only if a step asks for one. A fill is often just a value, and a constant is often packed.
 bool PhaseBuilder::is_lazy(Tensor node) {
   if (node->as<node::Constant>() || node->as<node::Empty>() || fused_.contains(node)) return true;
-  if (prepare_ && lowering_.stages.is_early(node)) return true;
+  if (prepare_ && lowering_.times.is_early(node)) return true;
   return fill_value(scalars_, node) && !lowering_.rules.find(*node);
 }
 
@@ -216,7 +225,7 @@ void PhaseBuilder::emit_all(std::span<const Tensor> roots) {
 
 const View& PhaseBuilder::view(Tensor tensor) {
   if (const auto found = views_.find(tensor); found != views_.end()) return found->second;
-  View made = prepare_ && lowering_.stages.is_early(tensor) ? prepare_->keep(tensor) : emit(tensor);
+  View made = prepare_ && lowering_.times.is_early(tensor) ? prepare_->keep(tensor) : emit(tensor);
   return views_[tensor] = std::move(made);
 }
 
@@ -244,21 +253,36 @@ View PhaseBuilder::dense(const View& view, const Origin& origin) {
 
 View PhaseBuilder::emit(Tensor node) {
   if (const auto fusion = fusions_.find(node); fusion != fusions_.end()) return contract(fusion->second);
-  if (node->as<node::Constant>()) return constant_view(node);
-  if (node->as<node::Empty>())
-    return uniform_view(scalars_.constant(node->type, 0), node->shape, node->origin);
-  if (node->as<node::Cast>()) return cast_view(node);
-  if (node->as<node::Map>()) return map(node);
-  if (node->as<node::Insert>()) return insert(node);
+  const auto source = [&]() -> const View& { return view(node->inputs[0]); };
+  const auto never = []() -> View { throw std::logic_error("this kind of node has its view already"); };
+  // There is no case for any other kind, so a new one does not compile until it is lowered.
+  const Cases cases = {
+      [&](const node::Argument&) { return never(); },     // from add_arguments
+      [&](const node::Contraction&) { return never(); },  // each is part of a fusion
+      [&](const node::Constant&) { return constant_view(node); },
+      [&](const node::Empty&) {
+        return uniform_view(scalars_.constant(node->type, 0), node->shape, node->origin);
+      },
+      [&](const node::Cast&) { return cast_view(node); },
+      [&](const node::Map&) { return map(node); },
+      [&](const node::Insert&) { return insert(node); },
+      [&](const node::Reshape&) { return reshape(node); },
+      [&](const node::Slice& slice) { return window_of(scalars_, source(), slice); },
+      [&](const node::Pad& pad) {
+        return move(node, pad.value,
+                    {.kind = StepKind::pad, .from = source(), .low = pad.low, .high = pad.high});
+      },
+      [&](const node::Pack& pack) {
+        return move(node, pack.padding, {.kind = StepKind::pack, .from = source(), .tiling = pack.tiling});
+      },
+      [&](const node::Unpack& unpack) {
+        return move(node, nullptr, {.kind = StepKind::unpack, .from = source(), .tiling = unpack.tiling});
+      }};
+  return std::visit(cases, node->op);
+}
+
+View PhaseBuilder::reshape(Tensor node) {
   const View& source = view(node->inputs[0]);
-  if (const auto* slice = node->as<node::Slice>()) return window_of(scalars_, source, *slice);
-  if (const auto* pad = node->as<node::Pad>())
-    return move(node, pad->value,
-                {.kind = StepKind::pad, .from = source, .low = pad->low, .high = pad->high});
-  if (const auto* pack = node->as<node::Pack>())
-    return move(node, pack->padding, {.kind = StepKind::pack, .from = source, .tiling = pack->tiling});
-  if (const auto* unpack = node->as<node::Unpack>())
-    return move(node, nullptr, {.kind = StepKind::unpack, .from = source, .tiling = unpack->tiling});
   if (std::optional<View> same = reshaped(scalars_, source, *node)) return *same;
   const View out = place(node);
   copy(source, dense_view(scalars_, out.buffer, source.shape), node->origin);
@@ -281,7 +305,7 @@ View PhaseBuilder::uniform_view(Scalar value, const Shape& shape, const Origin& 
     const std::uint64_t bits = detail::zero_extend(value->value, bits_of(value->type));
     one.buffer->kind = Buffer::Kind::constant;
     one.buffer->number = lowering_.constants.add({reinterpret_cast<const char*>(&bits), sizeof bits});
-  } else if (lowering_.stages.is_size(value)) {
+  } else if (lowering_.times.is_size(value)) {
     MoveStep step = {StepKind::fill, {}, one};
     set_value(step, value, origin);
     add_step(step, origin);
@@ -331,7 +355,7 @@ View PhaseBuilder::move(Tensor node, Scalar value, MoveStep step) {
 }
 
 void PhaseBuilder::set_value(MoveStep& step, Scalar value, const Origin& origin) {
-  if (!lowering_.stages.is_size(value)) {
+  if (!lowering_.times.is_size(value)) {
     step.value = uniform_view(value, {}, origin);
   } else {
     step.bits = value->type == Element::i1 ? scalars_.convert(value, Element::i8, true) : value;
@@ -358,13 +382,13 @@ LoweredProgram lower(Graph& graph, Rules& rules, Rules& widest, ConstantPool& co
   };
   const std::unique_ptr<Graph, decltype(restore)> restorer(&graph, restore);
   if (graph.parameters.size() + results.size() > detail::kMaxPlanTensors) {
-    graph.source->fail(graph.at, fmt::format("a function may have at most {} arguments and results",
-                                             detail::kMaxPlanTensors));
+    graph.fail(graph.at,
+               fmt::format("a function may have at most {} arguments and results", detail::kMaxPlanTensors));
   }
 
   LoweredProgram program = {&graph, rules.machine, pack_contractions(graph, rules)};
   legalize(graph, rules);
-  Lowering lowering = {graph, rules, widest, constants, program, Stages(graph)};
+  Lowering lowering = {graph, rules, widest, constants, program, BindingTimes(graph)};
   PhaseBuilder prepare(lowering, program.prepare, nullptr);
   PhaseBuilder(lowering, program.run, &prepare).build();
   return program;

@@ -27,7 +27,7 @@ View PhaseBuilder::map(Tensor node) {
 }
 
 MapBody PhaseBuilder::close_body(Scalar body, const Node& node, std::vector<View>& operands) {
-  Stages& stages = lowering_.stages;
+  BindingTimes& times = lowering_.times;
   MapBody closed;
   const auto pass = [&](Scalar size) {
     if (size->is_constant()) return size;
@@ -47,10 +47,11 @@ MapBody PhaseBuilder::close_body(Scalar body, const Node& node, std::vector<View
       const Scalar has_no_elements = scalars_.equal(scalars_.product(node.shape), scalars_.size(0));
       require(node.origin.at,
               scalars_.either(has_no_elements, scalars_.compare(IntPredicate::ne, count, scalars_.size(0))),
-              "tensor.extract: an index is out of bounds");
-      require(node.origin.at,
-              scalars_.compare(IntPredicate::ule, count, scalars_.size(detail::kMaxKernelOffset)),
-              "tensor.extract: a kernel cannot index {} elements; the most is 2^31 - 1", {count});
+              precondition_message(graph_, ScalarOp::extract));
+      require(
+          node.origin.at, scalars_.compare(IntPredicate::ule, count, scalars_.size(detail::kMaxKernelOffset)),
+          fmt::format("{}: a kernel cannot index {{}} elements; the most is 2^31 - 1", graph_.extract_name),
+          {count});
     }
     Scalar position = scalars_.size(0);
     for (std::size_t d = 0; d < shape.size(); ++d)
@@ -61,20 +62,20 @@ MapBody PhaseBuilder::close_body(Scalar body, const Node& node, std::vector<View
     return scalars_.make({ScalarOp::extract, read.type, tables[read.tensor], read.tensor, {position}});
   };
 
-  const std::vector<Scalar> parts = post_order({&body, 1}, [&](Scalar part) { return stages.is_size(part); });
+  const std::vector<Scalar> parts = post_order({&body, 1}, [&](Scalar part) { return times.is_size(part); });
   std::unordered_map<Scalar, Scalar> rebuilt;
-  const auto closed_form = [&](Scalar part) { return stages.is_size(part) ? pass(part) : rebuilt.at(part); };
+  const auto closed_part = [&](Scalar part) { return times.is_size(part) ? pass(part) : rebuilt.at(part); };
   const auto limit = [&](std::size_t count, std::size_t most, std::string_view what) {
     if (count > most)
-      graph_.source->fail(node.origin.at, fmt::format("one element may depend on at most {} {}", most, what));
+      graph_.fail(node.origin.at, fmt::format("one element may depend on at most {} {}", most, what));
   };
   limit(parts.size(), kMaxBodyOperations, "scalar operations");
   for (const Scalar part : parts) {
     ScalarNode copy = *part;
-    for (Scalar& operand : copy.operands) operand = closed_form(operand);
+    for (Scalar& operand : copy.operands) operand = closed_part(operand);
     rebuilt[part] = part->op == ScalarOp::extract ? extract(copy) : scalars_.make(std::move(copy));
   }
-  closed.body = closed_form(body);
+  closed.body = closed_part(body);
   limit(closed.scalars.size(), detail::kMaxMapScalars, "scalars from outside its operation");
   limit(operands.size(), detail::kMaxMapOperands, "tensors");
   return closed;

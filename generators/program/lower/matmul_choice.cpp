@@ -151,9 +151,9 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
   std::vector<MatmulOperand> of_sums = step.finish_operands;
   of_sums.push_back(step.start);
   if (step.finish_operands.empty()) of_sums.push_back(step.out);
-  for (const MatmulOperand& planned : of_sums) {
-    if (!planned.buffer) continue;
-    detail::Operand operand = typical_operand(planned);
+  for (const MatmulOperand& written : of_sums) {
+    if (!written.buffer) continue;
+    detail::Operand operand = typical_operand(written);
     if (operand.columns.inner == 0) operand.columns.inner = 1;
     if (!rule_reads_sums(rule, operand, n, blocking.tile[kN])) return std::nullopt;
     has_tiled_rows |= operand.rows.tile != 0;

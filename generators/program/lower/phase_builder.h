@@ -5,8 +5,8 @@
 
 #include <unordered_set>
 
+#include "program/lower/binding_times.h"
 #include "program/lower/lower.h"
-#include "program/lower/stages.h"
 #include "program/lower/views.h"
 
 namespace tilewright::gen {
@@ -27,7 +27,7 @@ struct Lowering {
   Rules& widest;
   ConstantPool& constants;
   LoweredProgram& program;
-  Stages stages;
+  BindingTimes times;
   std::unordered_map<Tensor, int> uses = {};
 };
 
@@ -48,7 +48,7 @@ class PhaseBuilder {
   View dense(const View& view, const Origin& origin);
   // For the prepare phase: the tensor in memory that outlasts it.
   View keep(Tensor tensor);
-  void require(Offset at, Scalar condition, std::string message, Shape sizes = {});
+  void require(Location at, Scalar condition, std::string message, Shape sizes = {});
 
   void add_arguments();
   void add_results();
@@ -59,6 +59,7 @@ class PhaseBuilder {
   View uniform_view(Scalar value, const Shape& shape, const Origin& origin);
   View cast_view(Tensor node);
   View insert(Tensor node);
+  View reshape(Tensor node);
   View move(Tensor node, Scalar value, MoveStep step);
   void set_value(MoveStep& step, Scalar value, const Origin& origin);
   void copy(const View& from, const View& to, const Origin& origin);
@@ -89,7 +90,7 @@ class PhaseBuilder {
   std::unordered_set<Tensor> fused_;                  // the nodes before that
 };
 
-// "%name", or the place in the text for a value that has none.
+// "%name", or the position for a value that has none.
 std::string display_name(const Graph& graph, const Origin& origin);
 
 // Chooses a step's rules, once its operands are set. A pinned rule is taken whatever the sizes and strides.

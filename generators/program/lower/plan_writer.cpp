@@ -1,11 +1,8 @@
 #include "program/lower/plan_writer.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <filesystem>
 
 #include "program/lower/size_writer.h"
 #include "program/schedule/schedule.h"
@@ -51,7 +48,7 @@ class PlanWriter {
     std::string& bytes = written_.bytes;
     bytes.resize(detail::round_up(std::ssize(bytes), alignof(T)));
     if (bytes.size() + items.size() * sizeof(T) > INT32_MAX)
-      graph_.source->fail(graph_.at, "a plan may have at most 2 GiB");
+      graph_.fail(graph_.at, "a plan may have at most 2 GiB");
     const Array<T> result = {static_cast<std::int32_t>(bytes.size()),
                              static_cast<std::int32_t>(items.size())};
     bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));
@@ -76,13 +73,7 @@ class PlanWriter {
     return result;
   }
 
-  detail::Text check_place(Offset at) {
-    const std::string place =
-        fmt::format("{}:{}", std::filesystem::path(graph_.source->path()).filename().string(),
-                    graph_.source->position(at));
-    written_.check_places[place] = at;
-    return text(place);
-  }
+  detail::Text check_place(Location at) { return text(graph_.locations->short_place(at)); }
 
   // Returns the size of the prepared ones.
   Size place_fixed_buffers() {
@@ -196,7 +187,7 @@ class PlanWriter {
     return {kind, array(std::vector{action}).offset};
   }
 
-  detail::Step step(const MoveStep& move, Offset) {
+  detail::Step step(const MoveStep& move, Location) {
     needs_mover(bytes_of(move.to.buffer->type));
     const detail::Place value = move.bits ? detail::Place{detail::kNowhere, sizes_.of(move.bits)}
                                           : place(move.value.buffer, move.value.offset);
@@ -206,7 +197,7 @@ class PlanWriter {
                                                array(widened(move.tiling.outer_dims_perm))});
   }
 
-  detail::Step step(const MapStep& map, Offset) {
+  detail::Step step(const MapStep& map, Location) {
     const auto operand = [&](int number) {
       const View& of = map.operands[number];
       const detail::PackLevel level = map.schedule.levels[number];
@@ -231,7 +222,7 @@ class PlanWriter {
             sizes_.of(of.batch_stride)};
   }
 
-  detail::Step step(const MatmulStep& matmul, Offset) {
+  detail::Step step(const MatmulStep& matmul, Location) {
     if (matmul.direct && matmul.direct->is_always)
       return step_of(detail::Step::Kind::kernel, detail::KernelStep{matmul.direct_group});
     written_.parts.set(detail::kMatmul);
@@ -258,7 +249,7 @@ class PlanWriter {
                        matmul.finish_group});
   }
 
-  detail::Step step(const RequireStep& require, Offset at) {
+  detail::Step step(const RequireStep& require, Location at) {
     const View& truths = require.truths;
     return step_of(detail::Step::Kind::require,
                    detail::RequireStep{place(truths.buffer, truths.offset),

@@ -20,7 +20,6 @@ struct WrittenPlan {
   std::string bytes;
   std::bitset<detail::kPartCount> parts;  // of the runtime, that it needs
   BufferPlaces places;
-  std::map<std::string, Offset> check_places;  // by the text that a refusal starts with
 };
 
 // The steps must have their groups of kernels, unless only the places are wanted. Throws InputError.

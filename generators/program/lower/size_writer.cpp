@@ -39,7 +39,7 @@ Size SizeWriter::add(const Instruction& instruction, std::optional<bool> is_earl
       {kind, op, bits, a, b, c, early}, (early ? 0 : first_of_run_) + static_cast<Size>(list.size()));
   if (is_new) list.push_back(instruction);
   if (prepare.size() + run.size() > detail::kMaxRegisters) {
-    program_.graph->source->fail(
+    program_.graph->fail(
         program_.graph->at,
         fmt::format("a function may compute at most {} different sizes at run time", detail::kMaxRegisters));
   }
@@ -68,7 +68,7 @@ Size SizeWriter::bytes_in_lines(const Buffer& buffer) {
 Size SizeWriter::read_argument(Instruction::Kind kind, std::size_t parameter, Size b) {
   const bool is_weight = program_.graph->parameters[parameter].is_weight;
   if (is_weight && kind == Instruction::Kind::load && b >= first_of_run_) {
-    program_.graph->source->fail(
+    program_.graph->fail(
         program_.graph->at,
         fmt::format("a size cannot be read from the weight %{} at a position that depends on the call",
                     program_.graph->parameters[parameter].name));
@@ -100,10 +100,10 @@ Size SizeWriter::compile(Scalar scalar) {
     }
     default: break;
   }
-  const IntegerForm form = *integer_form(*scalar);
-  const Size result = integer(form.op, form.swaps ? operands.back() : operands.front(),
-                              form.swaps ? operands.front() : operands.back(), form.bits);
-  return form.inverts ? integer(IntegerOp::bit_xor, result, constant(-1)) : result;
+  const SizeOperation operation = *size_operation(*scalar);
+  const Size result = integer(operation.op, operation.swaps ? operands.back() : operands.front(),
+                              operation.swaps ? operands.front() : operands.back(), operation.bits);
+  return operation.inverts ? integer(IntegerOp::bit_xor, result, constant(-1)) : result;
 }
 
 Size SizeWriter::of(Scalar scalar) {

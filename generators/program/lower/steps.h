@@ -1,5 +1,5 @@
-// A program as steps on buffers, for one machine. It is the plan of runtime/src/plan/plan.h before it is
-// written out: the same steps, with expressions for sizes and with the schedule that chose each kernel.
+// A program as steps on buffers, for one machine. plan_writer.h turns it into a plan (contract/plan.h),
+// which has the same steps. Here they have expressions for sizes, and the schedule that chose each kernel.
 #pragma once
 
 #include <deque>

@@ -14,9 +14,7 @@ std::vector<FiredRewrite> Rewriter::run() {
   for (const Tensor old : nodes) {
     Node node = *old;
     for (Tensor& input : node.inputs) input = replacements_.at(input);
-    if (auto* map = std::get_if<node::Map>(&node.op)) map->body = remap(map->body);
-    if (auto* pad = std::get_if<node::Pad>(&node.op)) pad->value = remap(pad->value);
-    if (auto* pack = std::get_if<node::Pack>(&node.op)) pack->padding = remap(pack->padding);
+    for_each_element_scalar(node, [this](Scalar& scalar) { scalar = remap(scalar); });
     const Tensor made = old->as<node::Argument>() ? old : add(std::move(node));
     replacements_[old] = made;
     // A node that folds to one that exists gives up its own use of that, and brings its readers.

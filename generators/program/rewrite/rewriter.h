@@ -24,7 +24,7 @@ struct Rewrite {
 struct FiredRewrite {
   int number;
   std::string_view name;
-  Offset at;
+  Location at;
 };
 
 class Rewriter {

@@ -23,7 +23,8 @@ std::span<const Rewrite> all_rewrites() {
 
 std::vector<FiredRewrite> simplify(Graph& graph) {
   std::vector<FiredRewrite> fired;
-  for (const Offset at : std::exchange(graph.sharpened, {})) fired.push_back({2, all_rewrites()[1].name, at});
+  for (const Location at : std::exchange(graph.sharpened, {}))
+    fired.push_back({2, all_rewrites()[1].name, at});
   for (const FiredRewrite& rewrite : Rewriter(graph, all_rewrites()).run()) fired.push_back(rewrite);
   return fired;
 }

@@ -14,7 +14,7 @@ using detail::kK;
 using detail::kM;
 using detail::kN;
 
-// Makes the packed form of one contraction. The innermost loop of each role is cut: it keeps its number and
+// Packs the operands of one contraction. The innermost loop of each role is cut: it keeps its number and
 // counts tiles, and a new loop runs within a tile.
 class ContractionPacker {
  public:
@@ -43,8 +43,6 @@ class ContractionPacker {
     const Tensor lhs = pack_operand(0, kM, kK, rule_.lhs.order, tiling);
     const Tensor rhs = pack_operand(1, kK, kN, rule_.rhs.order, tiling);
     const Tensor out = pack_operand(2, kM, kN, rule_.out.order, tiling);
-    const std::string_view named = packed_.loops.size() == 6 ? "linalg.mmt4d" : "linalg.batch_mmt4d";
-    packed_.spelling = packed_.maps == standard_maps(named) ? named : "linalg.generic";
     const Tensor sums = rewriter_.add({packed_, node_.type, out->shape, {lhs, rhs, out}, node_.origin});
     if (tiling.inner_dims_pos.empty()) return sums;
     return rewriter_.add({node::Unpack{tiling}, node_.type, node_.shape, {sums}, {node_.origin.at}});

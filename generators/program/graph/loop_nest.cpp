@@ -1,0 +1,244 @@
+#include "program/graph/loop_nest.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "program/graph/patterns.h"
+#include "program/limits.h"
+
+namespace tilewright::gen {
+namespace {
+
+class NestBuilder {
+ public:
+  NestBuilder(Graph& graph, Verifier& verifier, const LoopNest& nest)
+      : graph_(graph),
+        scalars_(graph.scalars),
+        verifier_(verifier),
+        nest_(nest),
+        site_(nest.site.or_called("loop nest")) {
+    measure_loops();
+  }
+
+  const Shape& extents() const { return extents_; }
+
+  std::vector<Tensor> build() {
+    const Dims all_loops = identity_dims(extents_.size());
+    for (Check check : nest_.assertions) {
+      check.elements = map_over(all_loops, check.condition, extents_);
+      check.condition = nullptr;
+      graph_.checks.push_back(std::move(check));
+    }
+    std::vector<Tensor> results;
+    for (std::size_t i = 0; i < nest_.bodies.size(); ++i) results.push_back(build_result(i));
+    return results;
+  }
+
+ private:
+  [[noreturn]] void fail(std::string_view message) const { verifier_.fail(site_, message); }
+
+  std::string operand_name(std::size_t i) const {
+    const std::size_t ins = nest_.operands.size() - nest_.bodies.size();
+    if (i >= ins) return nest_.bodies.size() == 1 ? "out" : fmt::format("out {}", i - ins);
+    return ins == 2 ? (i == 0 ? "lhs" : "rhs") : fmt::format("input {}", i);
+  }
+
+  // Gives each loop its extent, and requires every operand to agree.
+  void measure_loops() {
+    if (nest_.is_reduction.size() > kMaxTensorRank)
+      fail(fmt::format("it may have at most {} loops", kMaxTensorRank));
+    if (nest_.operands.size() > kMaxMapInputs)
+      fail(fmt::format("it may have at most {} operands", kMaxMapInputs));
+    if (nest_.bodies.size() > nest_.operands.size()) fail("each result needs an out");
+    extents_.resize(nest_.is_reduction.size());
+    std::vector<std::size_t> witness(extents_.size());
+    for (std::size_t i = 0; i < nest_.operands.size(); ++i) {
+      const auto& [tensor, access] = nest_.operands[i];
+      if (access.size() != tensor->rank()) {
+        fail(fmt::format("{} is {}, but must have rank {}", operand_name(i), type_of(tensor).text(),
+                         access.size()));
+      }
+      for (std::size_t d = 0; d < access.size(); ++d) {
+        const int loop = access[d].loop;
+        const Scalar extent = tensor->shape[d];
+        if (loop == Position::kFixed) continue;
+        if (loop < 0 || loop >= std::ssize(extents_)) fail(fmt::format("there is no loop {}", loop));
+        if (extents_[loop]) {
+          const Shape& other = nest_.operands[witness[loop]].tensor->shape;
+          verifier_.require(
+              site_.origin.at, scalars_.equal(extents_[loop], extent),
+              fmt::format("{}: {} is {} but {} is {}", site_.operation, operand_name(witness[loop]),
+                          shape_placeholder(other.size()), operand_name(i), shape_placeholder(access.size())),
+              concatenate({other, tensor->shape}));
+        }
+        if (!extents_[loop] || (extent->is_constant() && !extents_[loop]->is_constant())) {
+          extents_[loop] = extent;
+          witness[loop] = i;
+        }
+      }
+    }
+    if (std::ranges::count(extents_, nullptr) != 0) fail("one of its loops indexes no operand");
+  }
+
+  // The part of an operand that `loops` reach. Any other loop has extent 1.
+  node::Window window_of(const LoopOperand& operand, const Dims& loops) {
+    node::Window window;
+    for (const int d : identity_dims(operand.access.size())) {
+      const bool is_kept = position_of(loops, operand.access[d].loop) >= 0;
+      window.offsets.push_back(scalars_.size(operand.access[d].fixed));
+      window.sizes.push_back(is_kept ? operand.tensor->shape[d] : scalars_.size(1));
+      window.strides.push_back(scalars_.size(1));
+      if (is_kept) window.kept.push_back(d);
+    }
+    return window;
+  }
+
+  // An operand without its fixed dimensions.
+  Indexed indexed(std::size_t number, const Dims& loops) {
+    const LoopOperand& operand = nest_.operands[number];
+    const node::Window window = window_of(operand, loops);
+    Indexed result{operand.tensor, {}};
+    for (const int d : window.kept) result.map.push_back(operand.access[d].loop);
+    if (window.kept.size() == operand.tensor->rank()) return result;
+    verifier_.require_inside(site_, window, operand.tensor->shape);
+    result.tensor = graph_.add({node::Slice{window},
+                                operand.tensor->type,
+                                pick(window.sizes, window.kept),
+                                {operand.tensor},
+                                {site_.origin.at}});
+    return result;
+  }
+
+  // A map whose dimensions are `loops`.
+  Tensor map_over(const Dims& loops, Scalar body, const Shape& shape) {
+    std::vector<Tensor> inputs;
+    node::Map map{{}, nullptr};
+    const std::vector<bool> used = inputs_used_by(body, nest_.operands.size());
+    for (std::size_t i = 0; i < nest_.operands.size(); ++i) {
+      Indexed operand = used[i] ? indexed(i, loops) : Indexed{nest_.operands[i].tensor, {}};
+      for (int& loop : operand.map) loop = position_of(loops, loop);
+      inputs.push_back(operand.tensor);
+      map.maps.push_back(operand.map);
+    }
+    std::vector<Scalar> indices;
+    for (const int loop : identity_dims(extents_.size())) {
+      const int dim = position_of(loops, loop);
+      indices.push_back(dim < 0 ? scalars_.size(0) : scalars_.index(dim));
+      if (dim >= 0) map.written_loops.push_back(dim);
+    }
+    map.body = scalars_.substitute(body, {}, indices);
+    return graph_.add(make_map(scalars_, inputs, std::move(map), shape, site_.origin));
+  }
+
+  Tensor build_result(std::size_t number) {
+    const std::size_t out_number = nest_.operands.size() - nest_.bodies.size() + number;
+    const LoopOperand& whole = nest_.operands[out_number];
+    const Indexed out = indexed(out_number, identity_dims(extents_.size()));
+    bool sums = false;
+    for (const int loop : identity_dims(extents_.size())) {
+      const auto count = std::ranges::count(out.map, loop);
+      if (count > 1 || (count == 0 && !nest_.is_reduction[loop] && !extents_[loop]->is(1))) {
+        fail("a result must be indexed once by each parallel loop");
+      }
+      sums |= count == 0 && nest_.is_reduction[loop];
+    }
+    const Scalar body = nest_.bodies[number];
+    const Tensor result = sums
+                              ? contraction(body, out_number, out)
+                              : map_over(out.map, body, sharpest(out.tensor->shape, pick(extents_, out.map)));
+    if (out.tensor == whole.tensor) return result;
+    return graph_.add({node::Insert{window_of(whole, out.map)},
+                       result->type,
+                       whole.tensor->shape,
+                       {result, whole.tensor},
+                       {site_.origin.at}});
+  }
+
+  // The two factors, if `body` is `sum + a * b`.
+  static std::vector<Scalar> factors_of(Scalar body, Scalar sum) {
+    using enum ScalarOp;
+    if (body->op == fma && body->operands[2] == sum) return {body->operands[0], body->operands[1]};
+    if ((body->op != addf && body->op != addi) || std::ranges::count(body->operands, sum) != 1) return {};
+    const Scalar product = body->operands[body->operands[0] == sum ? 1 : 0];
+    return product->op == mulf || product->op == muli ? product->operands : std::vector<Scalar>();
+  }
+
+  // A factor that only widens an operand is that operand. Any other is computed first, by a map.
+  Indexed factor(Scalar value, bool& is_unsigned, const Dims& extra_loops) {
+    using enum ScalarOp;
+    const Scalar widened =
+        value->op == extf || value->op == extsi || value->op == extui ? value->operands[0] : value;
+    if (widened->op == input && widened->type != Element::i1 && extra_loops.empty()) {
+      is_unsigned = value->op == extui;
+      return indexed(widened->value, identity_dims(extents_.size()));
+    }
+    Dims loops = loops_of(value);
+    loops.insert(loops.end(), extra_loops.begin(), extra_loops.end());
+    return {map_over(loops, value, pick(extents_, loops)), loops};
+  }
+
+  // The loops along which `value` varies.
+  Dims loops_of(Scalar value) const {
+    Dims loops;
+    const auto note = [&loops](int loop) {
+      if (loop >= 0 && position_of(loops, loop) < 0) loops.push_back(loop);
+    };
+    for (const Scalar scalar : post_order({&value, 1}, std::not_fn(&ScalarNode::varies))) {
+      if (scalar->op == ScalarOp::index) note(static_cast<int>(scalar->value));
+      if (scalar->op != ScalarOp::input) continue;
+      for (const Position& position : nest_.operands[scalar->value].access) note(position.loop);
+    }
+    return loops;
+  }
+
+  Tensor contraction(Scalar body, std::size_t out_number, const Indexed& out) {
+    std::vector<Scalar> factors = factors_of(body, scalars_.input(out_number, body->type));
+    const auto reads_an_out = [&](Scalar value) {
+      const std::vector<bool> used = inputs_used_by(value, nest_.operands.size());
+      return std::count(used.end() - std::ssize(nest_.bodies), used.end(), true) != 0;
+    };
+    if (factors.empty() || std::ranges::any_of(factors, reads_an_out) || body->type == Element::i1) {
+      fail("this kind of reduction is not supported; only a multiply-add contraction is");
+    }
+    // The lhs is the factor that reads the first input, however the product was written.
+    if (!inputs_used_by(factors[0], nest_.operands.size())[0]) std::swap(factors[0], factors[1]);
+    Dims unused_loops;
+    const Dims varying = loops_of(body);
+    for (const int loop : identity_dims(extents_.size())) {
+      if (position_of(varying, loop) < 0) unused_loops.push_back(loop);
+    }
+    node::Contraction op{{}, extents_};
+    const Indexed lhs = factor(factors[0], op.lhs_unsigned, unused_loops);
+    const Indexed rhs = factor(factors[1], op.rhs_unsigned, {});
+    op.maps = {lhs.map, rhs.map, out.map};
+    op.spelling = site_.operation;
+    return graph_.add(
+        {op, body->type, out.tensor->shape, {lhs.tensor, rhs.tensor, out.tensor}, site_.origin});
+  }
+
+  Graph& graph_;
+  ScalarPool& scalars_;
+  Verifier& verifier_;
+  const LoopNest& nest_;
+  Site site_;
+  Shape extents_;
+};
+
+}  // namespace
+
+Access accesses_of(const IndexingMap& map) {
+  Access access;
+  for (const int loop : map) access.push_back({loop});
+  return access;
+}
+
+Shape measure_loops(Graph& graph, Verifier& verifier, const LoopNest& nest) {
+  return NestBuilder(graph, verifier, nest).extents();
+}
+
+std::vector<Tensor> build_loop_nest(Graph& graph, Verifier& verifier, const LoopNest& nest) {
+  return NestBuilder(graph, verifier, nest).build();
+}
+
+}  // namespace tilewright::gen

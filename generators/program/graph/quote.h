@@ -1,0 +1,22 @@
+// Text from a program, made safe to show on one line.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+namespace tilewright::gen {
+
+// In double quotes. A quote, a backslash or a byte that is not printable ASCII becomes a backslash and two
+// hexadecimal digits, so the result is also a string that MLIR reads.
+inline std::string quote(std::string_view text) {
+  std::string result = "\"";
+  for (const char c : text) {
+    const bool is_plain = c >= ' ' && c <= '~' && c != '"' && c != '\\';
+    result += is_plain ? std::string(1, c) : fmt::format("\\{:02X}", static_cast<unsigned char>(c));
+  }
+  return result + '"';
+}
+
+}  // namespace tilewright::gen
