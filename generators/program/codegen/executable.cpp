@@ -5,15 +5,9 @@
 #include <cstring>
 
 #include "contract/program_calls.h"
+#include "halide/jit.h"
 #include "kernels/kernel.h"
 #include "program/codegen/link_functions.h"
-
-// Halide's JIT first compiles Halide's whole runtime, which takes most of a second and which no kernel uses.
-// The dynamic linker prefers this definition to the library's own.
-std::vector<Halide::Internal::JITModule> Halide::Internal::JITSharedRuntime::get(llvm::Module*, const Target&,
-                                                                                 bool) {
-  return {};
-}
 
 namespace tilewright::gen {
 namespace {
@@ -29,18 +23,12 @@ struct Executable::State {
         constants(build.constants().size() + detail::kCacheLine) {
     std::byte* aligned = detail::align_to_cache_line(constants.data());
     std::memcpy(aligned, build.constants().data(), build.constants().size());
-    std::vector<Halide::Internal::JITModule> kernels;
+    std::vector<JitCode> kernels;
     for (const Isa isa : build.variants()[0].kernel_isas)
-      kernels.push_back(compile(build.module(isa, kernels_symbol("jit", isa)), {}));
-    library = compile(make_module("jit", machines_of(machine.target).front(),
+      kernels.emplace_back(build.module(isa, kernels_symbol("jit", isa)));
+    library = JitCode(make_module("jit", machines_of(machine.target).front(),
                                   {entry_point(build, "jit", detail::address_of(aligned))}),
                       kernels);
-  }
-
-  static Halide::Internal::JITModule compile(Halide::Module module,
-                                             const std::vector<Halide::Internal::JITModule>& dependencies) {
-    module.functions().back().linkage = Halide::LinkageType::ExternalPlusArgv;
-    return {module, module.functions().back(), dependencies};
   }
 
   std::vector<tilewright_view> of_phase(Views arguments, Phase LoweredProgram::* phase) const {
@@ -74,7 +62,7 @@ struct Executable::State {
   Build build;
   std::vector<std::byte> constants;
   std::vector<std::byte> prepared = {};
-  Halide::Internal::JITModule library = {};
+  JitCode library = {};
 };
 
 Executable::Executable(Program& program, const Schedule& schedule, Views expected, const Machine& machine)
@@ -83,7 +71,7 @@ Executable::Executable(Program& program, const Schedule& schedule, Views expecte
 Executable::~Executable() = default;
 
 tilewright_program Executable::program() const {
-  return reinterpret_cast<tilewright_program>(state_->library.main_function());
+  return reinterpret_cast<tilewright_program>(state_->library.entry());
 }
 
 void Executable::prepare(Views arguments, const Context& context) {
