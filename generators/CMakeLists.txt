@@ -27,6 +27,8 @@ target_compile_options(tilewright_files PRIVATE -O1)
 
 # Schedule files and targets; no Halide.
 add_library(tilewright_schedules STATIC
+  rules/key_kinds.cpp
+  rules/key_table.cpp
   rules/schedule_file.cpp
   rules/section.cpp
   rules/targets.cpp)

@@ -14,44 +14,43 @@ namespace {
 using detail::PackLevel;
 using std::int64_t;
 
-void read_map_conditions(const Section& when, MapRule& rule) {
-  when.allow_only({"types", "name"});
-  rule.name = when.text("name").value_or("");
-  for (const std::string& word : when.texts("types").value_or(std::vector<std::string>{})) {
-    rule.types.push_back(to_lower(word));
-    if (element_named(rule.types.back())) continue;
-    when.place("types").fail(
-        fmt::format(R"(types has "{}", but takes the result's type, such as "f32")", word));
+schema::Kind result_types() {
+  std::vector<schema::Word> words;
+  for (const Element own : {Element::i1, Element::index}) words.push_back({std::string(name_of(own))});
+  for (const detail::TypeRow& row : detail::kTypes) {
+    if (element_named(name_of(row.type))) words.push_back({name_of(row.type)});
   }
+  return schema::any_of(words, R"(, but takes the result's type, such as "f32")");
 }
 
-std::optional<PackLevel> read_level(const Section& rule, std::string_view key) {
-  const std::optional<Section> operand = rule.table(key);
-  if (!operand) return std::nullopt;
-  operand->allow_only({"pack"});
-  const std::optional<int> level = operand->choice("pack", {"edges", "tile", "block", "whole"});
-  return level ? std::optional(static_cast<PackLevel>(*level)) : std::nullopt;
+schema::Rows<MapRule> rows() {
+  using namespace schema;
+  using enum Inherit;
+  using enum Role;
+  // clang-format off
+  return Rows<MapRule>{
+      {.path = "when.types", .kind = result_types(), .role = condition, .member = &MapRule::types},
+      {.path = "when.name", .kind = text(), .role = condition, .member = &MapRule::name},
+      {.path = "tile", .kind = numbers(0, kMaxTileExtent), .role = kernel, .member = &MapRule::tile},
+      {.path = "block", .kind = numbers(0, INT32_MAX), .role = kernel, .member = &MapRule::block},
+      {.path = "lhs.pack", .kind = pack_level(), .role = kernel, .member = &MapRule::lhs},
+      {.path = "rhs.pack", .kind = pack_level(), .role = kernel, .member = &MapRule::rhs},
+      {.path = "ins.pack", .kind = pack_level(), .role = kernel, .member = &MapRule::ins},
+      {.path = "out.pack", .kind = pack_level(), .role = kernel, .member = &MapRule::out},
+      {.path = "unroll", .kind = number(1, kMaxUnroll), .role = kernel, .inherit = always,
+       .member = &MapRule::unroll, .fallback = Value{1}},
+      {.path = "threads.grain", .kind = number(1, kMaxThreadGrain), .role = runtime, .inherit = always,
+       .member = &MapRule::thread_grain, .fallback = Value{1}},
+  };
+  // clang-format on
 }
 
 MapRule read_map_rule(const Section& section) {
-  section.allow_only({"when", "tile", "block", "lhs", "rhs", "ins", "out", "unroll", "threads"});
-  MapRule rule;
+  MapRule rule = map_key_table().read(section);
   rule.source = section;
-  if (const auto when = section.table("when")) read_map_conditions(*when, rule);
-  rule.tile = section.integers("tile", 0, kMaxTileExtent).value_or(rule.tile);
-  rule.block = section.integers("block", 0, INT32_MAX).value_or(rule.block);
   if (!rule.tile.empty() && !rule.block.empty() && rule.tile.size() != rule.block.size()) {
     section.place("block").fail(
         fmt::format("block has {} sizes, but tile has {}", rule.block.size(), rule.tile.size()));
-  }
-  rule.lhs = read_level(section, "lhs");
-  rule.rhs = read_level(section, "rhs");
-  rule.ins = read_level(section, "ins");
-  rule.out = read_level(section, "out");
-  rule.unroll = section.integer("unroll", 1, 16);
-  if (const auto threads = section.table("threads")) {
-    threads->allow_only({"grain"});
-    rule.thread_grain = threads->integer("grain", 1, int64_t{1} << 60);
   }
   return rule;
 }
@@ -75,19 +74,28 @@ void check_tile_bound(const MapRule& rule, const MapSchedule& schedule, const st
 
 }  // namespace
 
+const schema::Table<MapRule>& map_key_table() {
+  static const schema::Table<MapRule> table = {.header = "map", .rows = rows()};
+  return table;
+}
+
 std::vector<MapRule> read_map_rules(const Section& schedule) {
   std::vector<MapRule> rules;
-  for (const Section& section : schedule.tables("map")) rules.push_back(read_map_rule(section));
+  for (const Section& section : schedule.tables(map_key_table().header))
+    rules.push_back(read_map_rule(section));
   return rules;
 }
 
-MapSchedule settle_map_rule(const MapRule& rule, const MapRule& defaults, const std::vector<int64_t>& extents,
+MapSchedule settle_map_rule(const MapRule& written, const MapRule& defaults,
+                            const std::vector<int64_t>& extents,
                             const std::vector<std::vector<int>>& loops_of_inputs) {
+  const schema::Table<MapRule>& table = map_key_table();
+  const MapRule rule = table.inherit(table.inherit(written, defaults), table.fallbacks());
   MapSchedule schedule = {rule.tile,
                           rule.block,
                           {rule.out.value_or(PackLevel::edges)},
-                          static_cast<int>(rule.unroll.value_or(defaults.unroll.value_or(1))),
-                          rule.thread_grain.value_or(defaults.thread_grain.value_or(1))};
+                          static_cast<int>(*rule.unroll),
+                          *rule.thread_grain};
   schedule.tile.resize(extents.size());
   schedule.block.resize(extents.size());
   for (std::size_t loop = 0; loop < extents.size(); ++loop) {

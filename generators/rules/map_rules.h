@@ -1,5 +1,5 @@
-// The [[map]] rules of a schedule, which tile and pad a program's elementwise operations. docs/programs.md
-// explains each key.
+// The [[map]] rules of a schedule, which tile and pad a program's elementwise operations. The table
+// of their keys is in map_rules.cpp, and docs/schedules.md explains each.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "contract/matmul_rule.h"
-#include "rules/section.h"
+#include "rules/key_table.h"
 
 namespace tilewright::gen {
 
@@ -36,12 +36,14 @@ struct MapSchedule {
   std::int64_t thread_grain;
 };
 
+const schema::Table<MapRule>& map_key_table();
+
 /// Throws ScheduleError for a key that is wrong in itself.
 std::vector<MapRule> read_map_rules(const Section& schedule);
 
 /// A negative extent is dynamic. Throws ScheduleError if a tile that is copied has no static bound, or too
 /// large a one.
-MapSchedule settle_map_rule(const MapRule& rule, const MapRule& defaults,
+MapSchedule settle_map_rule(const MapRule& written, const MapRule& defaults,
                             const std::vector<std::int64_t>& extents,
                             const std::vector<std::vector<int>>& loops_of_inputs);
 

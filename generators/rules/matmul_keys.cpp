@@ -3,204 +3,311 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <cctype>
 
 #include "contract/types.h"
-#include "rules/schedule_file.h"
 
 namespace tilewright::gen {
 namespace {
 
+using namespace schema;
 using detail::MatmulRule;
-using detail::type_named;
+using detail::OperandRule;
 using std::int64_t;
+using DefaultKernels = MatmulKeys::DefaultKernels;
+using Operand = MatmulKeys::Operand;
+using When = MatmulKeys::When;
 
 constexpr int kMostSizes = 16;
-constexpr int64_t kMaxSize = int64_t{1} << 60;
+constexpr int kMostKernelRows = 32;
 
-MatmulKeys::TypePattern read_types(const Section& when, const std::string& word) {
-  const std::string text = to_lower(word);
-  const std::size_t cross = text.find('x');
-  const auto lhs = cross == std::string::npos ? std::nullopt : type_named(text.substr(0, cross));
-  const auto rhs = type_named(text.substr(cross + 1));
-  if (!rhs || (cross != std::string::npos && !lhs)) {
-    when.place("types").fail(fmt::format(
-        R"(types has "{}", but takes the rhs's type, such as "f32", or both types, such as "u8xi8")", word));
-  }
-  return {lhs, *rhs};
+std::string three_sizes(std::string_view name, const Numbers& sizes) {
+  return sizes.size() == 3 ? "" : fmt::format("{} takes three sizes, [m, n, k], not {}", name, sizes.size());
 }
 
-MatmulRule::Range read_range(const Section& when, std::string_view key) {
-  if (!when.is_list(key)) {
-    const auto size = when.integer(key, 0, INT64_MAX);
-    return size ? MatmulRule::Range{*size, *size} : MatmulRule::Range{};
-  }
-  const std::vector<int64_t> ends = *when.integers(key, 0, INT64_MAX);
-  if (ends.empty() || ends.size() > 2) {
-    when.place(key).fail(fmt::format("{} takes a size, [least, most] or [least]", key));
-  }
-  if (ends.front() > ends.back()) {
-    when.place(key).fail(
-        fmt::format("{} takes [least, most], but {} is more than {}", key, ends[0], ends[1]));
-  }
-  return {ends.front(), ends.size() == 2 ? ends.back() : INT64_MAX};
+std::string two_sizes(std::string_view name, const Numbers& sizes) {
+  return sizes.size() == 2 ? "" : fmt::format("{} takes two sizes, [m, n]", name);
 }
 
-std::uint8_t read_forms(const Section& when, std::string_view key) {
-  constexpr std::string_view kNames[] = {"plain", "transposed", "strided", "packed"};
-  const auto words = when.texts(key);
-  if (!words) return detail::kAnyForm;
-  unsigned forms = 0;
-  for (const std::string& word : *words) {
-    const auto* found = std::ranges::find(kNames, to_lower(word));
-    if (found == std::end(kNames)) {
-      when.place(key).fail(
-          fmt::format(R"({} has "{}", but takes plain, transposed, strided or packed)", key, word));
-    }
-    forms |= 1U << (found - kNames);
-  }
-  return forms;
+std::string largest_first(std::string_view name, const Numbers& sizes) {
+  const bool descends = std::ranges::adjacent_find(sizes, std::less_equal()) == sizes.end();
+  if (descends && !sizes.empty() && std::ssize(sizes) <= kMostSizes) return "";
+  return fmt::format("{} takes 1 to {} sizes, largest first", name, kMostSizes);
 }
 
-MatmulKeys::When read_when(const Section& when) {
-  when.allow_only({"types", "m", "n", "k", "lhs", "rhs", "name", "isa", "cpu"});
-  MatmulKeys::When keys = {{},
-                           {},
-                           when.text("name").value_or(""),
-                           {read_range(when, "m"), read_range(when, "n"), read_range(when, "k")},
-                           read_forms(when, "lhs"),
-                           read_forms(when, "rhs")};
-  for (const std::string& word : when.texts("types").value_or(std::vector<std::string>{})) {
-    keys.types.push_back(read_types(when, word));
-  }
-  keys.isas = read_isas(when);
-  keys.cpus = read_cpus(when);
-  return keys;
+std::string power_of_two(std::string_view name, const Numbers& number) {
+  return std::has_single_bit<std::uint64_t>(number[0]) ? "" : fmt::format("{} must be a power of two", name);
 }
 
-std::optional<MatmulKeys::Triple> read_triple(const Section& rule, std::string_view key, int64_t most) {
-  const auto sizes = rule.integers(key, 0, most);
-  if (!sizes) return std::nullopt;
-  if (sizes->size() != 3) {
-    rule.place(key).fail(fmt::format("{} takes three sizes, [m, n, k], not {}", key, sizes->size()));
-  }
-  return MatmulKeys::Triple{(*sizes)[0], (*sizes)[1], (*sizes)[2]};
+// ---- Kinds of word, each with its slot where the member is no enumerator ----
+
+std::string spelling_of(const MatmulKeys::TypePattern& pattern) {
+  return pattern.lhs ? fmt::format("{}x{}", name_of(*pattern.lhs), name_of(pattern.rhs))
+                     : name_of(pattern.rhs);
 }
 
-MatmulKeys::Operand read_operand(const Section& operand, std::string_view letters) {
-  MatmulKeys::Operand keys;
-  if (const auto level = operand.choice("pack", {"edges", "tile", "block", "whole"})) {
-    keys.pack = static_cast<detail::PackLevel>(*level);
+std::vector<MatmulKeys::TypePattern> all_type_patterns() {
+  std::vector<MatmulKeys::TypePattern> patterns;
+  for (const detail::TypeRow& rhs : detail::kTypes) {
+    patterns.push_back({std::nullopt, rhs.type});
+    for (const detail::TypeRow& lhs : detail::kTypes) patterns.push_back({lhs.type, rhs.type});
   }
-  const auto layout = operand.text("layout");
-  if (!layout) return keys;
-  std::string valid;
-  for (const int flags : {0, 1, 2, 3}) {
-    const detail::TileOrder order = {flags / 2 != 0, flags % 2 != 0};
-    if (*layout == layout_name(order, letters)) keys.layout = order;
-    valid += (flags == 0 ? "" : flags == 3 ? " or " : ", ") + layout_name(order, letters);
-  }
-  if (!keys.layout)
-    operand.place("layout").fail(fmt::format(R"(layout is "{}" but must be {})", *layout, valid));
-  return keys;
+  return patterns;
 }
 
-void read_operands(const Section& rule, MatmulKeys& keys) {
-  if (const auto lhs = rule.table("lhs")) {
-    lhs->allow_only({"pack", "layout", "as"});
-    keys.lhs = read_operand(*lhs, "mk");
-    using enum ElementType;
-    if (const auto type = lhs->choice("as", {"f32", "i8", "u8", "i16"}))
-      keys.lhs_as = std::array{f32, i8, u8, i16}[*type];
-  }
-  if (const auto rhs = rule.table("rhs")) {
-    rhs->allow_only({"pack", "layout", "fuse"});
-    keys.rhs_fuse = rhs->flag("fuse");
-    keys.rhs = read_operand(*rhs, "kn");
-  }
-  if (const auto out = rule.table("out")) {
-    out->allow_only({"pack", "layout"});
-    keys.out = read_operand(*out, "mn");
-  }
+Kind type_patterns() {
+  std::vector<Word> words;
+  for (const auto& pattern : all_type_patterns()) words.push_back({spelling_of(pattern), std::ssize(words)});
+  return any_of(words, R"(, but takes the rhs's type, such as "f32", or both types, such as "u8xi8")");
 }
 
-MatmulKeys::List read_kernel_sizes(const Section& kernels, std::string_view key, int64_t most) {
-  MatmulKeys::List sizes = kernels.integers(key, 1, most);
-  if (sizes && (sizes->empty() || std::ssize(*sizes) > kMostSizes ||
-                std::ranges::adjacent_find(*sizes, std::less_equal()) != sizes->end())) {
-    kernels.place(key).fail(fmt::format("{} takes 1 to {} sizes, largest first", key, kMostSizes));
-  }
-  return sizes;
+Slot<When> types_slot() {
+  return {[](const When& when, const Kind& kind) {
+            std::vector<std::string> words;
+            for (const auto& pattern : when.types) words.push_back(spelling_of(pattern));
+            return value_if_present(words, kind);
+          },
+          [patterns = all_type_patterns()](When& when, const Kind& kind, const Value& value) {
+            when.types.clear();
+            for (const Item& word : value)
+              when.types.push_back(patterns[kind.word_spelt(std::get<std::string>(word)).number]);
+          }};
 }
 
-void read_kernel_keys(const Section& rule, MatmulKeys& keys) {
-  if (const auto loop = rule.choice("vectorize", {"n", "k"}))
-    keys.vectorize = *loop == 0 ? detail::kN : detail::kK;
-  keys.unroll = rule.integer("unroll", 1, 16);
-  const auto kernels = rule.table("kernels");
-  if (!kernels) return;
-  kernels->allow_only({"rows", "columns", "mask", "lanes"});
-  keys.kernel_rows = read_kernel_sizes(*kernels, "rows", 32);
-  keys.kernel_columns = read_kernel_sizes(*kernels, "columns", 512);
-  keys.mask = kernels->flag("mask");
-  keys.lanes = kernels->integer("lanes", 1, 64);
-  if (keys.lanes && (*keys.lanes & (*keys.lanes - 1)) != 0)
-    kernels->place("lanes").fail("lanes must be a power of two");
+Slot<When> size_slot(detail::Loop loop) {
+  return {[=](const When& when, const Kind&) {
+            const auto [least, most] = when.sizes[loop];
+            return least == 0 && most == INT64_MAX ? std::nullopt : std::optional(Value{least, most});
+          },
+          [=](When& when, const Kind&, const Value& value) {
+            when.sizes[loop] = {std::get<int64_t>(value[0]), std::get<int64_t>(value[1])};
+          }};
 }
 
-void read_walk_keys(const Section& rule, MatmulKeys& keys) {
-  keys.order = rule.text("order");
-  if (keys.order && (keys.order->size() != 5 ||
-                     !std::ranges::is_permutation(keys.order->substr(0, 3), std::string("MNK")) ||
-                     !std::ranges::is_permutation(keys.order->substr(3), std::string("mn")))) {
-    rule.place("order").fail(fmt::format(
-        R"(order is "{}" but must list the block loops M, N and K and then the tile loops m and n, as in "NKMmn")",
-        *keys.order));
-  }
-  if (const auto prefetch = rule.table("prefetch")) {
-    prefetch->allow_only({"lines", "cache", "ahead", "lhs", "out"});
-    keys.prefetch_lhs = prefetch->flag("lhs");
-    keys.prefetch_lines = prefetch->integer("lines", 0, 16);
-    keys.prefetch_cache = prefetch->integer("cache", 1, 3);
-    keys.prefetch_ahead = prefetch->integer("ahead", 0, 4096);
-    keys.prefetch_out = prefetch->flag("out");
-  }
-  if (const auto threads = rule.table("threads")) {
-    threads->allow_only({"grain", "pieces", "piece_grains", "overhead"});
-    keys.thread_piece_grains = threads->integer("piece_grains", 1, 4096);
-    keys.thread_grain = threads->integer("grain", 1, kMaxSize);
-    keys.thread_pieces = threads->integer("pieces", 1, 64);
-    keys.thread_overhead = threads->integers("overhead", 0, 1 << 20);
-    if (keys.thread_overhead && keys.thread_overhead->size() != 2) {
-      threads->place("overhead").fail("overhead takes two sizes, [m, n]");
-    }
-  }
-  keys.sums_bytes = rule.integer("sums_bytes", 1, int64_t{1} << 40);
+Kind forms() {
+  const std::vector<Word> words = numbered(detail::kFormNames);
+  return any_of(words, ", but takes " + listed(words, " or "));
 }
 
-MatmulKeys read_rule(const Section& rule) {
-  rule.allow_only({"when", "tile", "block", "order", "lhs", "rhs", "out", "vectorize", "kernels", "unroll",
-                   "prefetch", "threads", "sums_bytes"});
-  MatmulKeys keys;
-  keys.source = rule;
-  if (const auto when = rule.table("when")) keys.when = read_when(*when);
-  keys.tile = read_triple(rule, "tile", kMaxTileExtent);
-  keys.block = read_triple(rule, "block", INT32_MAX);
-  read_operands(rule, keys);
-  read_kernel_keys(rule, keys);
-  read_walk_keys(rule, keys);
-  return keys;
+/// The number of a form's word is that of its bit.
+Slot<When> forms_slot(std::uint8_t When::* bits) {
+  return {[=](const When& when, const Kind& kind) {
+            Value value;
+            for (const Word& word : kind.words) {
+              if ((when.*bits >> word.number & 1) != 0) value.emplace_back(word.spelling);
+            }
+            return when.*bits == detail::kAnyForm ? std::nullopt : std::optional(value);
+          },
+          [=](When& when, const Kind& kind, const Value& value) {
+            when.*bits = 0;
+            for (const Item& word : value)
+              when.*bits |= 1U << kind.word_spelt(std::get<std::string>(word)).number;
+          }};
+}
+
+constexpr detail::TileOrder kTileOrders[] = {{false, false}, {false, true}, {true, false}, {true, true}};
+
+/// The words are in the order of kTileOrders.
+Kind layout(std::string_view letters) {
+  std::vector<Word> words;
+  for (const auto order : kTileOrders) words.push_back({layout_name(order, letters), std::ssize(words)});
+  return {.type = Kind::Type::word,
+          .words = words,
+          .refusal = " but must be " + listed(words, " or "),
+          .ignores_case = false};
+}
+
+Slot<Operand> layout_slot() {
+  return {[](const Operand& operand, const Kind& kind) -> std::optional<Value> {
+            if (!operand.layout) return std::nullopt;
+            const auto* found = std::ranges::find(kTileOrders, *operand.layout);
+            return Value{kind.word_numbered(found - kTileOrders).spelling};
+          },
+          [](Operand& operand, const Kind& kind, const Value& value) {
+            operand.layout = kTileOrders[kind.word_spelt(std::get<std::string>(value[0])).number];
+          }};
+}
+
+Kind loop_order() {
+  std::vector<Word> words;
+  std::string blocks = "KMN";
+  do {
+    words.insert(words.end(), {{blocks + "mn"}, {blocks + "nm"}});
+  } while (std::ranges::next_permutation(blocks).found);
+  return {.type = Kind::Type::word,
+          .words = words,
+          .refusal =
+              R"( but must list the block loops M, N and K and then the tile loops m and n, as in "NKMmn")",
+          .ignores_case = false};
+}
+
+Kind one_type_of(std::initializer_list<ElementType> types) {
+  std::vector<Word> words;
+  for (const ElementType type : types) words.push_back({name_of(type), static_cast<int64_t>(type)});
+  return one_of(words);
+}
+
+// ---- The table ----
+
+/// A row with a `field` needs no `member`, unless the generators or the tuner look at its value.
+Rows<MatmulKeys, MatmulRule> rows() {
+  using enum ElementType;
+  using enum Inherit;
+  using enum Role;
+  using enum Written;
+  // clang-format off
+  return Rows<MatmulKeys, MatmulRule>{
+      {.path = "when.types", .kind = type_patterns(), .role = condition,
+       .member = {&MatmulKeys::when, types_slot()}},
+      {.path = "when.m", .kind = size_range(), .role = condition,
+       .member = {&MatmulKeys::when, size_slot(detail::kM)}},
+      {.path = "when.n", .kind = size_range(), .role = condition,
+       .member = {&MatmulKeys::when, size_slot(detail::kN)}},
+      {.path = "when.k", .kind = size_range(), .role = condition,
+       .member = {&MatmulKeys::when, size_slot(detail::kK)}},
+      {.path = "when.lhs", .kind = forms(), .role = condition,
+       .member = {&MatmulKeys::when, forms_slot(&When::lhs)}},
+      {.path = "when.rhs", .kind = forms(), .role = condition,
+       .member = {&MatmulKeys::when, forms_slot(&When::rhs)}},
+      {.path = "when.name", .kind = text(), .role = condition,
+       .member = {&MatmulKeys::when, &When::name}},
+      {.path = "when.isa", .kind = instruction_sets(), .role = condition,
+       .member = {&MatmulKeys::when, &When::isas}},
+      {.path = "when.cpu", .kind = cpu_families(), .role = condition,
+       .member = {&MatmulKeys::when, &When::cpus}},
+
+      {.path = "tile", .kind = numbers(0, kMaxTileExtent, three_sizes), .role = kernel, .inherit = always,
+       .member = &MatmulKeys::tile},
+      {.path = "block", .kind = numbers(0, INT32_MAX, three_sizes), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::block, .field = &MatmulRule::block},
+      {.path = "order", .kind = loop_order(), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::order},
+
+      {.path = "lhs.pack", .kind = pack_level(), .role = runtime, .inherit = always,
+       .member = {&MatmulKeys::lhs, &Operand::pack}, .field = {&MatmulRule::lhs, &OperandRule::pack}},
+      {.path = "lhs.layout", .kind = layout("mk"), .role = kernel, .inherit = same_depth,
+       .member = {&MatmulKeys::lhs, layout_slot()}},
+      {.path = "lhs.as", .kind = one_type_of({f32, i8, u8, i16}), .role = kernel, .inherit = same_lhs,
+       .member = &MatmulKeys::lhs_as},
+      {.path = "lhs.copy_factor", .kind = number(1, UINT8_MAX), .role = runtime, .inherit = always,
+       .field = &MatmulRule::lhs_copy_factor, .written = if_changed},
+
+      {.path = "rhs.pack", .kind = pack_level(), .role = runtime, .inherit = always,
+       .member = {&MatmulKeys::rhs, &Operand::pack}, .field = {&MatmulRule::rhs, &OperandRule::pack}},
+      {.path = "rhs.layout", .kind = layout("kn"), .role = kernel, .inherit = same_depth,
+       .member = {&MatmulKeys::rhs, layout_slot()}},
+      {.path = "rhs.fuse", .kind = flag(), .role = kernel, .inherit = always,
+       .member = &MatmulKeys::rhs_fuse},
+
+      {.path = "out.pack", .kind = pack_level(), .role = runtime, .inherit = always,
+       .member = {&MatmulKeys::out, &Operand::pack}, .field = {&MatmulRule::out, &OperandRule::pack}},
+      {.path = "out.layout", .kind = layout("mn"), .role = runtime, .inherit = always,
+       .member = {&MatmulKeys::out, layout_slot()}},
+
+      {.path = "vectorize", .kind = one_of({{"n", detail::kN}, {"k", detail::kK}}), .role = kernel,
+       .inherit = same_depth, .member = &MatmulKeys::vectorize},
+
+      {.path = "kernels.rows", .kind = numbers(1, kMostKernelRows, largest_first), .role = kernel,
+       .inherit = same_tile, .member = &MatmulKeys::kernel_rows},
+      {.path = "kernels.columns", .kind = numbers(1, 512, largest_first), .role = kernel,
+       .inherit = same_tile, .member = &MatmulKeys::kernel_columns},
+      {.path = "kernels.mask", .kind = flag(), .role = kernel, .inherit = always,
+       .member = &MatmulKeys::mask},
+      {.path = "kernels.lanes", .kind = number(1, 64, power_of_two), .role = kernel, .inherit = same_tile,
+       .member = &MatmulKeys::lanes},
+
+      {.path = "default_kernels.sums_percent", .kind = number(1, 100), .role = kernel, .inherit = always,
+       .member = {&MatmulKeys::default_kernels, &DefaultKernels::sums_percent},
+       .fallback = Value{75}, .written = if_changed},
+      {.path = "default_kernels.row_percent", .kind = number(1, 100), .role = kernel, .inherit = always,
+       .member = {&MatmulKeys::default_kernels, &DefaultKernels::row_percent},
+       .fallback = Value{50}, .written = if_changed},
+      {.path = "default_kernels.max_side", .kind = number(1, kMostKernelRows), .role = kernel,
+       .inherit = always, .member = {&MatmulKeys::default_kernels, &DefaultKernels::max_side},
+       .fallback = Value{8}, .written = if_changed},
+      {.path = "default_kernels.reserve", .kind = numbers(1, kMostKernelRows, two_sizes), .role = kernel,
+       .inherit = always, .member = {&MatmulKeys::default_kernels, &DefaultKernels::reserve},
+       .fallback = Value{6, 4}, .written = if_changed},
+
+      {.path = "unroll", .kind = number(1, kMaxUnroll), .role = kernel, .inherit = same_depth,
+       .member = &MatmulKeys::unroll},
+
+      {.path = "prefetch.lines", .kind = number(0, 16), .role = kernel, .inherit = always,
+       .member = &MatmulKeys::prefetch_lines, .field = &MatmulRule::prefetch_lines},
+      {.path = "prefetch.cache", .kind = number(1, 3), .role = kernel, .inherit = always,
+       .member = &MatmulKeys::prefetch_cache},
+      {.path = "prefetch.ahead", .kind = number(0, 4096), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::prefetch_ahead, .field = &MatmulRule::prefetch_ahead},
+      {.path = "prefetch.lhs", .kind = flag(), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::prefetch_lhs, .field = &MatmulRule::prefetch_lhs},
+      {.path = "prefetch.out", .kind = flag(), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::prefetch_out, .field = &MatmulRule::prefetch_sums},
+
+      {.path = "threads.grain", .kind = number(1, kMaxThreadGrain), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::thread_grain, .field = &MatmulRule::thread_grain},
+      {.path = "threads.pieces", .kind = number(1, 64), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::thread_pieces, .field = &MatmulRule::thread_pieces},
+      {.path = "threads.piece_grains", .kind = number(1, 4096), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::thread_piece_grains, .field = &MatmulRule::thread_piece_grains},
+      {.path = "threads.overhead", .kind = numbers(0, 1 << 20, two_sizes), .role = runtime, .inherit = always,
+       .member = &MatmulKeys::thread_overhead, .field = &MatmulRule::thread_overhead},
+      {.path = "threads.work_per_byte", .kind = number(1, UINT8_MAX), .role = runtime, .inherit = always,
+       .field = &MatmulRule::thread_work_per_byte, .written = if_changed},
+
+      {.path = "sums_bytes", .kind = number(1, int64_t{1} << 40), .role = runtime, .inherit = always,
+       .field = &MatmulRule::sums_bytes},
+  };
+  // clang-format on
+}
+
+bool meets(Inherit condition, const MatmulKeys& keys, const MatmulKeys& base) {
+  using detail::kK;
+  using detail::PackLevel;
+  if (keys.vectorize && keys.vectorize != base.vectorize.value_or(detail::kN)) return false;
+  if (condition == Inherit::same_tile)
+    return (!keys.tile || keys.tile == base.tile) && !keys.lanes && !keys.mask;
+  if (keys.tile && base.tile && (*keys.tile)[kK] != (*base.tile)[kK]) return false;
+  if (condition == Inherit::same_depth) return true;
+  // A converted lhs is always copied by block, in a layout of its own, which would overrule these.
+  return !keys.lhs.layout && keys.lhs.pack != PackLevel::tile && keys.lhs.pack != PackLevel::whole;
+}
+
+Slot<MatmulKeys> slot_by_path(std::string_view path) {
+  return {[=](const MatmulKeys& keys, const Kind&) {
+            const auto found = keys.by_path.find(path);
+            return found != keys.by_path.end() ? std::optional(found->second) : std::nullopt;
+          },
+          [=](MatmulKeys& keys, const Kind&, const Value& value) { keys.by_path[path] = value; }};
+}
+
+MatmulKeyTable make_table() {
+  MatmulKeyTable table = {.header = "matmul",
+                          .rows = rows(),
+                          .written_first = {"when", "when.name", "tile", "vectorize", "kernels", "unroll"},
+                          .meets = meets};
+  for (auto& key : table.rows) {
+    if (!key.member) key.member = slot_by_path(key.path);
+  }
+  return table;
 }
 
 }  // namespace
+
+const MatmulKeyTable& matmul_key_table() {
+  static const MatmulKeyTable table = make_table();
+  return table;
+}
 
 void MatmulKeys::fail(std::string_view key, std::string_view reason) const {
   (source ? source->place(key) : SourcePlace{"schedule"}).fail(reason);
 }
 
 std::vector<MatmulKeys> read_matmul_keys(const Section& schedule) {
+  const MatmulKeyTable& table = matmul_key_table();
   std::vector<MatmulKeys> rules;
-  for (const Section& rule : schedule.tables("matmul")) rules.push_back(read_rule(rule));
+  for (const Section& rule : schedule.tables(table.header))
+    rules.emplace_back(table.read(rule)).source = rule;
   return rules;
 }
 

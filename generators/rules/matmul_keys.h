@@ -1,8 +1,9 @@
-// A [[matmul]] rule as its file spells it, before defaults, types and a machine give it meaning.
-// docs/schedules.md explains each key.
+// A [[matmul]] rule as its file spells it, before defaults, types and a machine give it meaning. The table of
+// its keys is in matmul_keys.cpp, and docs/schedules.md explains each.
 #pragma once
 
 #include <array>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,12 +11,14 @@
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
 #include "contract/matmul_rule.h"
-#include "rules/section.h"
+#include "rules/key_table.h"
 
 namespace tilewright::gen {
 
 inline constexpr std::int64_t kMaxTileExtent = 1 << 16;
 inline constexpr std::int64_t kMaxTileElements = 1 << 24;
+inline constexpr std::int64_t kMaxUnroll = 16;
+inline constexpr std::int64_t kMaxThreadGrain = std::int64_t{1} << 60;
 
 struct MatmulKeys {
   /// "bf16" is any lhs times a bf16 rhs, and "f32xbf16" names both.
@@ -44,11 +47,18 @@ struct MatmulKeys {
   using Number = std::optional<std::int64_t>;
   using List = std::optional<std::vector<std::int64_t>>;
 
+  /// What sizes the kernels of a rule that lists none.
+  struct DefaultKernels {
+    Number sums_percent;
+    Number row_percent;
+    Number max_side;
+    List reserve;
+  };
+
   /// Where the rule was read, for errors.
   std::optional<Section> source;
   When when;
 
-  // A change to these needs new kernels.
   std::optional<Triple> tile;
   std::optional<ElementType> lhs_as;
   std::optional<detail::Loop> vectorize;
@@ -57,11 +67,10 @@ struct MatmulKeys {
   List kernel_columns;
   std::optional<bool> mask;
   Number lanes;
+  DefaultKernels default_kernels;
   Number unroll;
   Number prefetch_lines;
   Number prefetch_cache;
-
-  // The runtime reads these. The order within a layout's tile is the exception: it shapes the kernels.
   std::optional<Triple> block;
   std::optional<std::string> order;
   Operand lhs;
@@ -74,10 +83,14 @@ struct MatmulKeys {
   Number thread_pieces;
   Number thread_piece_grains;
   List thread_overhead;
-  Number sums_bytes;
+  /// The keys whose rows name no member. They only pass through, to fields of the runtime's rule.
+  std::map<std::string_view, schema::Value> by_path;
 
   [[noreturn]] void fail(std::string_view key, std::string_view reason) const;
 };
+
+using MatmulKeyTable = schema::Table<MatmulKeys, detail::MatmulRule>;
+const MatmulKeyTable& matmul_key_table();
 
 /// Every [[matmul]] rule of a schedule, in order. Throws ScheduleError for a key that is wrong in itself.
 std::vector<MatmulKeys> read_matmul_keys(const Section& schedule);

@@ -22,52 +22,17 @@ using enum ElementType;
 /// Halide takes larger allocations from its runtime.
 constexpr int64_t kMaxKernelSumBytes = 16 * 1024;
 
+/// A kernel that is vectorized along k unrolls a whole tile of k, so this bounds its code.
+constexpr int64_t kMaxVectorizedDepth = 256;
+
 bool is_general(const MatmulKeys::When& when) {
   return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm &&
          std::ranges::all_of(when.sizes,
                              [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
 }
 
-MatmulKeys inherit(MatmulKeys keys, const MatmulKeys& base) {
-  const auto take = [](auto& value, const auto& from) {
-    if (!value) value = from;
-  };
-  // Keys that were chosen for one tile do not carry over to another.
-  const bool same_vectors = !keys.vectorize || keys.vectorize == base.vectorize.value_or(kN);
-  if (same_vectors && (!keys.tile || !base.tile || (*keys.tile)[kK] == (*base.tile)[kK])) {
-    const bool lhs_as_asked =
-        keys.lhs.layout || keys.lhs.pack == PackLevel::tile || keys.lhs.pack == PackLevel::whole;
-    if (!lhs_as_asked) take(keys.lhs_as, base.lhs_as);
-    take(keys.vectorize, base.vectorize);
-    take(keys.lhs.layout, base.lhs.layout);
-    take(keys.rhs.layout, base.rhs.layout);
-    take(keys.unroll, base.unroll);
-  }
-  if (same_vectors && (!keys.tile || keys.tile == base.tile) && !keys.lanes && !keys.mask) {
-    take(keys.kernel_rows, base.kernel_rows);
-    take(keys.kernel_columns, base.kernel_columns);
-    take(keys.lanes, base.lanes);
-  }
-  take(keys.tile, base.tile);
-  take(keys.mask, base.mask);
-  take(keys.prefetch_lines, base.prefetch_lines);
-  take(keys.prefetch_cache, base.prefetch_cache);
-  take(keys.block, base.block);
-  take(keys.order, base.order);
-  take(keys.lhs.pack, base.lhs.pack);
-  take(keys.rhs.pack, base.rhs.pack);
-  take(keys.out.pack, base.out.pack);
-  take(keys.out.layout, base.out.layout);
-  take(keys.prefetch_ahead, base.prefetch_ahead);
-  take(keys.rhs_fuse, base.rhs_fuse);
-  take(keys.prefetch_lhs, base.prefetch_lhs);
-  take(keys.prefetch_out, base.prefetch_out);
-  take(keys.thread_grain, base.thread_grain);
-  take(keys.thread_pieces, base.thread_pieces);
-  take(keys.thread_piece_grains, base.thread_piece_grains);
-  take(keys.thread_overhead, base.thread_overhead);
-  take(keys.sums_bytes, base.sums_bytes);
-  return keys;
+MatmulKeys inherit(const MatmulKeys& keys, const MatmulKeys& base) {
+  return matmul_key_table().inherit(keys, base);
 }
 
 /// One rule covers several types, so an `as` that would change this one's values is passed over.
@@ -126,17 +91,17 @@ void settle_kind(MatmulSchedule& schedule) {
   const bool along_k = keys.vectorize == kK;
   const bool dot = has_dot_product(schedule, rule.tile[kK]);
   const bool pairs = schedule.types.rhs == bf16 && rule.tile[kK] == 2;
-  rule.lhs = {keys.lhs.pack.value_or(PackLevel::edges), keys.lhs.layout.value_or(detail::TileOrder{})};
-  rule.rhs = {keys.rhs.pack.value_or(PackLevel::edges),
-              keys.rhs.layout.value_or(detail::TileOrder{true, along_k || dot || pairs})};
-  rule.out = {keys.out.pack.value_or(PackLevel::edges), keys.out.layout.value_or(detail::TileOrder{})};
+  rule.lhs.order = keys.lhs.layout.value_or(detail::TileOrder{});
+  rule.rhs.order = keys.rhs.layout.value_or(detail::TileOrder{true, along_k || dot || pairs});
+  rule.out.order = keys.out.layout.value_or(detail::TileOrder{});
 
   const bool lhs_along_k =
       !rule.lhs.order.column_major_inside || rule.tile[kM] == 1 || rule.kernel_lhs != schedule.types.lhs;
   const bool rhs_along_k = rule.rhs.order.column_major_inside || rule.tile[kN] == 1;
   if (along_k) {
-    if (rule.tile[kK] < 2 || rule.tile[kK] > 256)
-      keys.fail("vectorize", R"(vectorize = "k" needs a tile whose k is 2 to 256)");
+    if (rule.tile[kK] < 2 || rule.tile[kK] > kMaxVectorizedDepth)
+      keys.fail("vectorize",
+                fmt::format(R"(vectorize = "k" needs a tile whose k is 2 to {})", kMaxVectorizedDepth));
     if (!lhs_along_k || !rhs_along_k)
       keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
     rule.kind = KernelKind::along_k;
@@ -161,19 +126,23 @@ int64_t even_share(int64_t extent, int64_t most) {
   return detail::ceil_div(extent, detail::ceil_div(extent, std::max<int64_t>(most, 1)));
 }
 
-/// Kernels that leave a few registers for the operands, and keep their rows' addresses in registers too.
+/// The rows and columns of the largest kernel of a rule that lists none. One side is chosen first, so as to
+/// leave registers for the reserve of the other, and the other then takes what is left.
 std::pair<int64_t, int64_t> largest_kernel(const MatmulSchedule& schedule) {
   const int64_t* tile = schedule.rule.tile;
-  const int registers = schedule.machine.vector_registers * 3 / 4;
+  const MatmulKeys::DefaultKernels& limits = schedule.keys.default_kernels;
+  const int64_t max_side = *limits.max_side;
+  const std::vector<int64_t>& reserve = *limits.reserve;
+  const int64_t registers = schedule.machine.vector_registers * *limits.sums_percent / 100;
   if (schedule.rule.kind == KernelKind::along_k) {
     const int64_t sums = registers / detail::ceil_div(tile[kK], schedule.lanes);
-    const int64_t rows = even_share(tile[kM], std::min<int64_t>(tile[kN] == 1 ? sums : sums / 4, 8));
-    return {rows, even_share(tile[kN], std::min<int64_t>(sums / rows, 8))};
+    const int64_t rows = even_share(tile[kM], std::min(tile[kN] == 1 ? sums : sums / reserve[kN], max_side));
+    return {rows, even_share(tile[kN], std::min(sums / rows, max_side))};
   }
-  const int64_t most_vectors =
-      std::min<int64_t>(registers / std::min<int64_t>(tile[kM], 6), registers * 2 / 3);
+  const int64_t row_registers = schedule.machine.vector_registers * *limits.row_percent / 100;
+  const int64_t most_vectors = std::min(registers / std::min(tile[kM], reserve[kM]), row_registers);
   const int64_t vectors = even_share(detail::ceil_div(tile[kN], schedule.lanes), most_vectors);
-  return {even_share(tile[kM], std::min<int64_t>(registers / vectors, 8)),
+  return {even_share(tile[kM], std::min(registers / vectors, max_side)),
           std::min(tile[kN], vectors * schedule.lanes)};
 }
 
@@ -188,6 +157,7 @@ void settle_kernels(MatmulSchedule& schedule) {
   std::vector<int64_t> columns = halving_from(most_columns);
   if (masks) {
     std::erase_if(columns, [&](int64_t width) { return width < lanes; });
+    // A kernel is masked only if the next is one vector narrower. Of 4, 2 and 1 vectors, only 3 is missing.
     if (most_columns == 4 * lanes) columns.insert(columns.begin() + 1, 3 * lanes);
   }
   columns = keys.kernel_columns.value_or(columns);
@@ -222,6 +192,7 @@ void settle_kernels(MatmulSchedule& schedule) {
   }
 }
 
+/// The fields that are not a plain copy of one key.
 void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   const auto loop_of = [](char letter) {
     return static_cast<detail::Loop>(std::string_view("MNKmnk").find(letter) % 3);
@@ -229,13 +200,10 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   std::ranges::copy(keys.when.sizes, rule.when);
   rule.when_lhs = keys.when.lhs;
   rule.when_rhs = keys.when.rhs;
-  if (keys.block) std::ranges::copy(*keys.block, rule.block);
   if (keys.order) {
     std::ranges::transform(keys.order->substr(0, 3), rule.block_order, loop_of);
     rule.inner_tiles = loop_of(keys.order->back());
   }
-  rule.prefetch_lines = keys.prefetch_lines.value_or(0);
-  rule.prefetch_ahead = keys.prefetch_ahead.value_or(0);
   rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block &&
                     rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
                     rule.tile[kM] >= rule.rows[0];
@@ -245,13 +213,6 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
     if (rule.rhs.pack == PackLevel::edges) rule.direct_forms |= detail::kPlain | detail::kTransposed;
     if (rule.rhs.pack == PackLevel::block) rule.direct_forms |= detail::kTransposed;
   }
-  rule.prefetch_lhs = keys.prefetch_lhs.value_or(false);
-  rule.prefetch_sums = keys.prefetch_out.value_or(false);
-  rule.thread_grain = keys.thread_grain.value_or(1);
-  rule.thread_piece_grains = keys.thread_piece_grains.value_or(1);
-  rule.thread_pieces = keys.thread_pieces.value_or(1);
-  if (keys.thread_overhead) std::ranges::copy(*keys.thread_overhead, rule.thread_overhead);
-  rule.sums_bytes = keys.sums_bytes.value_or(0);
 }
 
 }  // namespace
@@ -260,6 +221,7 @@ MatmulRules::MatmulRules(const ScheduleFolder& stock, const Machine& machine, co
                          detail::Cpu cpu)
     : machine_(machine), asked_(machine.isa), types_(types), cpu_(cpu) {
   read_stock(stock);
+  general_ = inherit(general_, matmul_key_table().fallbacks());
   read_tuned(stock);
 }
 
@@ -321,6 +283,7 @@ MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExten
                              static_cast<int>(keys.lanes.value_or(machine_.lanes(size_of(types_.sum)))),
                              static_cast<int>(keys.unroll.value_or(1)),
                              static_cast<int>(keys.prefetch_cache.value_or(1))};
+  matmul_key_table().fill(keys, schedule.rule);
   schedule.rule.sum = types_.sum;
   schedule.rule.kernel_lhs = kernel_lhs(types_, keys.lhs_as);
   settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}), extents);

@@ -1,8 +1,8 @@
 // Gives [[matmul]] rules their meaning for one machine and one set of types.
 //
 // A key that a rule leaves out comes from the machine's general rule for those types, which is the first in
-// its stock file with no other condition, and failing that from defaults.toml. Tuned rules go before the
-// stock file's.
+// its stock file with no other condition, and failing that from defaults.toml. Its row in matmul_keys.cpp
+// says when it is not inherited, and what it is if no file has it. Tuned rules go before the stock file's.
 #pragma once
 
 #include <optional>

@@ -1,4 +1,4 @@
-// Reads the rules of a layout schedule. docs/layouts.md describes the keys.
+// Reads the rules of a layout schedule. The tables of their keys are in move_keys.cpp.
 //
 // Each [[copy]], [[fill]] and [[transpose]] rule is a kernel. [[walk]] rules are only data for the runtime.
 #pragma once
@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "contract/move_table.h"
+#include "rules/move_keys.h"
 #include "rules/schedule_file.h"
 
 namespace tilewright::gen {
@@ -15,19 +16,6 @@ struct TransposeRule {
   /// The widest shuffle, or 0 for a whole vector register.
   int vector_bytes;
 };
-
-/// A [[walk]] rule, with the conditions that the generator tests. An empty list matches everything.
-struct WalkKeys {
-  detail::WalkRule rule;
-  std::vector<detail::Isa> isas = {};
-  std::vector<detail::Cpu> cpus = {};
-  int element_bytes = 0;  // 0 for any
-
-  bool applies(detail::Isa isa, int bytes) const;
-  bool suits(detail::Cpu cpu) const;
-};
-
-std::vector<WalkKeys> read_walk_keys(const Section& schedule);
 
 /// The tuned rules and then the stock ones, for every CPU. `isa` is one that has a layout schedule.
 std::vector<WalkKeys> library_walks(const ScheduleFolder& schedules, detail::Isa isa, int element_bytes);

@@ -1,13 +1,10 @@
 #include "rules/schedule_file.h"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstring>
 #include <fstream>
-#include <ranges>
 
 namespace tilewright::gen {
 
@@ -36,31 +33,8 @@ Section read_schedule(const std::filesystem::path& path) {
   return parse_schedule(text, path.string());
 }
 
-std::vector<detail::Isa> read_isas(const Section& when) {
-  std::vector<detail::Isa> isas;
-  for (const std::string& word : when.texts("isa").value_or(std::vector<std::string>{})) {
-    const auto* found = std::ranges::find(detail::kIsas, to_lower(word), &detail::IsaRow::name);
-    if (found == std::end(detail::kIsas)) {
-      when.place("isa").fail(
-          fmt::format(R"(isa has "{}", which is not an instruction set. They are {})", word,
-                      fmt::join(std::views::transform(detail::kIsas, &detail::IsaRow::name), ", ")));
-    }
-    isas.push_back(found->isa);
-  }
-  return isas;
-}
-
-std::vector<detail::Cpu> read_cpus(const Section& when) {
-  const std::span families = std::span(detail::kCpuNames).subspan(1);
-  std::vector<detail::Cpu> cpus;
-  for (const std::string& word : when.texts("cpu").value_or(std::vector<std::string>{})) {
-    const auto found = std::ranges::find(families, to_lower(word));
-    if (found == families.end()) {
-      when.place("cpu").fail(fmt::format(R"(cpu has "{}", but takes {})", word, fmt::join(families, ", ")));
-    }
-    cpus.push_back(static_cast<detail::Cpu>(&*found - detail::kCpuNames));
-  }
-  return cpus;
+Section parse_rules(std::string_view rules) {
+  return parse_schedule(fmt::format("format = {}\n{}", kScheduleFormat, rules), "candidate");
 }
 
 }  // namespace tilewright::gen

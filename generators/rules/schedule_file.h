@@ -11,8 +11,6 @@
 #include <string_view>
 #include <vector>
 
-#include "contract/cpu_family.h"
-#include "contract/isa.h"
 #include "rules/section.h"
 
 namespace tilewright::gen {
@@ -25,9 +23,9 @@ Section parse_schedule(std::string_view text, const std::string& file);
 
 Section read_schedule(const std::filesystem::path& path);
 
-/// `isa` and `cpu` of a rule's `when`. An empty list matches everything.
-std::vector<detail::Isa> read_isas(const Section& when);
-std::vector<detail::Cpu> read_cpus(const Section& when);
+/// The schedule that holds just these rules, which are TOML with no `format` line. Errors call it
+/// "candidate".
+Section parse_rules(std::string_view rules);
 
 /// Opens a file of the schedule folder by name, such as "avx2.toml".
 struct ScheduleFolder : std::function<Section(const std::string& name)> {

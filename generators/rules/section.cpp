@@ -61,7 +61,7 @@ SourcePlace Section::place(std::string_view key) const {
   return node_->place_of((node != nullptr ? node : node_->table)->source());
 }
 
-void Section::allow_only(std::initializer_list<std::string_view> keys) const {
+void Section::allow_only(const std::vector<std::string_view>& keys) const {
   for (const auto& [key, value] : *node_->table) {
     if (std::ranges::find(keys, key.str()) == keys.end()) {
       node_->place_of(key.source())
@@ -106,17 +106,6 @@ std::optional<std::vector<std::string>> Section::texts(std::string_view key) con
     values.push_back(item.as_string()->get());
   }
   return values;
-}
-
-std::optional<int> Section::choice(std::string_view key,
-                                   std::initializer_list<std::string_view> choices) const {
-  const std::optional<std::string> word = text(key);
-  if (!word) return std::nullopt;
-  const auto* found = std::ranges::find(choices, to_lower(*word));
-  if (found == choices.end()) {
-    place(key).fail(fmt::format("{} is \"{}\" but must be one of {}", key, *word, fmt::join(choices, ", ")));
-  }
-  return static_cast<int>(found - choices.begin());
 }
 
 std::optional<Section> Section::table(std::string_view key) const {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <initializer_list>
 #include <memory>
 #include <optional>
 #include <stdexcept>
@@ -39,7 +38,7 @@ class Section {
   SourcePlace place(std::string_view key = {}) const;
 
   /// Refuses any other key, so that a misspelt one is never ignored.
-  void allow_only(std::initializer_list<std::string_view> keys) const;
+  void allow_only(const std::vector<std::string_view>& keys) const;
 
   bool is_list(std::string_view key) const;
   std::optional<bool> flag(std::string_view key) const;
@@ -49,8 +48,6 @@ class Section {
   std::optional<std::string> text(std::string_view key) const;
   /// A list of strings, or one string.
   std::optional<std::vector<std::string>> texts(std::string_view key) const;
-  /// The position of the value among `choices`, whatever its letter case.
-  std::optional<int> choice(std::string_view key, std::initializer_list<std::string_view> choices) const;
   std::optional<Section> table(std::string_view key) const;
   /// The [[key]] tables, in file order.
   std::vector<Section> tables(std::string_view key) const;

@@ -9,7 +9,6 @@
 #include "files/input_error.h"
 #include "kernels/stage_kernels.h"
 #include "tuning/spaces/matmul_space.h"
-#include "tuning/spaces/rule_text.h"
 #include "tuning/spaces/walk_space.h"
 
 namespace tilewright::tuning {
@@ -143,7 +142,7 @@ class MoveWorkload : public Workload {
   Payload payload(const std::string& rules) const override {
     std::vector<detail::WalkRule> walks = others_;
     if (rules != space_->start())
-      walks.insert(walks.begin(), gen::read_walk_keys(parse_rules(rules)).at(0).rule);
+      walks.insert(walks.begin(), gen::read_walk_keys(gen::parse_rules(rules)).at(0).rule);
     return {{}, {bytes_of<detail::WalkRule>(walks)}};
   }
 

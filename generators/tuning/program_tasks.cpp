@@ -8,7 +8,6 @@
 #include "tuning/library_tasks.h"
 #include "tuning/spaces/matmul_space.h"
 #include "tuning/spaces/program_space.h"
-#include "tuning/spaces/rule_text.h"
 
 namespace tilewright::tuning {
 namespace {
@@ -119,7 +118,7 @@ class ProgramWorkload : public Workload {
   Message opening() const override { return operands_.opening(); }
 
   Payload payload(const std::string& rules) const override {
-    gen::Schedule schedule(parse_rules(rules));
+    gen::Schedule schedule(gen::parse_rules(rules));
     std::ranges::copy(start_.matmuls, std::back_inserter(schedule.matmuls));
     std::ranges::copy(start_.maps, std::back_inserter(schedule.maps));
     return compile(schedule);

@@ -2,7 +2,7 @@
 # compiles and measures.
 add_library(tilewright_search STATIC)
 foreach(name log report shapes search/choice search/record search/search search/session
-    spaces/matmul_space spaces/program_space spaces/rule_text spaces/walk_space)
+    spaces/matmul_space spaces/program_space spaces/walk_space)
   target_sources(tilewright_search PRIVATE tuning/${name}.cpp)
 endforeach()
 target_link_libraries(tilewright_search PUBLIC tilewright tilewright_files tilewright_stock_schedules)

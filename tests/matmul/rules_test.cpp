@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "contract/blocking.h"
 #include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
@@ -41,6 +42,52 @@ TEST(MatmulRules, ATileBringsItsOwnKernels) {
   EXPECT_THAT(first(wide.least_columns, wide.column_sizes), ElementsAre(64, 49, 33, 17, 1));
   const detail::MatmulRule odd = resolve("tile = [2, 3, 4]").rule;
   EXPECT_THAT(first(odd.least_columns, odd.column_sizes), ElementsAre(3, 2, 1));
+}
+
+std::pair<int, int> largest_kernel(const MatmulSchedule& schedule) {
+  return {schedule.rule.rows[0], schedule.rule.columns[0]};
+}
+
+TEST(MatmulRules, EachLimitOfTheDefaultKernelsBinds) {
+  const auto largest = [](const std::string& tile, const std::string& limits) {
+    return largest_kernel(resolve(tile + "\ndefault_kernels = { " + limits + " }"));
+  };
+  EXPECT_EQ(largest("tile = [12, 128, 1]", "sums_percent = 40"), std::pair(6, 32));
+  EXPECT_EQ(largest("tile = [12, 128, 1]", "max_side = 3"), std::pair(3, 64));
+  EXPECT_EQ(largest("tile = [12, 128, 1]", "reserve = [3, 4]"), std::pair(3, 128));
+  EXPECT_EQ(largest("tile = [1, 256, 1]", "row_percent = 25"), std::pair(1, 128));
+  EXPECT_EQ(largest("tile = [48, 48, 16]\nvectorize = 'k'", "reserve = [6, 8]"), std::pair(3, 8));
+  EXPECT_EQ(largest("tile = [12, 128, 1]", "sums_percent = 1"), std::pair(1, 16));
+}
+
+TEST(MatmulRules, DefaultsThatLackTheLaterKeysKeepTheirKernels) {
+  const ScheduleFolder folder = [](const std::string& name) {
+    return name == "defaults.toml" ? parse_rules("[[matmul]]\ntile = [4, 8, 1]") : stock_schedule(name);
+  };
+  const MatmulRules rules(folder, find_machine("x86-64-linux", "avx512"), {f32, f32, f32});
+  const auto largest = [&](const std::string& keys) {
+    return largest_kernel(rules.resolve(read_matmul_keys(parse_rules("[[matmul]]\n" + keys)).front()));
+  };
+  EXPECT_EQ(largest("tile = [12, 128, 1]"), std::pair(6, 64));
+  EXPECT_EQ(largest("tile = [1, 768, 1]"), std::pair(1, 256));
+  EXPECT_EQ(largest("tile = [48, 16, 1]"), std::pair(8, 16));
+  EXPECT_EQ(largest("tile = [48, 48, 16]\nvectorize = 'k'"), std::pair(6, 4));
+}
+
+TEST(MatmulRules, TheCopyFactorBoundsACopyThatTheStridesForce) {
+  // These kernels need k to be adjacent, and the lhs is transposed. A row of the copy has 1024 bytes.
+  detail::MatmulRule rule =
+      resolve(
+          "tile = [4, 4, 16]\nvectorize = 'k'\nblock = [0, 0, 256]\nsums_bytes = 16384\n"
+          "lhs = { pack = 'edges', copy_factor = 4 }")
+          .rule;
+  detail::Contraction contraction;
+  std::ranges::fill(contraction.extent, 1024);
+  contraction.lhs = contraction.rhs = {0, f32, false, {1}, {1024}};
+  contraction.out = {0, f32, false, {1024}, {1}};
+  EXPECT_EQ(detail::Blocking(contraction, rule, 1).block[detail::kM], 64);
+  rule.lhs_copy_factor = 0;  // as in a program that was compiled before there was such a key
+  EXPECT_EQ(detail::Blocking(contraction, rule, 1).block[detail::kM], 32);
 }
 
 TEST(MatmulRules, LayoutsAndTypesChooseTheKind) {

@@ -7,12 +7,12 @@
 #include "files/input_error.h"
 #include "tuning/shapes.h"
 #include "tuning/spaces/matmul_space.h"
-#include "tuning/spaces/rule_text.h"
 #include "tuning/spaces/walk_space.h"
 
 namespace tilewright::tuning {
 namespace {
 
+using gen::parse_rules;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using enum ElementType;
@@ -74,14 +74,13 @@ TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
     EXPECT_THAT([csv = text] { names(csv); }, testing::ThrowsMessage<gen::InputError>(HasSubstr(reason)));
 }
 
-// If this fails, a key has been added that rule_text does not print.
 TEST(RuleText, EveryStockRuleIsReadBackAsItself) {
   for (const gen::Machine& machine : gen::all_machines()) {
     for (const ElementType rhs : {f32, f64, f16, bf16, i8}) {
       for (const gen::MatmulTypes& types : gen::stock_types(rhs)) {
         const gen::MatmulRules rules(gen::stock_folder(), machine, types, detail::Cpu::zen5);
         for (const gen::MatmulSchedule& stock : rules.stock()) {
-          const std::string text = rule_text(stock.keys);
+          const std::string text = gen::matmul_key_table().write(stock.keys, rules.stock().back().keys);
           const gen::MatmulSchedule again = rules.resolve(gen::read_matmul_keys(parse_rules(text)).at(0));
           EXPECT_EQ(std::memcmp(&again.rule, &stock.rule, sizeof stock.rule), 0) << text;
           EXPECT_EQ(std::tie(again.lanes, again.unroll, again.prefetch_cache),
@@ -90,12 +89,6 @@ TEST(RuleText, EveryStockRuleIsReadBackAsItself) {
       }
     }
   }
-}
-
-TEST(RuleText, ANameStaysAName) {
-  gen::MatmulKeys keys;
-  keys.when.name = "a\"\n[[matmul]]\\";
-  EXPECT_EQ(gen::read_matmul_keys(parse_rules(rule_text(keys))).at(0).when.name, keys.when.name);
 }
 
 TEST(MatmulSpace, TilesFitTheRegistersAndTheShape) {

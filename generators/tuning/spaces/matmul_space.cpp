@@ -8,7 +8,6 @@
 
 #include "contract/blocking.h"
 #include "contract/select.h"
-#include "tuning/spaces/rule_text.h"
 
 namespace tilewright::tuning {
 namespace {
@@ -27,8 +26,12 @@ using Sizes = std::vector<int64_t>;
 
 constexpr int kMostKernelRows = 16;
 constexpr std::size_t kMostTiles = 12;
-constexpr int64_t kOneThread = int64_t{1} << 60;
-constexpr const char* kLevelNames[] = {"edges", "tile", "block", "whole"};
+constexpr int64_t kOneThread = gen::kMaxThreadGrain;
+
+/// A candidate inherits from `general`, the last of the stock rules.
+std::string rule_text(const MatmulKeys& keys, const MatmulKeys& general) {
+  return gen::matmul_key_table().write(keys, general);
+}
 
 /// From `sizes`, with no repeats, and ending in `least`.
 Sizes descending(Sizes sizes, int64_t least) {
@@ -191,7 +194,7 @@ class Changes {
   template <MatmulKeys::Operand MatmulKeys::* Operand>
   void pack() {
     for (const PackLevel level : {PackLevel::edges, PackLevel::block, PackLevel::whole}) {
-      add(fmt::format("{}.pack = {}", name_of_operand(Operand), kLevelNames[static_cast<int>(level)]),
+      add(fmt::format("{}.pack = {}", name_of_operand(Operand), name_of(level)),
           [=](MatmulKeys& keys) { (keys.*Operand).pack = level; });
     }
     if (Operand == &MatmulKeys::rhs)
@@ -273,10 +276,10 @@ class Changes {
   }
 
   void add(std::string label, std::function<void(MatmulKeys&)> edit) {
-    list.push_back({std::move(label), [keys = keys_, edit = std::move(edit)] {
+    list.push_back({std::move(label), [keys = keys_, general = general_, edit = std::move(edit)] {
                       MatmulKeys changed = *keys;
                       edit(changed);
-                      return rule_text(changed);
+                      return rule_text(changed, *general);
                     }});
   }
 
@@ -295,6 +298,7 @@ class Changes {
   const std::vector<gen::MatmulSchedule>& stock_;
   const detail::Blocking blocking_;
   const std::shared_ptr<const MatmulKeys> keys_ = std::make_shared<MatmulKeys>(schedule_.keys);
+  const std::shared_ptr<const MatmulKeys> general_ = std::make_shared<MatmulKeys>(stock_.back().keys);
 };
 
 struct MatmulKnob {
@@ -337,6 +341,7 @@ MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking
                           blocking.tile[kN] < blocking.block[kN]};
   if (keys.order)
     std::erase_if(*keys.order, [&](char loop) { return !repeats[std::string_view("MNKmn").find(loop)]; });
+  if (keys.order && keys.order->empty()) keys.order.reset();
   for (const auto& [operand, level, order] : {std::tuple{&keys.lhs, blocking.lhs, schedule.rule.lhs.order},
                                               {&keys.rhs, blocking.rhs, schedule.rule.rhs.order},
                                               {&keys.out, schedule.rule.out.pack, schedule.rule.out.order}}) {
@@ -386,7 +391,7 @@ MatmulSpace::MatmulSpace(const gen::MatmulRules& rules, const detail::Contractio
                          const MatmulKeys& start, const Hardware& hardware)
     : rules_(rules), stock_(rules.stock()), contraction_(contraction), start_(start), hardware_(hardware) {}
 
-std::string MatmulSpace::start() const { return rule_text(start_); }
+std::string MatmulSpace::start() const { return rule_text(start_, stock_.back().keys); }
 
 std::vector<Knob> MatmulSpace::knobs() const {
   std::vector<Knob> knobs;
@@ -396,7 +401,7 @@ std::vector<Knob> MatmulSpace::knobs() const {
 
 gen::MatmulSchedule MatmulSpace::resolve(const std::string& rules) const {
   const auto& [m, n, k] = contraction_.extent;
-  gen::MatmulKeys keys = gen::read_matmul_keys(parse_rules(rules)).at(0);
+  gen::MatmulKeys keys = gen::read_matmul_keys(gen::parse_rules(rules)).at(0);
   // Only a program knows its extents when it is compiled.
   return rules_.resolve(keys, keys.when.name.empty() ? gen::StaticExtents() : gen::StaticExtents{m, n, k});
 }
@@ -421,7 +426,7 @@ std::optional<std::string> MatmulSpace::signature(const std::string& rules) cons
     const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction_.rhs.type);
     const bool is_reread = blocking.block[kM] > blocking.tile[kM] && blocking.block[kN] > blocking.tile[kN];
     if (is_reread && std::min(lhs_bytes, rhs_bytes) > 2 * hardware_.l2_bytes) return std::nullopt;
-    return rule_text(as_walked(schedule, blocking));
+    return rule_text(as_walked(schedule, blocking), stock_.back().keys);
   } catch (const gen::ScheduleError&) {
     return std::nullopt;
   }

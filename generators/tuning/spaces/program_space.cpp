@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 
 #include "rules/map_rules.h"
-#include "tuning/spaces/rule_text.h"
+#include "rules/schedule_file.h"
 
 namespace tilewright::tuning {
 namespace {
@@ -26,7 +26,7 @@ class MapSpace : public Space {
   std::vector<Knob> knobs() const override { return {{"unroll", true}, {"threads"}}; }
 
   std::vector<Change> changes(std::size_t knob, const std::string& rules) const override {
-    const gen::MapRule now = gen::read_map_rules(parse_rules(rules)).at(0);
+    const gen::MapRule now = gen::read_map_rules(gen::parse_rules(rules)).at(0);
     std::vector<Change> changes;
     const auto add = [&](const std::string& label, const std::string& changed) {
       changes.push_back({label, [changed] { return changed; }});
@@ -39,14 +39,17 @@ class MapSpace : public Space {
   }
 
   std::optional<std::string> signature(const std::string& rules) const override {
-    const gen::MapRule rule = gen::read_map_rules(parse_rules(rules)).at(0);
+    const gen::MapRule rule = gen::read_map_rules(gen::parse_rules(rules)).at(0);
     return text(*rule.unroll, std::clamp<int64_t>(elements_ / *rule.thread_grain, 1, threads_));
   }
 
  private:
   std::string text(int64_t unroll, int64_t grain) const {
-    return fmt::format("[[map]]\nwhen = {{ name = {} }}\nunroll = {}\nthreads = {{ grain = {} }}\n",
-                       toml_string(name_), unroll, grain);
+    gen::MapRule rule;
+    rule.name = name_;
+    rule.unroll = unroll;
+    rule.thread_grain = grain;
+    return gen::map_key_table().write(rule);
   }
 
   std::string name_;

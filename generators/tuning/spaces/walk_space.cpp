@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tuning/spaces/rule_text.h"
-
 namespace tilewright::tuning {
 namespace {
 
@@ -30,13 +28,15 @@ constexpr SizeKnob kSizeKnobs[] = {{"tile", "tile", &WalkRule::tile_bytes, 32, 4
                                    {"block", "block", &WalkRule::block_bytes, 1024, 1 << 24},
                                    {"threads", "thread", &WalkRule::thread_bytes, 4096, 1 << 30}};
 
-gen::WalkKeys read_walk(const std::string& rules) { return gen::read_walk_keys(parse_rules(rules)).at(0); }
+gen::WalkKeys read_walk(const std::string& rules) {
+  return gen::read_walk_keys(gen::parse_rules(rules)).at(0);
+}
 
 Side opposite(Side side) { return side == Side::from ? Side::to : Side::from; }
 
 }  // namespace
 
-std::string WalkSpace::start() const { return rule_text(start_); }
+std::string WalkSpace::start() const { return gen::walk_key_table().write(start_); }
 
 std::vector<Knob> WalkSpace::knobs() const {
   std::vector<Knob> knobs;
@@ -51,7 +51,7 @@ std::vector<Change> WalkSpace::changes(std::size_t knob, const std::string& rule
   const auto add = [&](const std::string& label, const auto& edit) {
     gen::WalkKeys keys = now;
     edit(keys.rule);
-    changes.push_back({label, [keys] { return rule_text(keys); }});
+    changes.push_back({label, [keys] { return gen::walk_key_table().write(keys); }});
   };
   if (knob == std::size(kSizeKnobs)) {
     add("tile_order", [](WalkRule& rule) { rule.tile_order = opposite(rule.tile_order); });
@@ -82,7 +82,7 @@ std::optional<std::string> WalkSpace::signature(const std::string& rules) const 
   if (is_one_block) rule.read_bytes = rule.write_bytes = rule.block_bytes = rule.most_bytes;
   if (is_one_block || hardware_.threads == 1 || rule.thread_bytes > rule.most_bytes / 2)
     rule.thread_bytes = rule.most_bytes;
-  return rule_text(keys);
+  return gen::walk_key_table().write(keys);
 }
 
 }  // namespace tilewright::tuning

@@ -10,6 +10,18 @@ namespace {
 
 constexpr int64_t kTooLarge = int64_t{1} << 61;
 
+/// What a rule means that does not give lhs.copy_factor.
+constexpr int64_t kUnstatedCopyFactor = 2;
+
+/// An integer matmul keeps up to four lines of 4-byte values for a piece: the sums of its rows and of its
+/// columns, and the scales and the zero points that it finds.
+constexpr int64_t kLineBytesPerIndex = 4 * sizeof(int32_t);
+
+// A kernel's offset is a sum of one reach along k and at most three within a tile, and has to stay within
+// kMaxKernelOffset.
+constexpr int64_t kMaxDepthReach = kMaxKernelOffset / 4;
+constexpr int64_t kMaxTileReach = kMaxKernelOffset / 8;
+
 int64_t saturating_product(int64_t a, int64_t b) {
   int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? kTooLarge : std::min(product, kTooLarge);
@@ -52,6 +64,7 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
   converts_lhs = contraction.lhs.type != rule.kernel_lhs;
   gathers_lhs = converts_lhs && (contraction.lhs.rows.tile != 0 || contraction.lhs.columns.tile != 0 ||
                                  contraction.lhs.columns.inner != 1);
+  // An operand that the kernels cannot read where it lies is copied by block, whatever the rule asks.
   lhs = rule.lhs.pack;
   if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs)))
     lhs = PackLevel::block;
@@ -69,6 +82,8 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
 
 void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& rule) {
   const auto& [m, n, k] = contraction.extent;
+  // A kernel reads whole tiles of k, so an operand that is read in place needs its last tile copied and
+  // padded.
   const bool ends_ragged = (lhs == PackLevel::edges && !contraction.lhs.padded) ||
                            (rhs == PackLevel::edges && !contraction.rhs.padded);
   regular_k = ends_ragged && tile[kK] > 1 ? k - k % tile[kK] : k;
@@ -83,8 +98,8 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
       std::max(step(lhs, contraction.lhs.columns, rule.lhs.order.column_major_tiles, m, tile[kM]),
                step(rhs, contraction.rhs.rows, !rule.rhs.order.column_major_tiles, n, tile[kN]));
   int64_t most = rule.block[kK];
-  if (saturating_product(most == 0 ? k : most, stride) > kMaxKernelOffset / 4) {
-    const int64_t reachable = std::max<int64_t>(kMaxKernelOffset / 4 / stride, 1) * tile[kK];
+  if (saturating_product(most == 0 ? k : most, stride) > kMaxDepthReach) {
+    const int64_t reachable = std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK];
     most = most == 0 ? reachable : std::min(most, reachable);
   }
   block[kK] = even_part(regular_k, most, tile[kK]);
@@ -105,15 +120,18 @@ void Blocking::choose_home(const Contraction& contraction, const MatmulRule& rul
   } else {
     home = Home::piece;
   }
+  // Kernels store sums whose columns are adjacent, so any other order inside a tile needs a copy.
   const bool column_major = rule.out.order.column_major_inside && tile[kM] > 1 && tile[kN] > 1;
   copies_sums = level == PackLevel::tile || (home == Home::out ? !sums_in_out : column_major);
   copies_tiles = copies_sums || !reads_start || lhs == PackLevel::tile || rhs == PackLevel::tile;
 
+  // The copying kernel is a twin of the largest one. It reads a whole tile of plain rows straight from the
+  // rhs, so nothing else may need the copy before it has run.
   const Operand& source = contraction.rhs;
   fuses_copy = rule.fuses_copy && rhs == PackLevel::block && !copies_tiles && !finds_column_sums &&
                tile[kN] == rule.columns[0] && tile[kM] >= rule.rows[0] && source.rows.tile == 0 &&
                source.columns.tile == 0 && source.columns.inner == 1 &&
-               saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxKernelOffset / 8;
+               saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxTileReach;
 }
 
 /// A tile of several kernels' rows may give some up, so that the threads' shares come out even.
@@ -141,7 +159,7 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
     most[kM] = std::max<int64_t>(rule.sums_bytes / size_of(rule.sum) / most[kN], 1);
     if (rule.out.pack == PackLevel::block) most[kM] = rule.block[kM];
   } else if (subtracts_lhs_zero || contraction.quantization != nullptr) {
-    most[kM] = most[kN] = std::max<int64_t>(rule.sums_bytes / 16, 1);
+    most[kM] = most[kN] = std::max<int64_t>(rule.sums_bytes / kLineBytesPerIndex, 1);
   }
   piece[kM] = even_part(m, most[kM], tile[kM]);
   piece[kN] = even_part(n, most[kN], tile[kN]);
@@ -175,7 +193,8 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
   }
   // The rule's blocks were not sized for a copy that only the strides force.
   if (lhs != rule.lhs.pack && !converts_lhs) {
-    const int64_t rows = 2 * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK];
+    const int64_t factor = rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor;
+    const int64_t rows = factor * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK];
     if (rows < block[kM]) block[kM] = even_part(piece[kM], std::max<int64_t>(rows, 1), tile[kM]);
   }
   workers = static_cast<int>(std::clamp<int64_t>(contraction.batch * pieces[kM] * pieces[kN], 1, workers));

@@ -1,4 +1,8 @@
 // The decisions of one walk: its tiles, blocks and pieces, what is copied, and where each buffer is.
+//
+// Threads share out the result in pieces. A piece is walked in blocks that fit the caches, and a block in
+// tiles. A rule only asks for these sizes and copies. The shapes and strides of a call decide what it really
+// gets.
 #pragma once
 
 #include "contract/contraction.h"
@@ -9,7 +13,12 @@ namespace tilewright::detail {
 /// address, so it can size the workspace before there is data.
 struct Blocking {
   /// Where the sums stay between the blocks of k.
-  enum class Home : std::uint8_t { none, out, piece, whole };
+  enum class Home : std::uint8_t {
+    none,   // there is one block of k, and each tile goes straight to the epilogue
+    out,    // in the result itself
+    piece,  // in a worker's buffer for one piece, since out cannot hold them or the rule packs it by block
+    whole,  // in one buffer for the whole result, as the rule asks
+  };
 
   /// Byte offsets in a worker's part of the workspace.
   struct Buffers {
@@ -35,14 +44,25 @@ struct Blocking {
   PackLevel lhs;
   PackLevel rhs;
   Home home;
+  /// The kernels read another type than the lhs has, so a stage converts each block as it is copied.
   bool converts_lhs;
-  bool gathers_lhs;   // copies it row by row before converting
-  bool copies_sums;   // the kernels sum in a tile buffer, which is copied from and to the home
-  bool copies_tiles;  // some operand is copied for each tile
+  /// That stage reads only rows of adjacent elements, so any other lhs is first copied into such rows.
+  bool gathers_lhs;
+  /// The kernels sum in a tile buffer, which is copied from and to the home. Either the rule asks for that,
+  /// or the kernels cannot store at the home's strides.
+  bool copies_sums;
+  /// Some operand is copied for each tile, which rules out the walker's fast loop over tiles.
+  bool copies_tiles;
+  /// The first kernel on each panel of the rhs packs it as it multiplies, which saves a pass over the block.
   bool fuses_copy;
-  bool reads_start;  // in place
+  /// The kernels can read the sums' starting values where they lie. If not, each tile of them is copied.
+  bool reads_start;
+  /// The lhs that the kernels read has a zero point, its own or lhs_offset. The sums then need that zero
+  /// point times each column's sum of the rhs taken off.
   bool subtracts_lhs_zero;
+  /// Those column sums did not come with a prepacked rhs, so the walk multiplies it by a row of ones.
   bool finds_column_sums;
+  /// What converting adds to each element of an 8-bit lhs, where the kernels read the other signedness.
   int32_t lhs_offset;
   int64_t converted_row;  // stride of a converted lhs
   int64_t tile_row;       // stride of the tile buffer

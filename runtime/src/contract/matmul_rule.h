@@ -2,6 +2,10 @@
 //
 // A rule holds no pointer and no implicit padding, so its bytes mean the same on every target. It names its
 // kernels by their place in a list that goes with it.
+//
+// Compiled programs hold these bytes, so a field may not move while the plan format stays. A new field takes
+// a byte of `unused`, which older programs leave at 0, so 0 must mean what happened before there was such a
+// key.
 #pragma once
 
 #include <bit>
@@ -23,6 +27,8 @@ constexpr const char* name_of(PackLevel level) { return kPackLevelNames[static_c
 struct TileOrder {
   bool column_major_tiles = false;
   bool column_major_inside = false;
+
+  bool operator==(const TileOrder&) const = default;
 };
 
 struct OperandRule {
@@ -68,7 +74,7 @@ struct MatmulRule {
   int64_t thread_grain = 1;         // multiply-adds that are worth one more thread
   int64_t sums_bytes = 0;           // the most that a thread keeps of sums that out cannot hold
   int32_t thread_pieces = 1;        // for each thread
-  int32_t thread_overhead[2] = {};  // a piece costs as much as this many more rows and columns
+  int32_t thread_overhead[2] = {};  // what starting a piece costs, counted as extra rows and columns
   int32_t prefetch_ahead = 0;       // steps along the rhs panel; 0 fetches the next block instead
   ElementType kernel_lhs = ElementType::f32;
   ElementType sum = ElementType::f32;
@@ -97,7 +103,9 @@ struct MatmulRule {
   std::uint8_t direct_forms = 0;
   std::uint16_t thread_piece_grains = 1;  // the least work in a piece, where a thread has several
   bool prefetch_lhs = false;
-  std::uint8_t unused[3] = {};
+  std::uint8_t lhs_copy_factor = 0;       // times sums_bytes: the most in a copy that only the strides force
+  std::uint8_t thread_work_per_byte = 0;  // multiply-adds that take as long as packing a byte of the rhs
+  std::uint8_t unused[1] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

@@ -61,7 +61,8 @@ struct TransposeKernel {
 /// The side whose addresses a nest of loops visits in ascending order.
 enum class Side : std::uint8_t { from, to };
 
-/// How to walk a move of `least_bytes` to `most_bytes`. Nothing here needs a new kernel.
+/// How to walk a move of `least_bytes` to `most_bytes`. Nothing here needs a new kernel. Each field is one
+/// key of a [[walk]] rule, which docs/schedules.md explains.
 struct WalkRule {
   int64_t most_bytes;
   int64_t read_bytes;    // a block reads stretches of this many bytes,
@@ -71,7 +72,7 @@ struct WalkRule {
   Side block_order;      // of the blocks
   int64_t thread_bytes;  // the least that is worth another thread
   int64_t ways;          // the most stretches that a tile may write to one set of the cache
-  bool mirrors;          // whether reads and writes trade rules when only the reads would compete for a set
+  bool mirrors;          // swaps read and write, and from and to, if only the reads would compete for a set
   int64_t least_bytes = 0;
   int64_t tile_bytes = INT32_MAX;  // kernels that move more at once are passed over
 };

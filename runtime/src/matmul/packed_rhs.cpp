@@ -14,6 +14,15 @@ namespace {
 
 constexpr int64_t kAdjacent = 1;
 
+/// What a rule means that does not give threads.work_per_byte.
+constexpr int64_t kUnstatedWorkPerByte = 16;
+
+/// The bytes to pack that are worth one more thread.
+int64_t bytes_per_thread(const MatmulRule& rule) {
+  return ceil_div(rule.thread_grain,
+                  rule.thread_work_per_byte != 0 ? rule.thread_work_per_byte : kUnstatedWorkPerByte);
+}
+
 /// The lhs whose rules decide the layout.
 ElementType natural_lhs(ElementType rhs) { return find_rhs_row(rhs)->lhs().front(); }
 
@@ -78,10 +87,8 @@ Status pack_rhs(const MatmulTable& table, const AnyView& rhs, const PackedLayout
     Dim gap = {size.tiles_bytes - used, 0, 1};
     fill(movers.of(layout.type), 0, pointer_to(address_of(memory) + used), &gap, 1);
   }
-  // Moving a byte takes about as long as this many multiply-adds.
-  constexpr int64_t kWorkOfByte = 16;
-  const int workers = static_cast<int>(std::clamp<int64_t>(
-      size.bytes / ceil_div(entry->rules.back().thread_grain, kWorkOfByte), 1, thread_limit(context)));
+  const int workers = static_cast<int>(
+      std::clamp<int64_t>(size.bytes / bytes_per_thread(entry->rules.back()), 1, thread_limit(context)));
   const int64_t width = round_up(ceil_div(layout.n, workers), layout.tile_n);
   run_pieces(context, workers, ceil_div(layout.n, width), [&](int, int64_t piece) {
     const Span columns = {piece * width, std::min(width, layout.n - piece * width)};

@@ -1,0 +1,160 @@
+#include "rules/move_keys.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+namespace tilewright::gen {
+namespace {
+
+using namespace schema;
+using enum Role;
+using detail::WalkRule;
+using std::int64_t;
+
+constexpr int64_t kMaxBlockBytes = int64_t{1} << 30;
+
+std::string powers_of_two(std::string_view name, const Numbers& sizes) {
+  const auto odd = std::ranges::find_if_not(sizes, std::has_single_bit<std::uint64_t>);
+  return odd == sizes.end() ? "" : fmt::format("{} takes powers of two, not {}", name, *odd);
+}
+
+std::string two_sides(std::string_view name, const Numbers& sides) {
+  if (sides.size() == 2) return "";
+  return fmt::format("{} takes two numbers: the rows and the columns that it reads", name);
+}
+
+// clang-format off
+Rows<RunKeys> run_rows() {
+  return Rows<RunKeys>{
+      {.path = "run", .kind = number(1, kMaxMoveTileBytes, powers_of_two), .role = kernel,
+       .member = &RunKeys::run, .is_required = true},
+  };
+}
+
+Rows<TransposeKeys> transpose_rows() {
+  return Rows<TransposeKeys>{
+      {.path = "cell", .kind = number(1, kMaxMoveTileBytes, powers_of_two), .role = kernel,
+       .member = &TransposeKeys::cell, .is_required = true},
+      {.path = "tile", .kind = numbers(2, kMaxMoveTileBytes, two_sides), .role = kernel,
+       .member = &TransposeKeys::tile, .is_required = true},
+      {.path = "dense", .kind = one_of(numbered(std::array{"neither", "from", "to"})), .role = kernel,
+       .member = &TransposeKeys::dense, .fallback = Value{"neither"}},
+      {.path = "vector", .kind = number(8, 256, powers_of_two), .role = kernel,
+       .member = &TransposeKeys::vector},
+  };
+}
+
+/// WalkKeys holds the runtime's rule itself, so a row's member is that rule's field.
+Rows<WalkKeys> walk_rows() {
+  using enum Written;
+  const Kind side = one_of(numbered(std::array{"from", "to"}));
+  return Rows<WalkKeys>{
+      {.path = "when.min_bytes", .kind = number(0, INT64_MAX), .role = condition,
+       .member = {&WalkKeys::rule, &WalkRule::least_bytes}, .fallback = Value{0}, .written = if_changed},
+      {.path = "when.max_bytes", .kind = number(1, INT64_MAX), .role = condition,
+       .member = {&WalkKeys::rule, &WalkRule::most_bytes}, .fallback = Value{INT64_MAX},
+       .written = if_changed},
+      {.path = "when.element_bytes", .kind = number(1, 8, powers_of_two), .role = condition,
+       .member = &WalkKeys::element_bytes, .fallback = Value{0}, .written = if_changed},
+      {.path = "when.isa", .kind = instruction_sets(), .role = condition, .member = &WalkKeys::isas},
+      {.path = "when.cpu", .kind = cpu_families(), .role = condition, .member = &WalkKeys::cpus},
+
+      {.path = "read", .kind = number(1, kMaxBlockBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::read_bytes}, .is_required = true},
+      {.path = "write", .kind = number(1, kMaxBlockBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::write_bytes}, .is_required = true},
+      {.path = "block", .kind = number(1, kMaxBlockBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::block_bytes}, .is_required = true},
+      {.path = "tile_order", .kind = side, .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::tile_order}, .fallback = Value{"to"}},
+      {.path = "block_order", .kind = side, .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::block_order}, .fallback = Value{"to"}},
+      {.path = "thread", .kind = number(1, kMaxBlockBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::thread_bytes}, .is_required = true},
+      {.path = "ways", .kind = number(1, kMaxMoveTileBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::ways}, .fallback = Value{kMaxMoveTileBytes}},
+      {.path = "mirror", .kind = flag(), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::mirrors}, .fallback = Value{0}},
+      {.path = "tile", .kind = number(8, kMaxMoveTileBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::tile_bytes}, .fallback = Value{kMaxMoveTileBytes}},
+  };
+}
+// clang-format on
+
+/// The one range that depends on another key.
+void check_least_bytes(const Section& rule) {
+  if (const auto when = rule.table("when"))
+    when->integer("min_bytes", 0, when->integer("max_bytes", 1, INT64_MAX).value_or(INT64_MAX));
+}
+
+}  // namespace
+
+const Table<RunKeys>& copy_key_table() {
+  static const Table<RunKeys> table = {.header = "copy", .rows = run_rows()};
+  return table;
+}
+
+const Table<RunKeys>& fill_key_table() {
+  static const Table<RunKeys> table = {.header = "fill", .rows = run_rows()};
+  return table;
+}
+
+const Table<TransposeKeys>& transpose_key_table() {
+  static const Table<TransposeKeys> table = {.header = "transpose", .rows = transpose_rows()};
+  return table;
+}
+
+const Table<WalkKeys>& walk_key_table() {
+  static const Table<WalkKeys> table = {.header = "walk",
+                                        .rows = walk_rows(),
+                                        .written_first = {"when", "tile", "read", "write", "block",
+                                                          "tile_order", "block_order", "ways", "mirror"}};
+  return table;
+}
+
+bool WalkKeys::applies(detail::Isa isa, int bytes) const {
+  return (isas.empty() || std::ranges::count(isas, isa) != 0) &&
+         (element_bytes == 0 || element_bytes == bytes);
+}
+
+bool WalkKeys::suits(detail::Cpu cpu) const { return cpus.empty() || std::ranges::count(cpus, cpu) != 0; }
+
+std::array<unsigned char, sizeof(WalkRule)> WalkKeys::rule_bytes() const {
+  // Copying key by key leaves out the padding, which may hold anything.
+  WalkKeys copy = {};
+  std::memset(static_cast<void*>(&copy.rule), 0, sizeof copy.rule);
+  for (const auto& key : walk_key_table().rows) {
+    if (const std::optional<Value> value = key.get(*this)) key.set(copy, *value);
+  }
+  std::array<unsigned char, sizeof(WalkRule)> bytes;
+  std::memcpy(bytes.data(), &copy.rule, bytes.size());
+  return bytes;
+}
+
+TransposeKeys read_transpose_keys(const Section& rule) {
+  const TransposeKeys keys = transpose_key_table().read(rule);
+  const auto [rows, columns] = keys.tile;
+  const SourcePlace tile = rule.place("tile");
+  if (const int64_t bytes = keys.cell * rows * columns; bytes > kMaxMoveTileBytes)
+    tile.fail(fmt::format("a tile may have at most {} bytes, but this has {}", kMaxMoveTileBytes, bytes));
+  if (const int64_t bytes = keys.cell * std::max(rows, columns); bytes > 1 << detail::kMaxStretchBits) {
+    tile.fail(fmt::format("a side of a tile may have at most {} bytes, but this has {}",
+                          1 << detail::kMaxStretchBits, bytes));
+  }
+  if (const std::string fault = powers_of_two("tile", {rows, columns}); !fault.empty()) tile.fail(fault);
+  return keys;
+}
+
+std::vector<WalkKeys> read_walk_keys(const Section& schedule) {
+  std::vector<WalkKeys> walks;
+  for (const Section& rule : schedule.tables(walk_key_table().header)) {
+    check_least_bytes(rule);
+    walks.push_back(walk_key_table().read(rule));
+  }
+  return walks;
+}
+
+}  // namespace tilewright::gen
