@@ -52,17 +52,21 @@ tilewright_use_precompiled(tilewright_stock_schedules tilewright_plain_headers)
 
 # Lowering and compiling kernels of any kind.
 file(GLOB halide_sources CONFIGURE_DEPENDS halide/*.cpp)
+file(GLOB pass_sources CONFIGURE_DEPENDS halide/passes/*.cpp)
 add_library(tilewright_codegen STATIC
   ${halide_sources}
+  ${pass_sources}
   kernels/instruction_check.cpp
-  kernels/kernel.cpp
   kernels/object_file.cpp
-  kernels/riscv_backend.cpp
   kernels/unit.cpp)
-target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide PRIVATE CLI11::CLI11)
+target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide
+  PRIVATE tilewright_files CLI11::CLI11)
+# The passes are one translation unit, since the headers are most of the work.
+set_source_files_properties(${pass_sources} PROPERTIES UNITY_GROUP passes)
+set_target_properties(tilewright_codegen PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
 # Keeps the destructors that this file instantiates from replacing Halide's own.
-set_source_files_properties(kernels/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS -fvisibility-inlines-hidden
+set_source_files_properties(halide/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS -fvisibility-inlines-hidden
   SKIP_PRECOMPILE_HEADERS ON)
 
 include(kernels/move.cmake)

@@ -26,17 +26,13 @@ inline Halide::Expr power_of_two(const Halide::Expr& x) {
   return Halide::reinterpret<float>(bits_of(fraction) + (bits_of(whole.shifted) << 23));
 }
 
-inline Halide::Expr call_libm(const char* name, const Halide::Expr& x) {
-  return Halide::Internal::Call::make(x.type(), name, {x}, Halide::Internal::Call::PureExtern);
-}
-
 /// x / (1 + 2^exponent)
 inline Halide::Expr gate(const Halide::Expr& x, const Halide::Expr& exponent) {
   const bool wide = x.type().bits() == 64;
   const Halide::Expr limit = Halide::cast(x.type(), wide ? 1020 : 125);
   const Halide::Expr shut = below(limit, exponent);
   const Halide::Expr bounded = choose(below(-limit, exponent), choose(shut, limit, exponent), -limit);
-  const Halide::Expr power = wide ? call_libm("exp2", bounded) : power_of_two(bounded);
+  const Halide::Expr power = wide ? call_libm("exp2", {bounded}) : power_of_two(bounded);
   return choose(shut, Halide::cast(x.type(), 0), over(x, plus(power, 1)));
 }
 
@@ -57,7 +53,7 @@ inline Halide::Expr gelu_erf(const Halide::Expr& x) {
   const Halide::Expr size = Halide::reinterpret(x.type(), bits_of(x) << 1 >> 1);
   const Halide::Expr a = choose(below(size, wide ? 40 : 6), size, zero);
   const Halide::Expr tail =
-      wide ? times(call_libm("erfc", times(a, Halide::Expr(1 / std::numbers::sqrt2))), Halide::Expr(0.5))
+      wide ? times(call_libm("erfc", {times(a, Halide::Expr(1 / std::numbers::sqrt2))}), Halide::Expr(0.5))
            : power_of_two(polynomial(a, {2.94976407e-05F, -0.000736293522F, 0.00796669333F, -0.0532245231F,
                                          -0.45892136F, -1.1511485F, -0.999998976F}));
   return minus(choose(below(x, zero), zero, x), times(a, tail));

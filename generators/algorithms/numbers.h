@@ -3,35 +3,11 @@
 
 #include <Halide.h>
 
+#include "halide/exact.h"
+
 namespace tilewright::gen {
 
-/// One IEEE 754 operation, which is neither fused nor reordered. Its operands keep their own rules.
-inline Halide::Expr exact(Halide::Internal::Call::IntrinsicOp operation, const Halide::Expr& a,
-                          const Halide::Expr& b) {
-  using Halide::Internal::Call;
-  const bool compares = operation == Call::strict_lt || operation == Call::strict_eq;
-  return Call::make(compares ? Halide::Bool() : a.type(), operation, {a, Halide::cast(a.type(), b)},
-                    Call::PureIntrinsic);
-}
-
-inline Halide::Expr plus(const Halide::Expr& a, const Halide::Expr& b) {
-  return exact(Halide::Internal::Call::strict_add, a, b);
-}
-inline Halide::Expr minus(const Halide::Expr& a, const Halide::Expr& b) {
-  return exact(Halide::Internal::Call::strict_sub, a, b);
-}
-inline Halide::Expr times(const Halide::Expr& a, const Halide::Expr& b) {
-  return exact(Halide::Internal::Call::strict_mul, a, b);
-}
-inline Halide::Expr over(const Halide::Expr& a, const Halide::Expr& b) {
-  return exact(Halide::Internal::Call::strict_div, a, b);
-}
-inline Halide::Expr below(const Halide::Expr& a, const Halide::Expr& b) {
-  return exact(Halide::Internal::Call::strict_lt, a, b);
-}
-inline Halide::Expr is_number(const Halide::Expr& a) {
-  return exact(Halide::Internal::Call::strict_eq, a, a);
-}
+inline Halide::Expr is_number(const Halide::Expr& a) { return equals(a, a); }
 
 inline Halide::Expr bits_of(const Halide::Expr& x) {
   return Halide::reinterpret(Halide::UInt(x.type().bits()), x);
@@ -45,10 +21,7 @@ inline Halide::Expr choose(const Halide::Expr& condition, const Halide::Expr& a,
 
 /// NaN stays NaN.
 inline Halide::Expr clamp_number(const Halide::Expr& x, const Halide::Expr& least, const Halide::Expr& most) {
-  // Each of these gives its second operand if that is NaN.
-  using Halide::Internal::Call;
-  return exact(Call::strict_min, Halide::cast(x.type(), most),
-               exact(Call::strict_max, Halide::cast(x.type(), least), x));
+  return lesser(Halide::cast(x.type(), most), greater(Halide::cast(x.type(), least), x));
 }
 
 /// A number as `type`, which holds it exactly or is an integer that it wraps to.

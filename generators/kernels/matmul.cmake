@@ -3,7 +3,7 @@ target_sources(tilewright_schedules PRIVATE rules/matmul_keys.cpp rules/matmul_r
 add_library(tilewright_matmul_kernels STATIC
   kernels/matmul_kernels.cpp
   kernels/stage_kernels.cpp
-  scheduling/lhs_lanes.cpp
+  scheduling/tile_passes.cpp
   scheduling/tile_schedule.cpp)
 target_link_libraries(tilewright_matmul_kernels PUBLIC tilewright_codegen)
 add_executable(tilewright_matmul_generator kernels/matmul_generator.cpp)

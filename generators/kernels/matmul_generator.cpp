@@ -53,9 +53,9 @@ std::string symbol_of(const KernelRecipe& kernel) {
 }
 
 /// A machine's object also holds what its extensions need of it.
-std::vector<Halide::Internal::LoweredFunc> lower_kernels(const Machine& machine,
-                                                         const ScheduleFolder& schedules, ElementType rhs) {
-  std::vector<Halide::Internal::LoweredFunc> lowered;
+std::vector<LoweredKernel> lower_kernels(const Machine& machine, const ScheduleFolder& schedules,
+                                         ElementType rhs) {
+  std::vector<LoweredKernel> lowered;
   std::set<std::string> done;
   for (const Machine& user : machines_of(machine.target)) {
     if (root_machine(user).isa != root_machine(machine).isa) continue;

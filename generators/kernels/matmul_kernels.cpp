@@ -5,9 +5,9 @@
 #include <cstddef>
 
 #include "contract/matmul_arguments.h"
-#include "kernels/kernel.h"
+#include "halide/kernel_builder.h"
 #include "kernels/stage_kernels.h"
-#include "scheduling/lhs_lanes.h"
+#include "scheduling/tile_passes.h"
 #include "scheduling/tile_schedule.h"
 
 namespace tilewright::gen {
@@ -35,8 +35,8 @@ MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileSh
   };
 }
 
-Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machine& machine,
-                                         const MatmulTypes& types, const TileShape& shape) {
+LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
+                         const TileShape& shape) {
   KernelBuilder builder;
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
   TILEWRIGHT_FIELD(prefetch_step);
@@ -69,12 +69,18 @@ Halide::Internal::LoweredFunc lower_tile(const std::string& symbol, const Machin
       shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
-  return builder.lower(symbol, machine, [&](Halide::Internal::Stmt body) {
-    if (shape.kind == KernelKind::along_k) body = add_lanes_in_halves(body);
-    if (shape.copies_rhs) body = insert_copy(body, shape, factors.rhs_buffer, rhs_step, copy, copy_step);
-    return read_lhs_by_lanes(insert_prefetch(body, shape, prefetch, prefetch_step), machine, shape, lhs_step,
-                             lhs_row);
-  });
+  LoweredKernel kernel = builder.lower(symbol, machine);
+  run_tile_passes(kernel, matmul, shape, machine,
+                  {.lhs = factors.lhs_buffer,
+                   .rhs = factors.rhs_buffer,
+                   .lhs_step = lhs_step,
+                   .lhs_row = lhs_row,
+                   .prefetch = prefetch,
+                   .prefetch_step = prefetch_step,
+                   .rhs_step = rhs_step,
+                   .copy = copy,
+                   .copy_step = copy_step});
+  return kernel;
 }
 
 /// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
@@ -124,7 +130,7 @@ TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const
   const Halide::ImageParam rhs =
       in_words ? builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}})
                : builder.input("rhs", halide_type(types.rhs), rhs_offset, {{rhs_k}, {rhs_step}, {rhs_n}});
-  return {elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape), rhs};
+  return {elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape), lhs, rhs};
 }
 
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/kernel.h"
+#include "halide/kernel_builder.h"
 #include "rules/matmul_rules.h"
 #include "scheduling/tile_schedule.h"
 
@@ -18,7 +18,7 @@ struct KernelRecipe {
   std::string name;
   /// The instruction set that it must be compiled for.
   Machine machine;
-  std::function<Halide::Internal::LoweredFunc(const std::string& symbol)> lower;
+  std::function<LoweredKernel(const std::string& symbol)> lower;
 };
 
 /// The list that a rule's first_kernel points to: its tile kernels, and then one place for each Helper.
@@ -37,6 +37,7 @@ struct FactorStrides {
 struct TileFactors {
   MatmulAlgorithm::Input lhs;
   MatmulAlgorithm::Input rhs;
+  Halide::ImageParam lhs_buffer;
   Halide::ImageParam rhs_buffer;
 };
 

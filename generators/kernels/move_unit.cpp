@@ -7,7 +7,7 @@
 #include <set>
 
 #include "algorithms/move.h"
-#include "kernels/kernel.h"
+#include "halide/kernel_builder.h"
 #include "rules/move_rules.h"
 #include "scheduling/move_shuffles.h"
 
@@ -15,7 +15,6 @@ namespace tilewright::gen {
 namespace {
 
 using detail::MoveArguments;
-using Halide::Internal::LoweredFunc;
 
 /// A kernel under construction: the dimensions of its tile, innermost first, and then its run-time loops.
 class MoveBuilder : public KernelBuilder {
@@ -71,8 +70,8 @@ class MoveKernels {
         rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)),
         walks_(library_walks(schedules, machine.isa, element_bytes)) {}
 
-  std::vector<LoweredFunc> lower() const {
-    std::vector<LoweredFunc> kernels;
+  std::vector<LoweredKernel> lower() const {
+    std::vector<LoweredKernel> kernels;
     for (const int run : rules_.copies) kernels.push_back(lower_run("copy", run, &MoveBuilder::copy));
     for (const int run : rules_.fills) kernels.push_back(lower_run("fill", run, &MoveBuilder::fill));
     for (const TransposeRule& rule : rules_.transposes) kernels.push_back(lower_transpose(rule));
@@ -136,7 +135,7 @@ class MoveKernels {
     return symbol("transpose", shape);
   }
 
-  LoweredFunc lower_run(std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) const {
+  LoweredKernel lower_run(std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) const {
     MoveBuilder builder(element_bytes_);
     const Halide::Var element = builder.add_dim(run, 1, 1);
     Halide::Func to = (builder.*define)();
@@ -144,7 +143,7 @@ class MoveKernels {
     return builder.lower(symbol(kind, run), machine_);
   }
 
-  LoweredFunc lower_transpose(const TransposeRule& rule) const {
+  LoweredKernel lower_transpose(const TransposeRule& rule) const {
     const detail::TransposeTile& tile = rule.tile;
     MoveBuilder builder(element_bytes_);
     const auto stride = [&](std::string_view name, std::size_t offset, int bit) {
@@ -165,9 +164,9 @@ class MoveKernels {
       dims.push_back(builder.add_dim(2, cell << bit, to));
     }
     mark_tile(builder.copy(), dims);
-    LoweredFunc kernel = builder.lower(symbol(tile), machine_);
-    kernel.body =
-        shuffle_tile(kernel.body, tile, rule.vector_bytes > 0 ? rule.vector_bytes : machine_.vector_bytes);
+    LoweredKernel kernel = builder.lower(symbol(tile), machine_);
+    transpose_in_registers(kernel, tile, element_bytes_,
+                           rule.vector_bytes > 0 ? rule.vector_bytes : machine_.vector_bytes);
     return kernel;
   }
 

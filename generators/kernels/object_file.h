@@ -1,19 +1,20 @@
-// Compiles a module of kernels to machine code.
+// Compiles a module of kernels to a position-independent object file, but only if all of its instructions
+// belong to the machine. Both functions throw std::runtime_error otherwise.
 #pragma once
 
 #include <Halide.h>
 
 #include <filesystem>
+#include <string>
 
 #include "rules/targets.h"
 
 namespace tilewright::gen {
 
-/// Writes a position-independent object file, but only if its instructions all belong to the machine.
-void write_object(const Halide::Module& module, const Machine& machine, const std::filesystem::path& path);
+/// The file's bytes.
+std::string compile_object(const Halide::Module& module, const Machine& machine);
 
-/// The same, straight into `object`, which it leaves written even if it throws. It may write `assembly` too.
-void compile_object(const Halide::Module& module, const Machine& machine, const std::string& object,
-                    const std::string& assembly);
+/// The file appears whole or not at all.
+void write_object(const Halide::Module& module, const Machine& machine, const std::filesystem::path& path);
 
 }  // namespace tilewright::gen

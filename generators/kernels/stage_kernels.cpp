@@ -8,7 +8,8 @@
 #include "algorithms/stages.h"
 #include "contract/matmul_arguments.h"
 #include "contract/matmul_table.h"
-#include "kernels/kernel.h"
+#include "halide/kernel_builder.h"
+#include "halide/passes.h"
 
 namespace tilewright::gen {
 namespace {
@@ -137,7 +138,10 @@ KernelRecipe recipe(const Machine& extended, const std::string& name, const Defi
   return {fmt::format("{}_{}", name, machine.isa_name()), machine, [=](const std::string& symbol) {
             StageBuilder stage(machine);
             define(stage);
-            return stage.lower(symbol, machine);
+            LoweredKernel kernel = stage.lower(symbol, machine);
+            // Only a stage that reads one value for each row has a broadcast under its mask.
+            unmask_broadcasts(kernel, Match::optional);
+            return kernel;
           }};
 }
 

@@ -5,8 +5,8 @@
 #include <CLI/CLI.hpp>
 #include <fstream>
 
+#include "halide/module.h"
 #include "kernels/instruction_check.h"
-#include "kernels/kernel.h"
 #include "kernels/object_file.h"
 #include "rules/schedule_file.h"
 

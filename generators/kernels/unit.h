@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "halide/lowered_kernel.h"
 #include "rules/schedule_file.h"
 #include "rules/targets.h"
 
@@ -16,7 +17,7 @@ namespace tilewright::gen {
 
 struct Unit {
   /// May be empty, where an instruction set adds nothing to the one below it.
-  std::function<std::vector<Halide::Internal::LoweredFunc>(const Machine&, const ScheduleFolder&)> kernels;
+  std::function<std::vector<LoweredKernel>(const Machine&, const ScheduleFolder&)> kernels;
   /// C++ source. The machines come from the baseline up.
   std::function<std::string(const std::vector<Machine>&, const ScheduleFolder&)> table;
   /// Whether its kernels convert f16, though they never compute in it.

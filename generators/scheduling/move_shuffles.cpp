@@ -5,24 +5,20 @@
 
 #include <algorithm>
 #include <bit>
-#include <map>
-#include <stdexcept>
+
+#include "halide/passes.h"
 
 namespace tilewright::gen {
 namespace {
 
-using namespace Halide;
-using namespace Halide::Internal;
 using detail::TransposeTile;
+using Halide::Func;
+using Halide::Var;
 
 constexpr const char* kTileLoop = "in_tile";
 
 /// Every target shuffles cheaply within this many bytes.
 constexpr int kLaneBytes = 16;
-
-/// Bits of an element's number, each as a mask. In a vector's layout, the first is the one that changes
-/// from each position to the next.
-using Bits = std::vector<int>;
 
 bool has(const Bits& bits, int bit) { return std::ranges::find(bits, bit) != bits.end(); }
 
@@ -42,19 +38,6 @@ Bits join(Bits front, const Bits& back) {
 Bits take(Bits bits, std::size_t count) {
   bits.resize(std::min(count, bits.size()));
   return bits;
-}
-
-/// What `position` in a vector adds to the number of its first element.
-int element_at(const Bits& layout, int position) {
-  int element = 0;
-  for (std::size_t b = 0; b < layout.size(); ++b) element |= (position >> b & 1) * layout[b];
-  return element;
-}
-
-int position_of(const Bits& layout, int element) {
-  int position = 0;
-  for (std::size_t b = 0; b < layout.size(); ++b) position |= (element & layout[b]) != 0 ? 1 << b : 0;
-  return position;
 }
 
 /// The layouts that the vectors of a tile pass through, from the one that is loaded to the one that is
@@ -136,145 +119,6 @@ class Route {
   std::vector<Bits> layouts_;
 };
 
-/// The statements that move one tile.
-class Network {
- public:
-  /// `store` copies the element numbered `loop`, of `elements`.
-  Network(const Store* store, std::string loop, int elements)
-      : store_(store), load_(store->value.as<Load>()), loop_(std::move(loop)), elements_(elements) {}
-
-  /// Loads stretches of `stretch` elements.
-  void load(const Bits& layout, int stretch) {
-    layout_ = layout;
-    for (const int first : firsts(layout)) {
-      std::vector<Expr> parts;
-      for (int p = 0; p < lanes(); p += stretch) {
-        parts.push_back(Load::make(load_->type.with_lanes(stretch), load_->name,
-                                   ramp(load_->index, first | element_at(layout, p), stretch), load_->image,
-                                   load_->param, const_true(stretch), ModulusRemainder()));
-      }
-      vectors_[first] = bind(Shuffle::make_concat(parts));
-    }
-  }
-
-  /// `layout` may hold one bit that the present one lacks.
-  void shuffle(const Bits& layout) {
-    if (layout == layout_) return;
-    const int in_vector = element_at(layout_, lanes() - 1);
-    const int incoming = element_at(layout, lanes() - 1) & ~in_vector;
-    std::map<int, Expr> shuffled;
-    for (const int first : firsts(layout)) {
-      std::vector<Expr> inputs = {vectors_.at(first & ~in_vector)};
-      if (incoming != 0) inputs.push_back(vectors_.at((first & ~in_vector) | incoming));
-      std::vector<int> indices;
-      for (int p = 0; p < lanes(); ++p) {
-        const int element = first | element_at(layout, p);
-        indices.push_back(position_of(layout_, element) + ((element & incoming) != 0 ? lanes() : 0));
-      }
-      shuffled[first] = bind(Shuffle::make(inputs, indices));
-    }
-    vectors_ = shuffled;
-    layout_ = layout;
-  }
-
-  /// Stores stretches of `stretch` elements, in the order of their addresses.
-  Stmt store(int stretch) const {
-    std::map<int, Expr> parts;
-    for (const auto& [first, vector] : vectors_) {
-      for (int p = 0; p < lanes(); p += stretch) {
-        parts[first | element_at(layout_, p)] = Shuffle::make_slice(vector, p, 1, stretch);
-      }
-    }
-    std::vector<Stmt> stores;
-    stores.reserve(parts.size());
-    for (const auto& [first, part] : parts) {
-      stores.push_back(Store::make(store_->name, part, ramp(store_->index, first, stretch), store_->param,
-                                   const_true(stretch), ModulusRemainder()));
-    }
-    Stmt body = Block::make(stores);
-    for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
-      body = LetStmt::make(let->first, let->second, body);
-    return from_origin(load_->name, load_->index, from_origin(store_->name, store_->index, body));
-  }
-
- private:
-  int lanes() const { return 1 << layout_.size(); }
-
-  /// The number of each vector's first element.
-  std::vector<int> firsts(const Bits& layout) const {
-    std::vector<int> found;
-    for (int element = 0; element < elements_; ++element) {
-      if (position_of(layout, element) == 0) found.push_back(element);
-    }
-    return found;
-  }
-
-  /// Relative to the tile's first element.
-  Expr ramp(const Expr& index, int element, int count) const {
-    return Ramp::make(simplify(substitute(loop_, element, index) - substitute(loop_, 0, index)), 1, count);
-  }
-
-  /// Points `buffer` at the tile's first element. Otherwise LLVM steps a pointer for each row in every loop.
-  Stmt from_origin(const std::string& buffer, const Expr& index, const Stmt& body) const {
-    const Expr bytes = cast<std::int64_t>(simplify(substitute(loop_, 0, index))) * load_->type.bytes();
-    const Expr address =
-        reinterpret<std::uint64_t>(Variable::make(Handle(), buffer)) + cast<std::uint64_t>(bytes);
-    return LetStmt::make(buffer, reinterpret(Handle(), address), body);
-  }
-
-  Expr bind(const Expr& value) {
-    lets_.emplace_back(unique_name('v'), value);
-    return Variable::make(value.type(), lets_.back().first);
-  }
-
-  const Store* store_;
-  const Load* load_;
-  std::string loop_;
-  int elements_;
-  Bits layout_;
-  std::map<int, Expr> vectors_;  // by the number of their first element
-  std::vector<std::pair<std::string, Expr>> lets_;
-};
-
-class ShuffleTile : public IRMutator {
- public:
-  ShuffleTile(const TransposeTile& tile, int vector_bytes) : tile_(tile), vector_bytes_(vector_bytes) {}
-
- private:
-  using IRMutator::visit;
-
-  Stmt visit(const For* loop) override {
-    if (!ends_with(loop->name, kTileLoop)) return IRMutator::visit(loop);
-    Stmt body = loop->body;
-    while (const LetStmt* let = body.as<LetStmt>()) body = substitute(let->name, let->value, let->body);
-    body = substitute_in_all_lets(body);
-    const Store* store = body.as<Store>();
-    if (store == nullptr || store->value.as<Load>() == nullptr) {
-      throw std::runtime_error("only a plain copy can be transposed in registers");
-    }
-
-    const Bits cell = bits_of(0, tile_.cell);
-    const Bits rows = bits_of(tile_.cell, tile_.rows);
-    const Bits columns = bits_of(tile_.cell + tile_.rows, tile_.columns);
-    const Bits read = join(join(cell, columns), take(rows, tile_.adjacent_rows));
-    const Bits written = join(join(cell, rows), take(columns, tile_.adjacent_columns));
-    const int elements = 1 << (tile_.cell + tile_.rows + tile_.columns);
-    const int element_bytes = store->value.type().bytes();
-    const int lanes = std::min(std::max(vector_bytes_ / element_bytes, 2), elements);
-    const auto log2 = [](int value) { return std::countr_zero(static_cast<unsigned>(value)); };
-    const Route route(read, written, cell.size(), log2(std::min(kLaneBytes / element_bytes, lanes)),
-                      log2(lanes));
-
-    Network network(store, loop->name, elements);
-    network.load(route.layouts().front(), std::min(1 << read.size(), lanes));
-    for (const Bits& layout : route.layouts()) network.shuffle(layout);
-    return network.store(std::min(1 << written.size(), lanes));
-  }
-
-  TransposeTile tile_;
-  int vector_bytes_;
-};
-
 }  // namespace
 
 void mark_tile(Func copy, const std::vector<Var>& dims) {
@@ -286,8 +130,24 @@ void mark_tile(Func copy, const std::vector<Var>& dims) {
   }
 }
 
-Stmt shuffle_tile(const Stmt& body, const TransposeTile& tile, int vector_bytes) {
-  return ShuffleTile(tile, vector_bytes).mutate(body);
+void transpose_in_registers(LoweredKernel& kernel, const TransposeTile& tile, int element_bytes,
+                            int vector_bytes) {
+  const Bits cell = bits_of(0, tile.cell);
+  const Bits rows = bits_of(tile.cell, tile.rows);
+  const Bits columns = bits_of(tile.cell + tile.rows, tile.columns);
+  const Bits read = join(join(cell, columns), take(rows, tile.adjacent_rows));
+  const Bits written = join(join(cell, rows), take(columns, tile.adjacent_columns));
+  const int elements = 1 << (tile.cell + tile.rows + tile.columns);
+  const int lanes = std::min(std::max(vector_bytes / element_bytes, 2), elements);
+  const auto log2 = [](int value) { return std::countr_zero(static_cast<unsigned>(value)); };
+  const Route route(read, written, cell.size(), log2(std::min(kLaneBytes / element_bytes, lanes)),
+                    log2(lanes));
+  // A rule's tile is at least 2x2, so the loop is always there.
+  shuffle_tile(kernel, kTileLoop,
+               {.elements = elements,
+                .layouts = route.layouts(),
+                .load_stretch = std::min(1 << read.size(), lanes),
+                .store_stretch = std::min(1 << written.size(), lanes)});
 }
 
 }  // namespace tilewright::gen

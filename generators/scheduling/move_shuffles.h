@@ -9,15 +9,16 @@
 #include <Halide.h>
 
 #include "contract/move_table.h"
+#include "halide/lowered_kernel.h"
 
 namespace tilewright::gen {
 
-/// Fuses the dimensions of a tile into the one loop that shuffle_tile looks for. They are the elements of a
-/// cell, then each bit of the row, then each bit of the column.
+/// Fuses the dimensions of a tile into the one loop that transpose_in_registers looks for. They are the
+/// elements of a cell, then each bit of the row, then each bit of the column.
 void mark_tile(Halide::Func copy, const std::vector<Halide::Var>& dims);
 
 /// Rewrites the marked loop of a lowered copy, with vectors of at most `vector_bytes`.
-Halide::Internal::Stmt shuffle_tile(const Halide::Internal::Stmt& body, const detail::TransposeTile& tile,
-                                    int vector_bytes);
+void transpose_in_registers(LoweredKernel& kernel, const detail::TransposeTile& tile, int element_bytes,
+                            int vector_bytes);
 
 }  // namespace tilewright::gen

@@ -1,4 +1,5 @@
-// The scheduling steps that turn a matmul into a kernel whose sums stay in registers.
+// The scheduling steps that turn a matmul into a kernel whose sums stay in registers. These are
+// the directives, which come before lowering. tile_passes.h has what comes after it.
 #pragma once
 
 #include "algorithms/matmul.h"
@@ -22,26 +23,18 @@ struct TileShape {
   int prefetch_cache = 1;
   /// Needs kernels of the rows kind, with a tile_k of 1, no mask and no unrolling.
   bool copies_rhs = false;
+
+  /// Of the vectors across a row that has no mask. A row that is not whole vectors is one odd vector.
+  int vector_width() const { return columns % lanes == 0 ? lanes : columns; }
 };
+
+/// The name of the loop over k. A step is one tile of k, and one turn of the loop takes `unroll` steps.
+inline constexpr const char* kStepLoop = "step";
 
 /// Computes all of `matmul.sums` at `level`, in registers. For a caller that tiles `out` itself.
 void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const Halide::LoopLevel& level);
 
 /// `matmul.out` is one tile.
 void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape);
-
-/// Adds up the lanes of a float vector half against half. Halide would add them one by one.
-Halide::Internal::Stmt add_lanes_in_halves(const Halide::Internal::Stmt& body);
-
-/// Makes each step of the lowered loop over k fetch its lines from `address` + step * `stride` bytes.
-/// Halide's own prefetch is always non-temporal, which keeps a line out of the very caches that it is wanted
-/// in.
-Halide::Internal::Stmt insert_prefetch(const Halide::Internal::Stmt& body, const TileShape& shape,
-                                       const Halide::Expr& address, const Halide::Expr& stride);
-
-/// Makes each step also store the row that it reads of the buffer `rhs`, to `address` + step * `to_step`.
-Halide::Internal::Stmt insert_copy(const Halide::Internal::Stmt& body, const TileShape& shape,
-                                   const Halide::ImageParam& rhs, const Halide::Expr& from_step,
-                                   const Halide::Expr& address, const Halide::Expr& to_step);
 
 }  // namespace tilewright::gen

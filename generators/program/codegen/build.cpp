@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "contract/blocking.h"
-#include "kernels/kernel.h"
+#include "halide/module.h"
 #include "program/codegen/link_functions.h"
 #include "program/codegen/step_kernels.h"
 #include "program/limits.h"
@@ -134,11 +134,11 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
   const std::optional<KernelRecipe> direct =
       step.direct ? direct_kernel(step, variant.plan.places) : std::nullopt;
   if (direct) {
-    std::vector<KernelRecipe> forms = {*direct};
+    std::vector<KernelRecipe> recipes = {*direct};
     const Phase& run = variant.steps.run;
     const int tensors = static_cast<int>(run.arguments.size() + run.results.size());
-    if (is_one_step(variant.steps)) forms.push_back(*direct_kernel(step, variant.plan.places, tensors));
-    step.direct_group = add_group(forms, variant);
+    if (is_one_step(variant.steps)) recipes.push_back(*direct_kernel(step, variant.plan.places, tensors));
+    step.direct_group = add_group(recipes, variant);
   } else {
     step.direct.reset();
   }
@@ -159,7 +159,7 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
 
 Halide::Module Build::module(Isa isa, const std::string& symbol) const {
   const Machine machine = find_machine(variants_.front().steps.machine.target, detail::name_of(isa));
-  std::vector<Halide::Internal::LoweredFunc> functions;
+  std::vector<LoweredKernel> functions;
   std::map<int, std::string> symbols;
   for (const int number : identity_dims(kernels_.size())) {
     const std::string& name = kernels_[number].name;

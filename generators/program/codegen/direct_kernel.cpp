@@ -1,4 +1,22 @@
-// A whole matmul of static shape, with its epilogue, as one kernel.
+// The direct kernel: a whole matmul of static shape, with its loop over tiles and its epilogue, as one
+// kernel.
+//
+// What it accepts. The step has a DirectWalk, which lower/matmul_choice.cpp gives it if all its sizes and
+// strides are constants, its rule takes it as one block and copies no operand, it needs only a few shapes of
+// tile, and its epilogue reads no scalar argument and looks up no table. Each buffer must also have a fixed
+// place. Any other step goes to the runtime's walker (runtime/src/matmul/piece_tiles.cpp). So does a call
+// that has several threads, if the product is large enough to split.
+//
+// Why it exists beside the walker. The walker works out blocks and addresses at run time, calls a kernel
+// through a pointer for each tile, and then calls another for the epilogue. For a small product, that takes
+// longer than the arithmetic. Here every stride and count is a constant, and the epilogue runs on the sums
+// while they are in registers. runtime/src/matmul/direct.cpp is the stock library's short way for the same
+// reason, but it learns its sizes only when it is called, so it cannot compile them in.
+//
+// What it shares with the walker. Each tile has the same algorithm, schedule and passes as the walker's tile
+// kernels, and the epilogue is the same expression. The parts of a tile come from contract/cover.h, though a
+// stock rule's rows are shared out more evenly. Each sum adds its products in the same order, so both give
+// the same bits. Only the loops over the batch and the tiles, and their addresses, are written a second time.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -6,10 +24,11 @@
 
 #include "contract/map_arguments.h"
 #include "contract/select.h"
-#include "program/codegen/barriers.h"
+#include "halide/barriers.h"
+#include "halide/statement.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
-#include "scheduling/lhs_lanes.h"
+#include "scheduling/tile_passes.h"
 
 namespace tilewright::gen {
 namespace {
@@ -17,8 +36,6 @@ namespace {
 using detail::kK;
 using detail::kN;
 using Halide::Expr;
-using Halide::Internal::LoweredFunc;
-using Halide::Internal::Stmt;
 using std::int64_t;
 
 // The fields of the one-tile kernels inside a direct kernel: the operands' addresses, and three numbers.
@@ -35,21 +52,9 @@ enum DirectField : int {
 
 std::size_t field(int number) { return number * sizeof(detail::Address); }
 
-// Gives such a kernel the values that it would have loaded from its argument.
-class BindFields : public Halide::Internal::IRMutator {
- public:
-  explicit BindFields(std::map<int, Expr> values) : values_(std::move(values)) {}
-
- private:
-  using IRMutator::visit;
-  Expr visit(const Halide::Internal::Load* load) override {
-    if (load->name != "arguments") return IRMutator::visit(load);
-    return values_.at(
-        static_cast<int>(*Halide::Internal::as_const_int(load->index) * load->type.bytes() / field(1)));
-  }
-
-  std::map<int, Expr> values_;
-};
+// The variables that hold the address of an operand's base, and the parameter for a tensor.
+std::string base_name(int operand) { return fmt::format("base{}", operand); }
+std::string tensor_name(int tensor) { return fmt::format("tensor{}", tensor); }
 
 // The stock algorithm and tile schedule, with constants for strides and the epilogue on the sums' registers.
 struct DirectKernel {
@@ -59,45 +64,33 @@ struct DirectKernel {
     detail::Operand operand;
   };
 
-  LoweredFunc lower(const std::string& symbol) const {
-    std::vector<Stmt> nests;
-    LoweredFunc kernel = tile_kernel(symbol, walk.rows[0].size, walk.columns[0].size);
+  LoweredKernel lower(const std::string& symbol) const {
+    std::vector<Statement> nests;
     for (const Band& columns : walk.columns) {
       for (const Band& rows : walk.rows)
-        nests.push_back(nest(
-            rows, columns, nests.empty() ? kernel.body : tile_kernel(symbol, rows.size, columns.size).body));
+        nests.push_back(nest(rows, columns, tile_kernel(symbol, rows.size, columns.size)));
     }
-    kernel.body = loop("batch", batch, Halide::Internal::Block::make(nests));
+    Statement body = Statement::loop("batch", batch, Statement::sequence(nests));
     for (const int i : identity_dims(operands.size())) {
-      if (operands[i].base >= 0)
-        kernel.body = Halide::Internal::LetStmt::make(fmt::format("base{}", i),
-                                                      base_address(operands[i].base), kernel.body);
+      if (operands[i].base >= 0) body = Statement::let(base_name(i), base_address(operands[i].base), body);
     }
-    for (int i = 0; i < tensors; ++i)
-      kernel.args.emplace_back(fmt::format("tensor{}", i), Halide::Argument::InputScalar, Halide::Handle(), 0,
-                               Halide::ArgumentEstimates());
-    return kernel;
+    std::vector<std::string> parameters = {kKernelArguments};
+    for (int i = 0; i < tensors; ++i) parameters.push_back(tensor_name(i));
+    return {symbol, parameters, body};
   }
 
   Expr base_address(int base) const {
     if (tensors > 0 && base >= detail::kFirstTensor) {
-      return Halide::reinterpret<std::uint64_t>(Halide::Internal::Variable::make(
-          Halide::Handle(), fmt::format("tensor{}", base - detail::kFirstTensor)));
+      return Halide::reinterpret<std::uint64_t>(
+          variable(Halide::Handle(), tensor_name(base - detail::kFirstTensor)));
     }
-    return Halide::Internal::Load::make(Halide::UInt(64), "arguments", base, {}, {},
-                                        Halide::Internal::const_true(), {});
+    return load_field(Halide::UInt(64), kKernelArguments, field(base));
   }
 
-  static Stmt loop(const std::string& name, int64_t count, const Stmt& body) {
-    using namespace Halide::Internal;
-    if (count == 1) return LetStmt::make(name, 0, body);
-    return For::make(name, 0, static_cast<int>(count), ForType::Serial, Halide::Partition::Never,
-                     Halide::DeviceAPI::None, body);
-  }
-
-  Stmt nest(const Band& rows, const Band& columns, const Stmt& tile) const {
+  // The loops over the tiles of one pair of bands.
+  Statement nest(const Band& rows, const Band& columns, const LoweredKernel& tile) const {
     const auto counter = [](const char* name) {
-      return Halide::cast<int64_t>(Halide::Internal::Variable::make(Halide::Int(32), name));
+      return Halide::cast<int64_t>(variable(Halide::Int(32), name));
     };
     const auto offset = [](const detail::Axis& axis, const Expr& index) {
       return axis.tile == 0
@@ -107,23 +100,22 @@ struct DirectKernel {
     const Expr row = counter("tile_m") * Expr(rows.step) + Expr(rows.first);
     const Expr column = counter("tile_n") * Expr(columns.step) + Expr(columns.first);
     const detail::Operand& lhs = operands[kLhs].operand;
-    std::map<int, Expr> fields = {
-        {kZero, base_address(detail::kNowhere)},
-        {kLhsStep, static_cast<int>(detail::depth_strides(lhs.columns, schedule.rule.tile[kK]).step)},
-        {kLhsRow, static_cast<int>(lhs.rows.inner)}};
+    std::map<std::size_t, Expr> fields = {
+        {field(kZero), base_address(detail::kNowhere)},
+        {field(kLhsStep), static_cast<int>(detail::depth_strides(lhs.columns, schedule.rule.tile[kK]).step)},
+        {field(kLhsRow), static_cast<int>(lhs.rows.inner)}};
     for (const int i : identity_dims(operands.size())) {
       const detail::Operand& of = operands[i].operand;
       Expr elements = counter("batch") * Expr(of.batch_stride);
       if (i != kRhs) elements += offset(of.rows, row);
       if (i != kLhs) elements += offset(of.columns, column);
-      const Expr bytes =
-          Halide::Internal::simplify(elements * size_of(of.type) + Expr(static_cast<int64_t>(of.data)));
-      const Expr base = Halide::Internal::Variable::make(Halide::UInt(64), fmt::format("base{}", i));
-      fields[i] = base + Halide::reinterpret<std::uint64_t>(bytes);
+      const Expr bytes = simplified(elements * size_of(of.type) + Expr(static_cast<int64_t>(of.data)));
+      fields[field(i)] = variable(Halide::UInt(64), base_name(i)) + Halide::reinterpret<std::uint64_t>(bytes);
     }
-    const Stmt body = BindFields(fields).mutate(tile);
-    return schedule.rule.inner_tiles == kN ? loop("tile_m", rows.count, loop("tile_n", columns.count, body))
-                                           : loop("tile_n", columns.count, loop("tile_m", rows.count, body));
+    const Statement body = tile.inlined([&](Halide::Type, std::size_t at) { return fields.at(at); });
+    if (schedule.rule.inner_tiles == kN)
+      return Statement::loop("tile_m", rows.count, Statement::loop("tile_n", columns.count, body));
+    return Statement::loop("tile_n", columns.count, Statement::loop("tile_m", rows.count, body));
   }
 
   TileShape shape_of(int64_t rows, int64_t columns) const {
@@ -132,6 +124,8 @@ struct DirectKernel {
     shape.rows = static_cast<int>(rows);
     shape.masked = columns != shape.columns;
     shape.unroll = schedule.unroll;
+    // Only the walker knows what is read next.
+    shape.prefetch_lines = 0;
     // A shorter vector needs no mask.
     if (shape.masked && rule.kind == detail::KernelKind::rows && columns < shape.lanes &&
         std::has_single_bit<std::uint64_t>(columns)) {
@@ -141,7 +135,7 @@ struct DirectKernel {
     return shape;
   }
 
-  LoweredFunc tile_kernel(const std::string& symbol, int64_t rows, int64_t columns) const {
+  LoweredKernel tile_kernel(const std::string& symbol, int64_t rows, int64_t columns) const {
     KernelBuilder builder;
     const TileShape shape = shape_of(rows, columns);
     const auto constant = [](int64_t stride) { return Expr(static_cast<int>(stride)); };
@@ -156,7 +150,7 @@ struct DirectKernel {
     const detail::Operand& rhs = operands[kRhs].operand;
     const detail::DepthStrides along_lhs = detail::depth_strides(lhs.columns, shape.tile_k);
     const detail::DepthStrides along_rhs = detail::depth_strides(rhs.rows, shape.tile_k);
-    // One scheduling step needs these two to be variables.
+    // The pass that reads the lhs by lanes needs these two to be fields.
     const Expr lhs_step = builder.integer("lhs_step", field(kLhsStep));
     const Expr lhs_row = builder.integer("lhs_row", field(kLhsRow));
     const Expr zero = builder.scalar("zero", Halide::UInt(64), field(kZero));
@@ -172,8 +166,8 @@ struct DirectKernel {
     const auto start = [&](const Expr& n, const Expr& m) {
       return operands[kStart].base < 0 ? nothing : of_sums(kStart, sum, n, m);
     };
-    MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, start, shape.tile_k,
-                           constant(detail::ceil_div(depth, shape.tile_k)));
+    const int64_t steps = detail::ceil_div(depth, shape.tile_k);
+    MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, start, shape.tile_k, constant(steps));
     if (epilogue) {
       const auto leaf = [&](Scalar input, const Expr&) {
         const Halide::Type type = value_type(input->type);
@@ -188,10 +182,15 @@ struct DirectKernel {
         matmul.out, field(kResult),
         {{1, constant(columns)}, {constant(operands[kResult].operand.rows.inner), constant(rows)}});
     schedule_tile(matmul, shape);
-    return builder.lower(symbol, schedule.machine, [&](const Stmt& body) {
-      return read_lhs_by_lanes(is_along_k ? add_lanes_in_halves(body) : body, schedule.machine, shape,
-                               lhs_step, lhs_row);
-    });
+    LoweredKernel kernel = builder.lower(symbol, schedule.machine);
+    run_tile_passes(kernel, matmul, shape, schedule.machine,
+                    {.lhs = factors.lhs_buffer,
+                     .rhs = factors.rhs_buffer,
+                     .lhs_step = lhs_step,
+                     .lhs_row = lhs_row,
+                     .steps = steps,
+                     .has_epilogue = epilogue != nullptr});
+    return kernel;
   }
 
   std::string name() const {

@@ -3,15 +3,18 @@
 #include <unordered_map>
 
 #include "algorithms/functions.h"
-#include "kernels/kernel.h"
-#include "program/codegen/barriers.h"
+#include "halide/barriers.h"
+#include "halide/kernel_builder.h"
 
 namespace tilewright::gen {
 namespace {
 
 using Halide::Expr;
-using Halide::Internal::Call;
-using Halide::Internal::make_const;
+
+template <class Number>
+Expr number_as(Halide::Type type, Number value) {
+  return Halide::cast(type, Expr(value));
+}
 
 bool is_narrow(Element type) { return detail::is_narrow_float(storage_type(type)); }
 Halide::Type narrow_type(Element type) { return halide_type(storage_type(type)); }
@@ -62,7 +65,7 @@ Expr signed_division(ScalarOp op, const Expr& a, const Expr& b) {
   const Expr divisor = negated_if(b < 0, bits_of(b));
   if (op == ScalarOp::remsi) return negated_if(a < 0, dividend % divisor);
   const Expr is_negative = (a < 0) != (b < 0);
-  const Expr rounds_outwards = op == ScalarOp::divsi        ? Halide::Internal::const_false()
+  const Expr rounds_outwards = op == ScalarOp::divsi        ? Halide::cast<bool>(0)
                                : op == ScalarOp::floordivsi ? is_negative
                                                             : !is_negative;
   return negated_if(
@@ -74,8 +77,8 @@ Expr integer_operation(ScalarOp op, const Expr& a, const Expr& b, Element type) 
   using enum ScalarOp;
   const Expr sa = as_signed(a, type);
   const Expr sb = as_signed(b, type);
-  const Expr last_bit = make_const(a.type(), bits_of(type) - 1);
-  const Expr zero = make_const(a.type(), 0);
+  const Expr last_bit = number_as(a.type(), bits_of(type) - 1);
+  const Expr zero = number_as(a.type(), 0);
   switch (op) {
     case addi: return a + b;
     case subi: return a - b;
@@ -106,16 +109,15 @@ Expr integer_comparison(IntPredicate predicate, const Expr& a, const Expr& b) {
   return predicate == sgt || predicate == ugt ? a > b : a >= b;
 }
 
-// Halide's own strict_le is true for NaN in x86 vectors.
 Expr float_comparison(FloatPredicate predicate, const Expr& a, const Expr& b) {
   using enum FloatPredicate;
   switch (predicate) {
-    case never: return Halide::Internal::const_false();
-    case oeq: return exact(Call::strict_eq, a, b);
+    case never: return Halide::cast<bool>(0);
+    case oeq: return equals(a, b);
     case ogt: return below(b, a);
-    case oge: return below(b, a) || exact(Call::strict_eq, a, b);
+    case oge: return below(b, a) || equals(a, b);
     case olt: return below(a, b);
-    case ole: return below(a, b) || exact(Call::strict_eq, a, b);
+    case ole: return below(a, b) || equals(a, b);
     case one: return below(a, b) || below(b, a);
     case ord: return is_number(a) && is_number(b);
     default: break;
@@ -125,7 +127,7 @@ Expr float_comparison(FloatPredicate predicate, const Expr& a, const Expr& b) {
   return !float_comparison(kOpposites[static_cast<int>(predicate) - static_cast<int>(ueq)], a, b);
 }
 
-// IEEE 754's maximum and minimum order the zeros and keep NaN. The "num" forms prefer a number.
+// IEEE 754's maximum and minimum order the zeros and keep NaN. The "num" variants prefer a number.
 Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
   const bool is_max = node.op == ScalarOp::maximumf || node.op == ScalarOp::maxnumf;
   const bool keeps_nan = node.op == ScalarOp::maximumf || node.op == ScalarOp::minimumf;
@@ -133,34 +135,29 @@ Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
   for (const int zero : {0, 1}) {
     if (!is_max || !node.operands[zero]->is(0)) continue;
     const Expr& x = zero == 0 ? b : a;
-    const Expr nothing = make_const(x.type(), 0);
+    const Expr nothing = number_as(x.type(), 0);
     if (!keeps_nan) return choose(below(nothing, x), x, nothing);
     return choose(float_comparison(FloatPredicate::ole, x, nothing), nothing, x);
   }
   const Expr takes_a = (is_max ? below(b, a) : below(a, b)) || !is_number(keeps_nan ? a : b);
   const Expr of_equals =
       Halide::reinterpret(a.type(), is_max ? bits_of(a) & bits_of(b) : bits_of(a) | bits_of(b));
-  return choose(exact(Call::strict_eq, a, b), of_equals, choose(takes_a, a, b));
-}
-
-Expr libm(const std::string& name, const std::vector<Expr>& operands) {
-  const Halide::Type type = operands[0].type();
-  return Call::make(type, type.bits() == 32 ? name + "f" : name, operands, Call::PureExtern);
+  return choose(equals(a, b), of_equals, choose(takes_a, a, b));
 }
 
 // The instruction might be replaced by an estimate that is wrong at 0 and at infinity, so neither reaches it.
 Expr square_root(const Expr& x) {
-  const Expr is_plain = below(make_const(x.type(), 0), x) && below(x, x.type().max());
+  const Expr is_plain = below(number_as(x.type(), 0), x) && below(x, x.type().max());
   const Expr not_a_number = Halide::reinterpret(x.type(), Halide::UInt(x.type().bits()).max() >> 1);
-  return choose(is_plain, Halide::sqrt(choose(is_plain, x, make_const(x.type(), 1))),
+  return choose(is_plain, Halide::sqrt(choose(is_plain, x, number_as(x.type(), 1))),
                 choose(below(x, 0), not_a_number, x));
 }
 
 Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
   // From here on every number is whole. Without an instruction, Halide rounds through an integer.
   const Expr has_fraction =
-      below(magnitude_of(x), make_const(x.type(), x.type().bits() == 32 ? 0x1p23 : 0x1p52));
-  const Expr whole = choose(has_fraction, function(choose(has_fraction, x, make_const(x.type(), 1))), x);
+      below(magnitude_of(x), number_as(x.type(), x.type().bits() == 32 ? 0x1p23 : 0x1p52));
+  const Expr whole = choose(has_fraction, function(choose(has_fraction, x, number_as(x.type(), 1))), x);
   const int sign = x.type().bits() - 1;
   return Halide::reinterpret(x.type(), bits_of(magnitude_of(whole)) | (bits_of(x) >> sign << sign));
 }
@@ -173,13 +170,13 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case subf: return minus(x[0], x[1]);
     case mulf: return times(x[0], x[1]);
     case divf: return over(x[0], x[1]);
-    case remf: return libm("fmod", x);
-    case powf: return libm("pow", x);
-    case exp: return is_single ? exp_f32(x[0]) : libm("exp", x);
-    case tanh: return is_single ? tanh_f32(x[0]) : libm("tanh", x);
-    case erf: return is_single ? erf_f32(x[0]) : libm("erf", x);
+    case remf: return call_libm("fmod", x);
+    case powf: return call_libm("pow", x);
+    case exp: return is_single ? exp_f32(x[0]) : call_libm("exp", x);
+    case tanh: return is_single ? tanh_f32(x[0]) : call_libm("tanh", x);
+    case erf: return is_single ? erf_f32(x[0]) : call_libm("erf", x);
     case sqrt: return square_root(x[0]);
-    case rsqrt: return over(make_const(x[0].type(), 1), square_root(x[0]));
+    case rsqrt: return over(number_as(x[0].type(), 1), square_root(x[0]));
     case floor: return to_whole(x[0], [](Expr of) { return Halide::floor(of); });
     case ceil: return to_whole(x[0], [](Expr of) { return Halide::ceil(of); });
     case roundeven: return to_whole(x[0], [](Expr of) { return Halide::round(of); });
@@ -187,7 +184,7 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case round:
     case sin:
     case cos:
-    case fma: return libm(std::string(info_of(node.op).name), x);
+    case fma: return call_libm(std::string(info_of(node.op).name), x);
     default: return extreme(node, x[0], x[1]);
   }
 }
@@ -219,7 +216,7 @@ Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   const int sign = bits_of(type) - 1;
   const auto with_bits = [&](const Expr& bits) { return Halide::reinterpret(value_type(type), bits); };
   if (node.op == select) return choose(x[0] != 0, x[1], x[2]);
-  if (node.op == negf) return with_bits(bits_of(x[0]) ^ (make_const(bits_of(x[0]).type(), 1) << sign));
+  if (node.op == negf) return with_bits(bits_of(x[0]) ^ (number_as(bits_of(x[0]).type(), 1) << sign));
   if (node.op == absf) return magnitude_of(x[0]);
   if (node.op == copysign) return with_bits(bits_of(magnitude_of(x[0])) | (bits_of(x[1]) >> sign << sign));
   if (info_of(node.op).signature == Signature::cast) return conversion(node.op, x[0], type, node.type);
@@ -250,7 +247,7 @@ Expr element_expr(Scalar body, const Leaves& leaves, const Expr& zero) {
     if (node->is_constant()) {
       const Halide::Type bits = Halide::UInt(8 * bytes_of(node->type));
       value = Halide::reinterpret(value_type(node->type),
-                                  make_const(bits, detail::zero_extend(node->value, bits_of(node->type))));
+                                  number_as(bits, detail::zero_extend(node->value, bits_of(node->type))));
     } else if (info_of(node->op).signature == Signature::leaf) {
       value = leaves(node, operands.empty()
                                ? Expr()

@@ -19,7 +19,7 @@ using Leaves = std::function<Halide::Expr(Scalar leaf, const Halide::Expr& posit
 
 // It has the value_type of the body, and is defined for every input: the checks rule out those that MLIR does
 // not.
-// `zero` is a UInt(64) that holds 0 at run time, as in barriers.h.
+// `zero` is a UInt(64) that holds 0 at run time, as in halide/barriers.h.
 Halide::Expr element_expr(Scalar body, const Leaves& leaves, const Halide::Expr& zero);
 
 }  // namespace tilewright::gen

@@ -6,7 +6,7 @@
 
 #include "contract/program_calls.h"
 #include "halide/jit.h"
-#include "kernels/kernel.h"
+#include "halide/module.h"
 #include "program/codegen/link_functions.h"
 
 namespace tilewright::gen {

@@ -5,9 +5,7 @@
 #include <cstring>
 #include <sstream>
 
-#include "files/files.h"
-#include "host/open_files.h"
-#include "kernels/kernel.h"
+#include "halide/module.h"
 #include "kernels/object_file.h"
 #include "program/codegen/build.h"
 #include "program/codegen/header.h"
@@ -16,16 +14,6 @@
 
 namespace tilewright::gen {
 namespace {
-
-using host::MemoryFile;
-
-std::string contents(const MemoryFile& file) { return read_file(file.path(), SIZE_MAX); }
-
-std::string compiled(const Halide::Module& module, Halide::OutputFileType type) {
-  const MemoryFile file;
-  module.compile({{type, file.path()}});
-  return contents(file);
-}
 
 // An object file, and the one symbol that it defines.
 struct Member {
@@ -65,24 +53,22 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
   const Build build(program, schedule, machines, std::nullopt);
   const std::string prefix = symbol_prefix(name, program.graph);
   std::vector<Member> members;
-  const auto add = [&](const Halide::Module& module, const Machine& machine) {
-    const MemoryFile object;
-    const MemoryFile assembly;
-    compile_object(module, machine, object.path(), assembly.path());
-    members.push_back({module.functions().back().name, contents(object)});
+  const auto add_function = [&](const LoweredKernel& function, const Machine& machine) {
+    members.push_back({function.symbol(), compile_object(make_module(name, machine, {function}), machine)});
   };
   const Machine baseline = machines_of(machines[0].target).front();
-  add(make_module(name, baseline, {entry_point(build, prefix, std::nullopt)}), baseline);
+  add_function(entry_point(build, prefix, std::nullopt), baseline);
   std::set<Isa> isas;
   for (const Build::Variant& variant : build.variants())
     isas.insert(variant.kernel_isas.begin(), variant.kernel_isas.end());
-  for (const Isa isa : isas)
-    add(build.module(isa, kernels_symbol(prefix, isa)), find_machine(baseline.target, detail::name_of(isa)));
-  if (!build.constants().empty()) {
-    // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
-    const Machine widest = root_machine(machines.back());
-    add(make_module(name, widest, {constants_function(prefix, build.constants())}), widest);
+  for (const Isa isa : isas) {
+    const std::string symbol = kernels_symbol(prefix, isa);
+    const Machine machine = find_machine(baseline.target, detail::name_of(isa));
+    members.push_back({symbol, compile_object(build.module(isa, symbol), machine)});
   }
+  // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
+  if (!build.constants().empty())
+    add_function(constants_function(prefix, build.constants()), root_machine(machines.back()));
   return {archive_of(members), library_header(name, program.graph, build.variants().back().steps, machines)};
 }
 
@@ -98,10 +84,13 @@ std::string explain_program(Program& program, const Schedule& schedule, const Ma
   for (const Isa isa : variant.kernel_isas) {
     const Halide::Module module =
         build.module(isa, kernels_symbol(symbol_prefix("program", program.graph), isa));
-    if (listing == Listing::stmt) text << module;
-    if (listing != Listing::stmt)
-      text << compiled(module, listing == Listing::llvm ? Halide::OutputFileType::llvm_assembly
-                                                        : Halide::OutputFileType::assembly);
+    const Halide::OutputFileType kind =
+        listing == Listing::llvm ? Halide::OutputFileType::llvm_assembly : Halide::OutputFileType::assembly;
+    if (listing == Listing::stmt) {
+      text << module;
+    } else {
+      text << compile_module(module, {kind}).at(kind);
+    }
   }
   return text.str();
 }

@@ -7,16 +7,16 @@ namespace tilewright::gen {
 
 // The function that the runtime is given, `prefix`_program. It calls those below. For code that is to run in
 // this process, the constants are at an address that is known already.
-Halide::Internal::LoweredFunc entry_point(const Build& build, const std::string& prefix,
-                                          std::optional<detail::Address> constants_in_process);
+LoweredKernel entry_point(const Build& build, const std::string& prefix,
+                          std::optional<detail::Address> constants_in_process);
 
-Halide::Internal::LoweredFunc constants_function(const std::string& prefix, const std::string& bytes);
+LoweredKernel constants_function(const std::string& prefix, const std::string& bytes);
 
 std::string kernels_symbol(const std::string& prefix, Isa isa);
 
 // Pairs of a place in a group and the symbol of a kernel in the same module.
 using GroupSymbols = std::vector<std::pair<int, std::string>>;
-Halide::Internal::LoweredFunc kernel_lookup(const std::string& symbol,
-                                            const std::map<int, GroupSymbols>& groups, int pointer_bits);
+LoweredKernel kernel_lookup(const std::string& symbol, const std::map<int, GroupSymbols>& groups,
+                            int pointer_bits);
 
 }  // namespace tilewright::gen

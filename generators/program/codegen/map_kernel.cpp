@@ -6,7 +6,8 @@
 #include <cstddef>
 
 #include "contract/map_arguments.h"
-#include "kernels/kernel.h"
+#include "halide/kernel_builder.h"
+#include "halide/passes.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
 
@@ -15,7 +16,6 @@ namespace {
 
 using detail::MapArguments;
 using Halide::Expr;
-using Halide::Internal::LoweredFunc;
 using std::int64_t;
 
 // The stride along the columns that a kernel is compiled for: 0, 1, or kAnyStride.
@@ -24,8 +24,8 @@ int stride_class(Scalar stride) {
   return stride->is(0) || stride->is(1) ? static_cast<int>(stride->value) : kAnyStride;
 }
 
-LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar body,
-                      const std::vector<int>& strides, int unroll) {
+LoweredKernel lower_map(const std::string& symbol, const Machine& machine, Scalar body,
+                        const std::vector<int>& strides, int unroll) {
   KernelBuilder builder;
   const Halide::Var x("x");
   const Halide::Var y("y");
@@ -77,7 +77,10 @@ LoweredFunc lower_map(const std::string& symbol, const Machine& machine, Scalar 
   if (const int width = machine.lanes(widest) * unroll; width > 1) {
     out.vectorize(x, width, can_mask ? Halide::TailStrategy::Predicate : Halide::TailStrategy::GuardWithIf);
   }
-  return builder.lower(symbol, machine);
+  LoweredKernel kernel = builder.lower(symbol, machine);
+  // An input with a stride of 0 is a broadcast, unless the body simplifies to one that does not read it.
+  if (can_mask) unmask_broadcasts(kernel, Match::optional);
+  return kernel;
 }
 
 // Equal bodies are one object, so the address tells them apart.

@@ -6,13 +6,13 @@
 
 namespace tilewright::gen {
 
-// These take the arguments of plan/map_kernel.h.
+// These take the arguments of contract/map_arguments.h.
 KernelRecipe map_kernel(const MapStep& step, const Machine& machine);
 KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine);
 
 // The whole of a step that has a DirectWalk. It takes the plan's bases. Nothing if a buffer that it uses has
 // no fixed place.
-// With a count of `tensors`, it is the form that tilewright_selected::kernel describes.
+// With a count of `tensors`, it also takes their addresses, as tilewright_selected::kernel does.
 std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places,
                                           int tensors = 0);
 

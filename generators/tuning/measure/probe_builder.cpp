@@ -6,9 +6,9 @@
 #include <random>
 
 #include "files/files.h"
+#include "halide/module.h"
 #include "host/process.h"
 #include "host/system.h"
-#include "kernels/kernel.h"
 #include "kernels/move_unit.h"
 #include "kernels/object_file.h"
 #include "tilewright/version.h"

@@ -1,10 +1,12 @@
 // Replaces Halide 21's RISC-V backend, which refuses CPUs without vectors and compiles RVV for exactly one
 // vector length. This one hands LLVM vectors of fixed size. LLVM then sets the length for each instruction,
 // so the code is right on every CPU with the V extension; without it, LLVM splits the vectors into scalars.
-#include "kernels/riscv_backend.h"
+#include "halide/riscv_backend.h"
 
 #include <atomic>
 #include <memory>
+
+#include "halide/ir.h"
 
 // A backend's destructor deletes two LLVM objects whose types Halide does not publish. By then the module has
 // been handed to the caller, so all that these leave behind is one small builder for each object file.
@@ -36,18 +38,18 @@ Halide::Expr truncated(const Halide::Expr& x) {
   return Halide::reinterpret(whole, Halide::select(bits >> (width - 1) == 0, size, 0 - size));
 }
 
-class FixedVectorRiscV final : public Halide::Internal::CodeGen_Posix {
+class FixedVectorRiscV final : public ir::Backend {
  public:
-  explicit FixedVectorRiscV(const Halide::Target& chosen) : CodeGen_Posix(chosen) { ++backends_made; }
+  explicit FixedVectorRiscV(const Halide::Target& chosen) : ir::Backend(chosen) { ++backends_made; }
 
  private:
-  using CodeGen_Posix::visit;
+  using ir::Backend::visit;
 
   /// Avoids vfcvt.rtz, on which qemu 7.2 crashes, so that kernels can be tested with Debian 12's emulator.
   void visit(const Halide::Internal::Cast* cast) override {
     const Halide::Type from = cast->value.type();
     if (from.is_scalar() || !from.is_float() || !cast->type.is_int_or_uint() || cast->type.is_bool()) {
-      return CodeGen_Posix::visit(cast);
+      return ir::Backend::visit(cast);
     }
     const Halide::Type wide = Halide::Float(std::max({32, from.bits(), cast->type.bits()}), from.lanes());
     value = codegen(common_subexpression_elimination(
@@ -76,6 +78,6 @@ bool riscv_backend_has_run() { return backends_made > 0; }
 
 // Halide offers no way to register a backend. Its library calls this function through the dynamic linker,
 // which prefers the program's definition.
-std::unique_ptr<Halide::Internal::CodeGen_Posix> Halide::Internal::new_CodeGen_RISCV(const Target& target) {
+std::unique_ptr<tilewright::gen::ir::Backend> Halide::Internal::new_CodeGen_RISCV(const Target& target) {
   return std::make_unique<tilewright::gen::FixedVectorRiscV>(target);
 }

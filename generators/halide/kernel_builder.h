@@ -1,19 +1,22 @@
 // Turns a scheduled Halide pipeline into a function of the runtime's calling convention (contract/kernel.h).
+//
+// Such a kernel takes the address of one struct, whose fields are its scalars and the addresses of its
+// buffers. It needs nothing from Halide's runtime: it has no threads, no heap and no halide_buffer_t.
 #pragma once
 
 #include <Halide.h>
 
-#include <functional>
 #include <string>
 #include <vector>
 
+#include "halide/lowered_kernel.h"
 #include "rules/targets.h"
 #include "tilewright/element.h"
 
 namespace tilewright::gen {
 
-/// With no Halide runtime, assertions or bounds queries: the C++ runtime has made every check.
-Halide::Target halide_target(const Machine& machine);
+/// The name of a kernel's parameter, which points to its struct.
+inline constexpr const char* kKernelArguments = "arguments";
 
 Halide::Type halide_type(ElementType type);
 
@@ -41,27 +44,13 @@ class KernelBuilder {
   /// compute itself and the schedule computes none twice.
   void output(const Halide::Func& func, std::size_t offset, const std::vector<BufferDim>& dims);
 
-  /// A step that Halide has no directive for. What it adds may use the fields.
-  using Pass = std::function<Halide::Internal::Stmt(const Halide::Internal::Stmt&)>;
-
   /// Call after scheduling. Throws std::runtime_error if the result would need Halide's runtime.
-  Halide::Internal::LoweredFunc lower(const std::string& symbol, const Machine& machine,
-                                      const Pass& pass = {}) const;
+  LoweredKernel lower(const std::string& symbol, const Machine& machine) const;
 
  private:
-  struct Field {
-    std::string name;  // as the lowered statement spells it
-    Halide::Type type;
-    std::size_t offset;
-  };
-
-  std::vector<Field> fields_;
+  std::vector<LoweredKernel::Field> fields_;
   std::vector<Halide::Argument> arguments_;
   std::vector<Halide::Func> outputs_;
 };
-
-/// One module for an object file, for the JIT or for reading. Each kernel gets its own section.
-Halide::Module make_module(const std::string& name, const Machine& machine,
-                           const std::vector<Halide::Internal::LoweredFunc>& kernels);
 
 }  // namespace tilewright::gen

@@ -1,6 +1,7 @@
-#include "program/codegen/barriers.h"
+#include "halide/barriers.h"
 
-#include "algorithms/numbers.h"
+#include "halide/exact.h"
+#include "halide/ir.h"
 
 namespace tilewright::gen {
 namespace {
@@ -9,11 +10,11 @@ using Halide::Expr;
 using Halide::Internal::Call;
 
 Expr behind_barrier(const Expr& x, const Expr& zero) {
-  const Expr bits = x.type().is_float() ? bits_of(x) : x;
+  const Expr bits = x.type().is_float() ? Halide::reinterpret(Halide::UInt(x.type().bits()), x) : x;
   return Halide::reinterpret(x.type(), bits | Halide::cast(bits.type(), zero));
 }
 
-class AddBarriers : public Halide::Internal::IRGraphMutator {
+class AddBarriers : public ir::Mutator<Halide::Internal::IRGraphMutator> {
  public:
   explicit AddBarriers(Expr zero) : zero_(std::move(zero)) {}
 
@@ -53,6 +54,6 @@ class AddBarriers : public Halide::Internal::IRGraphMutator {
 
 Expr hidden(const Expr& x, const Expr& zero) { return x.type().is_float() ? behind_barrier(x, zero) : x; }
 
-Expr with_barriers(const Expr& x, const Expr& zero) { return AddBarriers(zero).mutate(x); }
+Expr with_barriers(const Expr& x, const Expr& zero) { return AddBarriers(zero).apply(x); }
 
 }  // namespace tilewright::gen

@@ -1,0 +1,69 @@
+#include "halide/ir.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace tilewright::gen::ir {
+namespace {
+
+using namespace Halide;
+using namespace Halide::Internal;
+
+Stmt make_loop(const std::string& counter, const Expr& first, const Expr& count, ForType type,
+               Partition partition, DeviceAPI device, const Stmt& body) {
+  Stmt loop = For::make(counter, first, count, type, partition, device, body);
+  // A count and a maximum have the same type, so the call above cannot tell which one Halide wants. This
+  // names the field, and so fails to compile or throws unless it is the count.
+  if (!loop.as<For>()->extent.same_as(count)) {
+    throw std::logic_error(fmt::format("Halide did not give the loop over {} its count", counter));
+  }
+  return loop;
+}
+
+}  // namespace
+
+LoweredFunc Access::function(const LoweredKernel& kernel) {
+  std::vector<LoweredArgument> parameters;
+  for (const std::string& name : kernel.parameters_)
+    parameters.emplace_back(name, Argument::InputScalar, Handle(), 0, ArgumentEstimates());
+  const Statement body = kernel.inlined(
+      [&](Type type, std::size_t offset) { return load_field(type, kernel.parameters_.front(), offset); });
+  return {kernel.symbol(), parameters, unwrap(body), LinkageType::External, NameMangling::C};
+}
+
+Stmt counted_loop(const std::string& counter, const Expr& count, const Stmt& body) {
+  return make_loop(counter, 0, count, ForType::Serial, Partition::Never, DeviceAPI::None, body);
+}
+
+Stmt with_body(const For* loop, const Stmt& body) {
+  return make_loop(loop->name, loop->min, loop->extent, loop->for_type, loop->partition_policy,
+                   loop->device_api, body);
+}
+
+bool is_loop_over(const For* loop, const std::string& variable) {
+  return ends_with(loop->name, "." + variable);
+}
+
+Expr load(Type type, const Memory& from, const Expr& index, ModulusRemainder alignment) {
+  return Load::make(type, from.name, index, Buffer<>(), from.parameter, const_true(type.lanes()), alignment);
+}
+
+Stmt store(const Memory& to, const Expr& index, const Expr& value) {
+  return Store::make(to.name, value, index, to.parameter, const_true(value.type().lanes()),
+                     ModulusRemainder());
+}
+
+void Pass::run(LoweredKernel& kernel, Match match) {
+  symbol_ = kernel.symbol();
+  matches_ = 0;
+  Stmt body = rewrite(Access::body(kernel));
+  if (matches_ == 0 && match == Match::required) fail("no " + sought_);
+  Access::set_body(kernel, std::move(body));
+}
+
+void Pass::fail(const std::string& what) const {
+  throw std::runtime_error(fmt::format("pass {} found {} in kernel {}", name_, what, symbol_));
+}
+
+}  // namespace tilewright::gen::ir

@@ -1,0 +1,53 @@
+#include "halide/module.h"
+
+#include <stdexcept>
+
+#include "files/files.h"
+#include "halide/ir.h"
+#include "halide/riscv_backend.h"
+#include "host/open_files.h"
+
+namespace tilewright::gen {
+namespace {
+
+using namespace Halide;
+
+/// Halide warns of every f16 conversion that a target has no instruction for, which no user can act on.
+struct QuietReporter : CompileTimeErrorReporter {
+  void warning(const char* /*message*/) override {}
+  [[noreturn]] void error(const char* message) override { throw std::runtime_error(message); }
+};
+
+}  // namespace
+
+Target halide_target(const Machine& machine) {
+  const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
+  return Target(machine.halide_base + features + "-no_runtime-no_asserts-no_bounds_query");
+}
+
+Module make_module(const std::string& name, const Machine& machine,
+                   const std::vector<LoweredKernel>& kernels) {
+  static QuietReporter reporter;
+  set_custom_compile_time_error_reporter(&reporter);
+  Module module(name, halide_target(machine));
+  // This makes fast-math a property of each instruction rather than of the module, so strict_float holds.
+  module.set_any_strict_float(true);
+  for (const LoweredKernel& kernel : kernels) module.append(ir::Access::function(kernel));
+  return module;
+}
+
+std::map<OutputFileType, std::string> compile_module(const Module& module,
+                                                     const std::vector<OutputFileType>& kinds) {
+  std::map<OutputFileType, host::MemoryFile> files;
+  std::map<OutputFileType, std::string> paths;
+  for (const OutputFileType kind : kinds) paths[kind] = files[kind].path();
+  module.compile(paths);
+  if (module.target().arch == Target::RISCV && !riscv_backend_has_run()) {
+    throw std::runtime_error("this build of Halide cannot compile RISC-V code for every vector length");
+  }
+  std::map<OutputFileType, std::string> contents;
+  for (const auto& [kind, path] : paths) contents[kind] = read_file(path, SIZE_MAX);
+  return contents;
+}
+
+}  // namespace tilewright::gen

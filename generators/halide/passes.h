@@ -1,0 +1,104 @@
+// The passes. A pass rewrites a lowered kernel, to do something that Halide has no scheduling directive for.
+// None changes which values the kernel computes, apart from the order in which it adds them.
+//
+// A pass finds its place by the shape of Halide's output, which a new release or a new schedule may change.
+// So if it finds nothing, it throws std::runtime_error with its own name and the kernel's. Run one only where
+// its comment says that it is sure to match, or else pass Match::optional and say why. The scheduling folder
+// decides that.
+//
+// A pass may use the fields of the kernel. A loop is named by the Var or RVar that the schedule gave it, and
+// a "turn" is one iteration of it. Halide removes a loop that it knows to have only one turn.
+//
+// To add a pass, declare it here and derive a class from ir::Pass in a new file of the passes folder.
+#pragma once
+
+#include <Halide.h>
+
+#include <string>
+#include <vector>
+
+#include "halide/lowered_kernel.h"
+
+namespace tilewright::gen {
+
+/// Replaces the halide_buffer_t of each buffer by its bare address, a variable that address_variable names.
+/// Also throws if the kernel reads anything else from such a struct. KernelBuilder runs this on every
+/// pipeline, and it always matches, since a pipeline has an output.
+void drop_buffer_structs(LoweredKernel& kernel);
+std::string address_variable(const std::string& buffer);
+
+// TailStrategy::Predicate and PredicateLoads mask every load in the tail, but only vectors in memory need
+// that. Any other mask costs an instruction in the inner loop.
+
+/// Removes the masks from loads of a Func that is stored in registers. It matches if such a tail has one.
+void unmask_registers(LoweredKernel& kernel, Match match = Match::required);
+
+/// Removes the masks from scalars that are loaded and broadcast. That is safe because no kernel is called
+/// with an empty extent, so the first lane is always in bounds. It matches if such a tail has one.
+void unmask_broadcasts(LoweredKernel& kernel, Match match = Match::required);
+
+/// Adds up the lanes of a float vector half against half, where Halide would add them one by one. It matches
+/// if the schedule vectorizes a float sum over two or more terms into one number.
+void add_lanes_in_halves(LoweredKernel& kernel, Match match = Match::required);
+
+struct Prefetch {
+  Halide::Expr address;  // UInt(64), of the first step's lines
+  Halide::Expr stride;   // bytes from one step's lines to the next one's
+  int steps;             // in one turn
+  int lines;             // adjacent cache lines for each step
+  int cache;             // the level to fetch into, from 1 to 3
+};
+
+/// Starts each turn of `loop` with the prefetches for its steps. Halide's own prefetch is always
+/// non-temporal, which keeps a line out of the very caches that it is wanted in. It matches if the loop's
+/// extent is not a constant.
+void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Prefetch& prefetch);
+
+/// One row for each turn. Strides count elements.
+struct RowCopy {
+  Halide::ImageParam from;
+  Halide::Expr from_stride;
+  Halide::Expr to;  // a UInt(64) address
+  Halide::Expr to_stride;
+  int columns;
+  int lanes;  // of each load and store; it divides the columns
+};
+
+/// Starts each turn of `loop` by copying its row. LLVM merges these loads with the loop's own. It matches if
+/// the loop's extent is not a constant.
+void insert_copy(LoweredKernel& kernel, const std::string& loop, const RowCopy& copy);
+
+/// A case in which one turn reads a buffer in runs of adjacent elements.
+struct AdjacentRuns {
+  Halide::Expr near;  // the field that holds the stride from one load to the next within a run
+  int group;          // the elements in one load, so the case is that `near` equals this
+  int loads;          // in one run
+  Halide::Expr far;   // the field that holds the stride from one run to the next
+};
+
+/// Gives the kernel a copy of its body for each case, and takes the first whose condition holds. In that
+/// copy, one load fetches a whole run, and each of the old loads is a slice of it. Every case must match, and
+/// does if `loop` reads the buffer as it says and may have two or more turns with no test for a tail.
+void read_by_lanes(LoweredKernel& kernel, const std::string& loop, const Halide::ImageParam& buffer,
+                   const std::vector<AdjacentRuns>& cases, Match match = Match::required);
+
+/// Some bits of an element's number in a tile, each as a mask. They describe a vector: the first is the one
+/// that changes from each position to the next. The bits that are left out tell the vectors apart.
+using Bits = std::vector<int>;
+
+/// How a tile passes through registers. All sizes count elements, and are powers of two.
+struct ShuffleNetwork {
+  int elements;
+  /// From the vectors that are loaded to those that are stored. Each has at most one bit that the one before
+  /// it lacks, so that a shuffle has at most two inputs.
+  std::vector<Bits> layouts;
+  int load_stretch;   // that are adjacent where they are read
+  int store_stretch;  // that are adjacent where they are written
+};
+
+/// Replaces `loop`, which copies one element of a tile in each turn, by dense loads, shuffles and dense
+/// stores. It takes every address from the loop. It matches if the tile has two or more elements, and also
+/// throws if the loop does anything but copy.
+void shuffle_tile(LoweredKernel& kernel, const std::string& loop, const ShuffleNetwork& network);
+
+}  // namespace tilewright::gen

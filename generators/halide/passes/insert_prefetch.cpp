@@ -1,0 +1,45 @@
+#include "contract/basics.h"
+#include "halide/ir.h"
+#include "halide/passes.h"
+#include "halide/passes/insert_in_loop.h"
+
+namespace tilewright::gen {
+namespace {
+
+using namespace Halide;
+using namespace Halide::Internal;
+
+class InsertPrefetch : public ir::InsertInLoop {
+ public:
+  InsertPrefetch(const std::string& loop, Prefetch prefetch)
+      : InsertInLoop("insert_prefetch", loop), prefetch_(std::move(prefetch)) {}
+
+ private:
+  std::vector<Stmt> statements(const Expr& turn) const override {
+    constexpr int kRead = 0;
+    constexpr int kData = 1;
+    const auto& [address, stride, steps, lines, cache] = prefetch_;
+    const int locality = 4 - cache;  // LLVM's word for the level, where 3 is the nearest
+    std::vector<Stmt> calls;
+    for (int step = 0; step < steps; ++step) {
+      const Expr first = (cast<std::int64_t>(turn) * steps + step) * stride;
+      for (int line = 0; line < lines; ++line) {
+        const Expr at =
+            reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
+        calls.push_back(
+            Evaluate::make(call_function(Int(32), "llvm.prefetch.p0", {at, kRead, locality, kData})));
+      }
+    }
+    return calls;
+  }
+
+  Prefetch prefetch_;
+};
+
+}  // namespace
+
+void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Prefetch& prefetch) {
+  InsertPrefetch(loop, prefetch).run(kernel);
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,66 @@
+#include "scheduling/tile_passes.h"
+
+#include "halide/passes.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::KernelKind;
+
+Match required_if(bool is_sure) { return is_sure ? Match::required : Match::optional; }
+
+/// Some multiply-adds, such as Arm's, can take one operand from a lane of a register. Broadcasting each lhs
+/// element as it is loaded would then take a vector pipe that a multiply-add could use. These are the cases
+/// in which one load can serve several elements, or none if the kernel would not gain.
+std::vector<AdjacentRuns> lhs_runs(const TileShape& shape, const Machine& machine, const TileInputs& inputs) {
+  const bool steps_are_runs =
+      shape.kind == KernelKind::dot || (shape.kind == KernelKind::rows && shape.tile_k == 1);
+  if (!machine.has(detail::kMultipliesByLane) || !steps_are_runs || shape.unroll == 1) return {};
+  // Where a row's steps are adjacent, one load serves all those that are unrolled.
+  std::vector<AdjacentRuns> cases = {{inputs.lhs_step, shape.tile_k, shape.unroll, inputs.lhs_row}};
+  // Where a step's rows are adjacent, as in a packed or transposed lhs, one load serves them all. One or two
+  // rows save too little to be worth a copy of the loop.
+  if (shape.rows > 2) cases.push_back({inputs.lhs_row, shape.tile_k, shape.rows, inputs.lhs_step});
+  return cases;
+}
+
+}  // namespace
+
+void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const TileShape& shape,
+                     const Machine& machine, const TileInputs& inputs) {
+  // An epilogue such as x * 0 simplifies to one that needs no sums.
+  const bool has_sums = !inputs.has_epilogue || kernel.computes(matmul.sums);
+
+  if (shape.masked) {
+    // Only the rows kind masks its products, and with them the sums and the lhs. In another kind, the only
+    // broadcast that may be masked is a start with one value for each row.
+    const bool masks_products = shape.kind == KernelKind::rows;
+    if (masks_products) unmask_registers(kernel, required_if(has_sums));
+    unmask_broadcasts(kernel, required_if(masks_products && has_sums));
+  }
+  if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())
+    add_lanes_in_halves(kernel, required_if(has_sums));
+  if (shape.copies_rhs) {
+    insert_copy(kernel, kStepLoop,
+                {.from = inputs.rhs,
+                 .from_stride = inputs.rhs_step,
+                 .to = inputs.copy,
+                 .to_stride = inputs.copy_step,
+                 .columns = shape.columns,
+                 .lanes = shape.vector_width()});
+  }
+  if (shape.prefetch_lines > 0) {
+    insert_prefetch(kernel, kStepLoop,
+                    {.address = inputs.prefetch,
+                     .stride = inputs.prefetch_step,
+                     .steps = shape.unroll,
+                     .lines = shape.prefetch_lines,
+                     .cache = shape.prefetch_cache});
+  }
+  if (const std::vector<AdjacentRuns> cases = lhs_runs(shape, machine, inputs); !cases.empty()) {
+    const bool has_loop = !inputs.steps || *inputs.steps / shape.unroll >= 2;
+    read_by_lanes(kernel, kStepLoop, inputs.lhs, cases, required_if(has_sums && has_loop));
+  }
+}
+
+}  // namespace tilewright::gen
