@@ -218,6 +218,22 @@ TEST(Passes, TheSchedulerAsksOnlyForWhatIsThere) {
   }
 }
 
+TEST(Passes, OnlyAnEpilogueMayDoWithoutTheSums) {
+  Tile tile(kMasked);
+  EXPECT_TRUE(tile.kernel.computes(tile.matmul.sums));
+
+  KernelBuilder builder;
+  Halide::Func nothing;
+  nothing(tile.matmul.n) = 0;
+  builder.output(nothing, 0, {{1, 8}});
+  LoweredKernel kernel = builder.lower("nothing", neon());
+  EXPECT_FALSE(kernel.computes(tile.matmul.sums));
+  const auto run = [&] { run_tile_passes(kernel, tile.matmul, kMasked, neon(), tile.inputs); };
+  expect_no_match(kernel, "unmask_registers", run);
+  tile.inputs.has_epilogue = true;
+  EXPECT_NO_THROW(run());
+}
+
 /// Moves a 2x2 tile to its transpose, and adds `addend` to each element.
 LoweredKernel transposer(bool is_marked, int addend = 0) {
   KernelBuilder builder;

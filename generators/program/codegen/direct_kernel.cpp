@@ -4,8 +4,9 @@
 // What it accepts. The step has a DirectWalk, which lower/matmul_choice.cpp gives it if all its sizes and
 // strides are constants, its rule takes it as one block and copies no operand, it needs only a few shapes of
 // tile, and its epilogue reads no scalar argument and looks up no table. Each buffer must also have a fixed
-// place. Any other step goes to the runtime's walker (runtime/src/matmul/piece_tiles.cpp). So does a call
-// that has several threads, if the product is large enough to split.
+// place, and an extension's dot products may have no epilogue. Any other step goes to the runtime's walker
+// (runtime/src/matmul/piece_tiles.cpp). So does a call that has several threads, if the product is large
+// enough to split.
 //
 // Why it exists beside the walker. The walker works out blocks and addresses at run time, calls a kernel
 // through a pointer for each tile, and then calls another for the epilogue. For a small product, that takes
@@ -14,9 +15,10 @@
 // reason, but it learns its sizes only when it is called, so it cannot compile them in.
 //
 // What it shares with the walker. Each tile has the same algorithm, schedule and passes as the walker's tile
-// kernels, and the epilogue is the same expression. The parts of a tile come from contract/cover.h, though a
-// stock rule's rows are shared out more evenly. Each sum adds its products in the same order, so both give
-// the same bits. Only the loops over the batch and the tiles, and their addresses, are written a second time.
+// kernels, though it never prefetches, and the epilogue is the same expression. The parts of a tile come from
+// contract/cover.h, though a stock rule's rows are shared out more evenly. Each sum adds its products in the
+// same order, so both give the same bits. Only the loops over the batch and the tiles, and their addresses,
+// are written a second time.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
