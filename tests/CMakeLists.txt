@@ -1,6 +1,10 @@
 include(googletest.cmake)
+if(TILEWRIGHT_SANITIZE)
+  # Optimising instrumented tests would take four times as long. The runtime itself is optimised as usual.
+  set(sanitized_options -Og -g1)
+endif()
 tilewright_add_precompiled(tilewright_test_headers HEADERS <gmock/gmock.h> <gtest/gtest.h> <numeric> <random> <span>
-  OPTIONS $<$<CONFIG:Release>:-O1> LIBRARIES tilewright GTest::gmock)
+  OPTIONS $<$<CONFIG:Release>:-O1> ${sanitized_options} LIBRARIES tilewright GTest::gmock)
 
 # tilewright_add_test(NAME SOURCES file... [LIBRARIES target...])
 # One CTest test for each program: GoogleTest lists the cases, and a process for each would be slow.
