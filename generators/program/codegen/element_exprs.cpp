@@ -56,6 +56,10 @@ Expr rounded(const Expr& x, Element type) {
   return bits_of(narrow(narrow_type(type), x.type().bits() == 64 ? round_to_odd(x) : x));
 }
 
+[[noreturn]] void has_no_case(ScalarOp op) {
+  throw std::logic_error("no kernel code is defined for the operation " + std::string(info_of(op).name));
+}
+
 // From the quotient of the magnitudes, since Halide's own division rounds down and the hardware's may trap.
 Expr signed_division(ScalarOp op, const Expr& a, const Expr& b) {
   const auto negated_if = [](const Expr& condition, const Expr& x) {
@@ -97,7 +101,11 @@ Expr integer_operation(ScalarOp op, const Expr& a, const Expr& b, Element type) 
     case minui: return Halide::min(a, b);
     case maxui: return Halide::max(a, b);
     case absi: return Halide::select(sa < 0, 0 - a, a);
-    default: return signed_division(op, sa, sb);
+    case divsi:
+    case ceildivsi:
+    case floordivsi:
+    case remsi: return signed_division(op, sa, sb);
+    default: has_no_case(op);
   }
 }
 
@@ -185,7 +193,11 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case sin:
     case cos:
     case fma: return call_libm(std::string(info_of(node.op).name), x);
-    default: return extreme(node, x[0], x[1]);
+    case minimumf:
+    case maximumf:
+    case minnumf:
+    case maxnumf: return extreme(node, x[0], x[1]);
+    default: has_no_case(node.op);
   }
 }
 
