@@ -6,6 +6,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 SYSTEM_FOLDERS = ("runtime/src/os/", "generators/host/")
+HALIDE = "generators/halide/"
 # The probe is an app for the target, which is built from the runtime's own sources.
 PROBE = "generators/tuning/probe/"
 LIBRARY_HEADER = re.compile(
@@ -23,6 +24,12 @@ def sources(*folders):
     }
     assert found, folders
     return found
+
+
+def users(pattern):
+    """The sources that match, with one entry for each match."""
+    everything = sources("runtime", "generators", "tests", "bench", "examples")
+    return [name for name, text in everything.items() for _ in re.finditer(pattern, text)]
 
 
 def includes(text, opening='"'):
@@ -69,19 +76,28 @@ class Folders(unittest.TestCase):
                 )
 
     def test_only_one_folder_on_each_side_calls_the_operating_system(self):
-        users = [name for name, text in sources("runtime", "generators").items() if calls_the_system(text)]
-        self.assertIn("runtime/src/os/threads.cpp", users)
-        strays = [name for name in users if not name.startswith(SYSTEM_FOLDERS)]
+        callers = [name for name, text in sources("runtime", "generators").items() if calls_the_system(text)]
+        self.assertIn("runtime/src/os/threads.cpp", callers)
+        strays = [name for name in callers if not name.startswith(SYSTEM_FOLDERS)]
         self.assertEqual(strays, ["runtime/src/contract/isa.h"])  # which asks only for the architecture
 
-    def test_only_one_folder_uses_the_internals_of_halide(self):
-        everything = sources("runtime", "generators", "tests", "bench", "examples")
-        folders = {
-            Path(name).parent.as_posix()
-            for name, text in everything.items()
-            if re.search(r"\bInternal\b", text)
-        }
-        self.assertEqual(folders, {"generators/halide"})
+    def test_only_one_folder_reaches_the_internals_of_halide(self):
+        # The namespace, our own way in, and the ways in that `auto` would hide.
+        for pattern in (r"\bInternal\b", r'"halide/ir\.h"', r"\bir::", r"\.functions\(\)"):
+            with self.subTest(pattern):
+                self.assertTrue(users(pattern))
+                self.assertEqual([name for name in users(pattern) if not name.startswith(HALIDE)], [])
+
+    def test_what_the_next_halide_changes_is_used_once(self):
+        for pattern in (
+            r"\bFor::make\(",
+            r"\bLoad::make\(",
+            r"\bStore::make\(",
+            r"::CodeGen_Posix\b",
+            r"(\.|->)mutate\(",
+        ):
+            with self.subTest(pattern):
+                self.assertIn(users(pattern), ([HALIDE + "ir.h"], [HALIDE + "ir.cpp"]))
 
     def test_only_the_table_names_an_instruction_set(self):
         named = {

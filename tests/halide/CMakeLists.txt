@@ -3,5 +3,4 @@ if(TARGET tilewright_codegen)
     LIBRARIES tilewright_matmul_kernels tilewright_move_kernels)
   # One translation unit, so that Halide.h is parsed once.
   set_target_properties(halide_test PROPERTIES UNITY_BUILD ON)
-  tilewright_add_python_test(halide_boundary_test boundary_test.py)
 endif()
