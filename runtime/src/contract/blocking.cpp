@@ -10,7 +10,7 @@ namespace {
 
 constexpr int64_t kTooLarge = int64_t{1} << 61;
 
-/// What a rule means that does not give lhs.copy_factor.
+/// Stands for an lhs_copy_factor of 0, which a rule has if no schedule gave it that key.
 constexpr int64_t kUnstatedCopyFactor = 2;
 
 /// An integer matmul keeps up to four lines of 4-byte values for a piece: the sums of its rows and of its

@@ -3,9 +3,8 @@
 // A rule holds no pointer and no implicit padding, so its bytes mean the same on every target. It names its
 // kernels by their place in a list that goes with it.
 //
-// Compiled programs hold these bytes, so a field may not move while the plan format stays. A new field takes
-// a byte of `unused`, which older programs leave at 0, so 0 must mean what happened before there was such a
-// key.
+// Compiled programs hold these bytes, so no field may move while the plan format stays. A new field takes a
+// byte of `unused`. Older programs have 0 there, so 0 must mean what happened before the field was added.
 #pragma once
 
 #include <bit>

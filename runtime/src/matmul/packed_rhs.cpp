@@ -14,7 +14,7 @@ namespace {
 
 constexpr int64_t kAdjacent = 1;
 
-/// What a rule means that does not give threads.work_per_byte.
+/// Stands for a thread_work_per_byte of 0, which a rule has if no schedule gave it that key.
 constexpr int64_t kUnstatedWorkPerByte = 16;
 
 /// The bytes to pack that are worth one more thread.
