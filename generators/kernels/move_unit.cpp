@@ -1,6 +1,7 @@
 #include "kernels/move_unit.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cstddef>
 #include <ranges>
@@ -113,12 +114,8 @@ class MoveKernels {
     std::vector<std::string> walks;
     for (const WalkKeys& keys : walks_) {
       if (!keys.suits(cpu)) continue;
-      const detail::WalkRule& walk = keys.rule;
-      walks.push_back(fmt::format("{}, {}, {}, {}, Side{{{}}}, Side{{{}}}, {}, {}, {}, {}, {}",
-                                  walk.most_bytes, walk.read_bytes, walk.write_bytes, walk.block_bytes,
-                                  static_cast<int>(walk.tile_order), static_cast<int>(walk.block_order),
-                                  walk.thread_bytes, walk.ways, walk.mirrors, walk.least_bytes,
-                                  walk.tile_bytes));
+      walks.push_back(
+          fmt::format("std::bit_cast<WalkRule>(WalkBytes{{{}}})", fmt::join(keys.rule_bytes(), ",")));
     }
     return walks;
   }
@@ -189,7 +186,10 @@ class MoveKernels {
 
 std::string move_table(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
                        int element_bytes) {
-  std::string source = "#include \"contract/move_table.h\"\n\nnamespace tilewright::detail {\n";
+  std::string source =
+      "#include <array>\n#include <bit>\n\n#include \"contract/move_table.h\"\n\nnamespace "
+      "tilewright::detail {\n"
+      "using WalkBytes = std::array<unsigned char, sizeof(WalkRule)>;\n";
   std::string movers;
   for (const Machine& machine : std::views::reverse(machines)) {
     movers += MoveKernels(machine, schedules, element_bytes).describe(source);

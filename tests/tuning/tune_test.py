@@ -40,6 +40,11 @@ gemm(102, 111, 111, 6, 7, 8, one, data, 6, data, 8, one, out, 6)
 """
 
 
+def as_table_bytes(*numbers):
+    """64-bit fields of a rule, as a generated table spells them."""
+    return ",".join(str(byte) for byte in np.int64(numbers).tobytes())
+
+
 def runner(speedup=2):
     return shlex.join([sys.executable, "-IS", str(HERE / "fake_timings.py"), str(speedup)])
 
@@ -85,7 +90,7 @@ class Tune(unittest.TestCase):
         self.assertRegex(table, r"f32 7x20x40 +1 ms +500 us +2\.000 +\d+ +tuned")
         rule = tomllib.loads(self.read("s.toml"))["matmul"][0]
         self.assertEqual([rule["when"][key] for key in ("m", "n", "k", "isa")], [7, 20, 40, "sse2"])
-        sizes = ",".join(str(byte) for byte in np.int64([7, 7, 20, 20, 40, 40]).tobytes())
+        sizes = as_table_bytes(7, 7, 20, 20, 40, 40)
         self.assertIn(f"RuleBytes{{{sizes},", self.generate_table("matmul", "matmul_f32", "sse2"))
         self.assertEqual({(record["format"], record["failure"]) for record in self.log()}, {(1, "")})
         self.assertEqual(len(ElementTree.fromstring(self.read("s.html")).findall(".//{*}g")), 2)
@@ -96,8 +101,9 @@ class Tune(unittest.TestCase):
         self.run_command(*self.command("--isa", "sse2", keys="order"))
         (walk,) = tomllib.loads(self.read("s.toml"))["walk"]
         self.assertEqual((walk["when"]["min_bytes"], walk["when"]["max_bytes"]), (4097, 8192))
-        self.assertRegex(self.generate_table("move", "move_4", "sse2"), r"\{8192, .*, 4097, ")
-        self.assertNotIn("4097", self.generate_table("move", "move_2", "sse2"))
+        tuned = rf"WalkBytes\{{{as_table_bytes(8192)},.*,{as_table_bytes(4097)},"
+        self.assertRegex(self.generate_table("move", "move_4", "sse2"), tuned)
+        self.assertNotRegex(self.generate_table("move", "move_2", "sse2"), tuned)
 
     def test_every_kind_of_operand_passes_its_check(self):
         rows = ["9,20,40,u8xi8,,packed,2", "3,20,9,f32xi8,strided,transposed", "9,1,40,f64,transposed,,3"]
