@@ -22,6 +22,8 @@ long process_id() { return getpid(); }
 
 std::filesystem::path this_program() { return "/proc/self/exe"; }
 
+std::filesystem::path standard_input() { return "/dev/stdin"; }
+
 std::optional<std::filesystem::path> cache_folder() {
   if (const char* chosen = std::getenv("XDG_CACHE_HOME"); chosen != nullptr && *chosen == '/') return chosen;
   if (const char* home = std::getenv("HOME")) return std::filesystem::path(home) / ".cache";

@@ -18,6 +18,9 @@ long process_id();
 /// The file that this program was started from. It stays readable if that is replaced or deleted.
 std::filesystem::path this_program();
 
+/// A path from which the standard input can be read.
+std::filesystem::path standard_input();
+
 /// Where the user's programs keep what they can make again, if the environment says.
 std::optional<std::filesystem::path> cache_folder();
 
