@@ -88,7 +88,7 @@ Command opt_command() {
             const gen::Machine machine = options->machine();
             print(gen::optimized_text(options->graph(), schedule, machine));
           },
-          "tilewright opt examples/network/network.mlir"};
+          "tilewright opt layer.mlir"};
 }
 
 Command explain_command() {
@@ -110,10 +110,10 @@ Command explain_command() {
                 static_cast<gen::Listing>(std::ranges::find(listings, options->emit) - listings.begin());
             print(gen::explain_program(program, schedule, options->machine(), listing, default_threads()));
           },
-          "# The steps and loops that a schedule gives\n"
-          "tilewright explain examples/network/network.mlir --schedule examples/network/schedule.toml\n"
-          "# The assembly of the kernels, for another machine\n"
-          "tilewright explain examples/network/network.mlir --target arm-64-linux --emit asm"};
+          "# Show the steps and loops that a schedule gives.\n"
+          "tilewright explain layer.mlir --schedule schedule.toml\n"
+          "# Show the assembly of the kernels, for another machine.\n"
+          "tilewright explain layer.mlir --target arm-64-linux --emit asm"};
 }
 
 Command compile_command() {
@@ -126,10 +126,10 @@ Command compile_command() {
                         {"--isa", &options->isas,
                          "The instruction sets to hold, with commas; the default is all of the target's"}}),
       [options] { compile(*options); },
-      "# Writes out/libnetwork.a and out/network.h\n"
-      "tilewright compile examples/network/network.mlir -o out\n"
-      "# The same, for another machine\n"
-      "tilewright compile examples/network/network.mlir -o out-arm --target arm-64-linux"};
+      "# Write out/liblayer.a and out/layer.h.\n"
+      "tilewright compile layer.mlir -o out\n"
+      "# Do the same for another machine.\n"
+      "tilewright compile layer.mlir -o out-arm --target arm-64-linux"};
 }
 
 }  // namespace tilewright::cli

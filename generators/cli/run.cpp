@@ -113,7 +113,7 @@ Command run_command() {
                             {"-o,--output", &options->outputs, "A .npy file for each result"}}),
           [options] { run(*options); },
           "# Give a .npy file for each argument, in order, and an -o for each result.\n"
-          "tilewright run examples/network/network.mlir x.npy w1.npy b1.npy w2.npy b2.npy -o scores.npy"};
+          "tilewright run layer.mlir x.npy w.npy b.npy -o y.npy"};
 }
 
 }  // namespace tilewright::cli

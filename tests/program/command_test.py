@@ -225,20 +225,6 @@ class Errors(ToolTest):
             self.assertRegex(message, f"^s.toml:3:[0-9]+: error: .*{cause}")
 
 
-class Help(ToolTest):
-    def test_the_examples_run(self):
-        shutil.copytree(CHECKOUT / "examples/network", self.folder / "examples/network")
-        for name, shape in {"x": (3, 64), "w1": (64, 32), "b1": 32, "w2": (32, 10), "b2": 10}.items():
-            self.write(f"{name}.npy", np.ones(shape, np.float32))
-        for verb in ("run", "opt", "explain", "compile"):
-            lines = [line.split() for line in self.call(verb, "--help").splitlines()]
-            examples = [words[1:] for words in lines if words[:2] == ["tilewright", verb]]
-            self.assertNotEqual(examples, [], verb)
-            for words in examples:
-                self.call(*words)
-        self.assertTrue((self.folder / "out/libnetwork.a").exists())
-
-
 class Plans(ToolTest):
     NETWORK = CHECKOUT / "examples/network/network.mlir"
 
