@@ -99,6 +99,14 @@ class Folders(unittest.TestCase):
             with self.subTest(pattern):
                 self.assertIn(users(pattern), ([HALIDE + "ir.h"], [HALIDE + "ir.cpp"]))
 
+    def test_the_compiler_includes_nothing_of_the_mlir_reader(self):
+        found = {
+            name.split("/")[2]
+            for name, text in sources("generators/program").items()
+            if any("mlir/" in header for header in includes(text))
+        }
+        self.assertEqual(found, {"mlir", "program.cpp"})
+
     def test_only_the_table_names_an_instruction_set(self):
         named = {
             name: set(re.findall(r"\bIsa::(\w+)", text)) - {"generic"}
