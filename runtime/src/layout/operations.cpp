@@ -5,8 +5,8 @@
 
 #include "contract/shape_rules.h"
 #include "layout/walk.h"
-#include "threads/parallel.h"
 #include "support/region.h"
+#include "threads/parallel.h"
 
 namespace tilewright::detail {
 namespace {
