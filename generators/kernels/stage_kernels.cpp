@@ -39,6 +39,7 @@ class StageBuilder : public KernelBuilder {
   }
 
   Expr of_row(Operand operand, ElementType type) {
+    reads_row_value_ = true;
     return input(operand.name, halide_type(type), operand.offset, {{row_of(operand)}})(m);
   }
 
@@ -61,6 +62,15 @@ class StageBuilder : public KernelBuilder {
   Func store(const Expr& value, ElementType widest);
   /// The same for a long chain of operations, which needs several vectors in flight to fill the pipelines.
   void store_interleaved(const Expr& value, ElementType widest);
+
+  /// Runs the columns a vector at a time, with a mask on the last.
+  void vectorize_masked(Halide::Stage loops, int width) {
+    if (width == 1) return;
+    loops.vectorize(n, width, Halide::TailStrategy::Predicate);
+    masks_columns_ = true;
+  }
+  /// A row's value is broadcast along the columns, and Halide puts their mask on that too.
+  bool masks_a_broadcast() const { return reads_row_value_ && masks_columns_; }
 
   void store_rows(const Func& func, Operand operand) {
     output(func, operand.offset, {{row_of(operand), rows}});
@@ -87,6 +97,8 @@ class StageBuilder : public KernelBuilder {
   Machine machine_;
   std::map<std::size_t, Expr> strides_;
   Expr column_stride_;
+  bool reads_row_value_ = false;
+  bool masks_columns_ = false;
 };
 
 #define TILEWRIGHT_AT(field) \
@@ -101,7 +113,7 @@ Func StageBuilder::define(const Expr& value) {
 
 Func StageBuilder::store(const Expr& value, ElementType widest) {
   Func to = define(value);
-  if (lanes(widest) > 1) to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
+  vectorize_masked(to, lanes(widest));
   return to;
 }
 
@@ -110,7 +122,7 @@ void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
   if (lanes(widest) == 1) return;
   const int width = wide_lanes(widest);
   to.specialize(columns % width == 0).vectorize(n, width, Halide::TailStrategy::RoundUp);
-  to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
+  vectorize_masked(to, lanes(widest));
 }
 
 /// With the rows innermost, what depends on the column alone is computed once. Several vectors at a time then
@@ -118,16 +130,14 @@ void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
 void specialize_column_line(StageBuilder& stage, Func& to, const std::vector<Expr>& cases) {
   const int lanes = stage.lanes(f32);
   const int wide = stage.wide_lanes(f32);
-  const auto vectorize = [&](Halide::Stage loops, int width, Halide::TailStrategy tail) {
-    if (width > 1) loops.vectorize(stage.n, width, tail);
-    loops.reorder(stage.m, stage.n);
-  };
   for (const int stride : {1, 0}) {
     Halide::Stage of_stride = to.specialize(stage.column_stride() == stride);
     Halide::Stage whole = of_stride.specialize(stage.columns % wide == 0);
-    vectorize(whole, wide, Halide::TailStrategy::RoundUp);
+    if (wide > 1) whole.vectorize(stage.n, wide, Halide::TailStrategy::RoundUp);
+    whole.reorder(stage.m, stage.n);
     for (const Expr& condition : cases) whole.specialize(condition);
-    vectorize(of_stride, lanes, Halide::TailStrategy::Predicate);
+    stage.vectorize_masked(of_stride, lanes);
+    of_stride.reorder(stage.m, stage.n);
   }
 }
 
@@ -139,8 +149,7 @@ KernelRecipe recipe(const Machine& extended, const std::string& name, const Defi
             StageBuilder stage(machine);
             define(stage);
             LoweredKernel kernel = stage.lower(symbol, machine);
-            // Only a stage that reads one value for each row has a broadcast under its mask.
-            unmask_broadcasts(kernel, Match::optional);
+            unmask_broadcasts(kernel, required_if(stage.masks_a_broadcast()));
             return kernel;
           }};
 }
