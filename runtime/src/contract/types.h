@@ -71,6 +71,15 @@ inline constexpr RhsRow kRhsTypes[] = {TILEWRIGHT_RHS_TYPES(TILEWRIGHT_ROW)};
 }  // namespace rhs_rows
 using rhs_rows::kRhsTypes;
 
+constexpr bool kernels_suit_each_rhs() {
+  for (const RhsRow& row : kRhsTypes) {
+    const bool is_i8_layer = row.rhs == ElementType::i8 && row.sum == ElementType::i32;
+    if (is_quantized(row.rhs) ? !is_i8_layer : !row_of(row.sum).is_float()) return false;
+  }
+  return true;
+}
+static_assert(kernels_suit_each_rhs(), "the stages are written for float sums, and for i8 with i32 sums");
+
 /// Null for a type that no rhs has.
 constexpr const RhsRow* find_rhs_row(ElementType rhs) {
   for (const RhsRow& row : kRhsTypes) {
