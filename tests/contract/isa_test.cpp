@@ -119,7 +119,10 @@ TEST(Selection, AnyCpuRunsABaselineAndTheBaseOfEachExtension) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 2000; ++trial) {
     Features features;
-    for (std::uint32_t& word : features.words) word = random() | random() | random() | random();
+    // Most bits are set, so that rows which need many features can run.
+    for (std::uint32_t& word : features.words) {
+      for (int draw = 0; draw < 4; ++draw) word |= random();
+    }
     for (const IsaRow& row : kIsas) {
       const IsaSet set = runnable_isas(row.architecture, features);
       ASSERT_EQ(best_isa(set)->architecture, row.architecture);

@@ -114,14 +114,15 @@ TEST(PlanFormat, MatmulRules) {
   EXPECT_EQ(layout_of(&MatmulRule::Range::least, &MatmulRule::Range::most), "0 8 of 16");
   {
     using T = MatmulRule;
-    EXPECT_EQ(layout_of(&T::when, &T::tile, &T::block, &T::thread_grain, &T::sums_bytes, &T::thread_pieces,
-                        &T::thread_overhead, &T::prefetch_ahead, &T::kernel_lhs, &T::sum, &T::first_kernel,
-                        &T::rows, &T::columns, &T::least_columns, &T::row_sizes, &T::column_sizes,
-                        &T::when_lhs, &T::when_rhs, &T::lhs, &T::rhs, &T::out, &T::kind, &T::block_order,
-                        &T::inner_tiles, &T::prefetch_lines, &T::prefetch_sums, &T::fuses_copy,
-                        &T::direct_forms, &T::thread_piece_grains, &T::prefetch_lhs),
-              "0 48 72 96 104 112 116 124 128 132 136 140 180 220 260 261 262 263 264 "
-              "267 270 273 274 277 278 279 280 281 282 284 of 288");
+    EXPECT_EQ(
+        layout_of(&T::when, &T::tile, &T::block, &T::thread_grain, &T::sums_bytes, &T::thread_pieces,
+                  &T::thread_overhead, &T::prefetch_ahead, &T::kernel_lhs, &T::sum, &T::first_kernel,
+                  &T::rows, &T::columns, &T::least_columns, &T::row_sizes, &T::column_sizes, &T::when_lhs,
+                  &T::when_rhs, &T::lhs, &T::rhs, &T::out, &T::kind, &T::block_order, &T::inner_tiles,
+                  &T::prefetch_lines, &T::prefetch_sums, &T::fuses_copy, &T::direct_forms,
+                  &T::thread_piece_grains, &T::prefetch_lhs, &T::lhs_copy_factor, &T::thread_work_per_byte),
+        "0 48 72 96 104 112 116 124 128 132 136 140 180 220 260 261 262 263 264 "
+        "267 270 273 274 277 278 279 280 281 282 284 285 286 of 288");
   }
 }
 
