@@ -11,6 +11,7 @@ namespace tilewright::host {
 /// "unknown" if the system does not say.
 std::string cpu_name();
 
+/// `run` refuses what is larger, so unlike the runtime's figure this one must not depend on /proc.
 std::int64_t memory_bytes();
 
 long process_id();
