@@ -19,7 +19,6 @@ namespace tilewright::gen {
 
 /// Whether it is an error for a pass to find nothing to rewrite.
 enum class Match : std::uint8_t { required, optional };
-constexpr Match required_if(bool is_sure) { return is_sure ? Match::required : Match::optional; }
 
 class LoweredKernel {
  public:

@@ -27,8 +27,8 @@ namespace tilewright::gen {
 void drop_buffer_structs(LoweredKernel& kernel);
 std::string address_variable(const std::string& buffer);
 
-// TailStrategy::Predicate and PredicateLoads mask every load in the tail, but only vectors in memory need
-// that. Any other mask costs an instruction in the inner loop.
+// TailStrategy::PredicateLoads masks every load in the tail, but only vectors in memory need that. Any other
+// mask costs an instruction in the inner loop.
 
 /// Removes the masks from loads of a Func that is stored in registers. It matches if such a tail has one.
 void unmask_registers(LoweredKernel& kernel, Match match = Match::required);

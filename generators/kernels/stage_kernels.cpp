@@ -9,7 +9,6 @@
 #include "contract/matmul_arguments.h"
 #include "contract/matmul_table.h"
 #include "halide/kernel_builder.h"
-#include "halide/passes.h"
 
 namespace tilewright::gen {
 namespace {
@@ -39,7 +38,6 @@ class StageBuilder : public KernelBuilder {
   }
 
   Expr of_row(Operand operand, ElementType type) {
-    reads_row_value_ = true;
     return input(operand.name, halide_type(type), operand.offset, {{row_of(operand)}})(m);
   }
 
@@ -62,15 +60,6 @@ class StageBuilder : public KernelBuilder {
   Func store(const Expr& value, ElementType widest);
   /// The same for a long chain of operations, which needs several vectors in flight to fill the pipelines.
   void store_interleaved(const Expr& value, ElementType widest);
-
-  /// Runs the columns a vector at a time, with a mask on the last.
-  void vectorize_masked(Halide::Stage loops, int width) {
-    if (width == 1) return;
-    loops.vectorize(n, width, Halide::TailStrategy::Predicate);
-    masks_columns_ = true;
-  }
-  /// A row's value is broadcast along the columns, and Halide puts their mask on that too.
-  bool masks_a_broadcast() const { return reads_row_value_ && masks_columns_; }
 
   void store_rows(const Func& func, Operand operand) {
     output(func, operand.offset, {{row_of(operand), rows}});
@@ -97,8 +86,6 @@ class StageBuilder : public KernelBuilder {
   Machine machine_;
   std::map<std::size_t, Expr> strides_;
   Expr column_stride_;
-  bool reads_row_value_ = false;
-  bool masks_columns_ = false;
 };
 
 #define TILEWRIGHT_AT(field) \
@@ -113,7 +100,7 @@ Func StageBuilder::define(const Expr& value) {
 
 Func StageBuilder::store(const Expr& value, ElementType widest) {
   Func to = define(value);
-  vectorize_masked(to, lanes(widest));
+  if (lanes(widest) > 1) to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
   return to;
 }
 
@@ -122,7 +109,7 @@ void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
   if (lanes(widest) == 1) return;
   const int width = wide_lanes(widest);
   to.specialize(columns % width == 0).vectorize(n, width, Halide::TailStrategy::RoundUp);
-  vectorize_masked(to, lanes(widest));
+  to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
 }
 
 /// With the rows innermost, what depends on the column alone is computed once. Several vectors at a time then
@@ -130,14 +117,16 @@ void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
 void specialize_column_line(StageBuilder& stage, Func& to, const std::vector<Expr>& cases) {
   const int lanes = stage.lanes(f32);
   const int wide = stage.wide_lanes(f32);
+  const auto vectorize = [&](Halide::Stage loops, int width, Halide::TailStrategy tail) {
+    if (width > 1) loops.vectorize(stage.n, width, tail);
+    loops.reorder(stage.m, stage.n);
+  };
   for (const int stride : {1, 0}) {
     Halide::Stage of_stride = to.specialize(stage.column_stride() == stride);
     Halide::Stage whole = of_stride.specialize(stage.columns % wide == 0);
-    if (wide > 1) whole.vectorize(stage.n, wide, Halide::TailStrategy::RoundUp);
-    whole.reorder(stage.m, stage.n);
+    vectorize(whole, wide, Halide::TailStrategy::RoundUp);
     for (const Expr& condition : cases) whole.specialize(condition);
-    stage.vectorize_masked(of_stride, lanes);
-    of_stride.reorder(stage.m, stage.n);
+    vectorize(of_stride, lanes, Halide::TailStrategy::Predicate);
   }
 }
 
@@ -148,9 +137,7 @@ KernelRecipe recipe(const Machine& extended, const std::string& name, const Defi
   return {fmt::format("{}_{}", name, machine.isa_name()), machine, [=](const std::string& symbol) {
             StageBuilder stage(machine);
             define(stage);
-            LoweredKernel kernel = stage.lower(symbol, machine);
-            unmask_broadcasts(kernel, required_if(stage.masks_a_broadcast()));
-            return kernel;
+            return stage.lower(symbol, machine);
           }};
 }
 

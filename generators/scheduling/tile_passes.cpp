@@ -7,6 +7,8 @@ namespace {
 
 using detail::KernelKind;
 
+Match required_if(bool is_sure) { return is_sure ? Match::required : Match::optional; }
+
 /// Some multiply-adds, such as Arm's, can take one operand from a lane of a register. Broadcasting each lhs
 /// element as it is loaded would then take a vector pipe that a multiply-add could use. These are the cases
 /// in which one load can serve several elements, or none if the kernel would not gain.

@@ -7,7 +7,6 @@
 
 #include "contract/map_arguments.h"
 #include "halide/kernel_builder.h"
-#include "halide/passes.h"
 #include "program/codegen/element_exprs.h"
 #include "program/codegen/step_kernels.h"
 
@@ -77,10 +76,7 @@ LoweredKernel lower_map(const std::string& symbol, const Machine& machine, Scala
   if (const int width = machine.lanes(widest) * unroll; width > 1) {
     out.vectorize(x, width, can_mask ? Halide::TailStrategy::Predicate : Halide::TailStrategy::GuardWithIf);
   }
-  LoweredKernel kernel = builder.lower(symbol, machine);
-  // An input with a stride of 0 is a broadcast, unless the body simplifies to one that does not read it.
-  if (can_mask) unmask_broadcasts(kernel, Match::optional);
-  return kernel;
+  return builder.lower(symbol, machine);
 }
 
 // Equal bodies are one object, so the address tells them apart.
