@@ -39,6 +39,7 @@ class Help(unittest.TestCase):
                 self.assertIn(f"tilewright {verb}", example)
                 quick = re.sub(r"--budget \d+", "--budget 3", example)
                 run("bash", "-ec", quick, cwd=folder, PATH=f"{COMMAND.parent}:{os.environ['PATH']}")
+        self.assertTrue((folder / "out/liblayer.a").exists())
 
 
 if __name__ == "__main__":
