@@ -20,9 +20,9 @@ Program::Program(Graph built) : graph(std::move(built)) {
 
 Graph read_graph(const std::filesystem::path& path, std::string_view function) {
   const bool is_piped = path == "-";
-  return mlir::import_program(
-      is_piped ? "<stdin>" : path.string(),
-      read_file(is_piped ? host::standard_input() : std::filesystem::path(path), kMaxProgramBytes), function);
+  return mlir::import_program(is_piped ? "<stdin>" : path.string(),
+                              read_file(is_piped ? host::standard_input() : path, kMaxProgramBytes),
+                              function);
 }
 
 std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine) {
