@@ -16,6 +16,7 @@ add_library(tilewright STATIC
   src/contract/operand.cpp
   src/contract/select.cpp
   src/contract/shape_rules.cpp
+  src/os/affinity.cpp
   src/os/cpu.cpp
   src/os/cpu_limit.cpp
   src/os/threads.cpp

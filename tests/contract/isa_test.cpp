@@ -95,7 +95,11 @@ TEST(Selection, OtherArchitectures) {
   EXPECT_EQ(runs(arm_64, FeatureWord::arm_hwcap, 0x8ff), "neon");
   EXPECT_EQ(runs(arm_64, FeatureWord::arm_hwcap, 0x10119fff), "neon neon_dotprod");
   EXPECT_EQ(runs(riscv_64, FeatureWord::riscv_hwcap, 0x112d), "generic");
-  EXPECT_EQ(runs(riscv_64, FeatureWord::riscv_hwcap, 0x20112d), "generic rvv");
+  EXPECT_EQ(runs(riscv_64, FeatureWord::riscv_hwcap, 0x20112d), "generic") << "the 0.7.1 draft of V";
+  Features ratified;
+  ratified[FeatureWord::riscv_hwcap] = 0x20112d;
+  ratified[FeatureWord::riscv_vtype] = 0xc0;
+  EXPECT_EQ(names(runnable_isas(riscv_64, ratified)), "generic rvv");
   EXPECT_EQ(names(runnable_isas(wasm_32, {})), "simd128");
 }
 

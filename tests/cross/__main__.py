@@ -51,8 +51,16 @@ TARGETS = {
     ),
 }
 
-# CPUs that only the app is run on: AVX2 whose registers the OS does not save, and AVX2 without FMA.
-ODD_CPUS = {NATIVE: {"Haswell,-xsave": "sse2", "Haswell,-fma": "sse2"}}
+# CPUs that only the app is run on.
+ODD_CPUS = {
+    NATIVE: {
+        "Haswell,-xsave": "sse2",  # the OS does not save the registers
+        "Haswell,-fma": "sse2",
+        "Dhyana": "avx2",  # Hygon
+        "Haswell,vendor=CentaurHauls": "avx2",  # Zhaoxin, under both of its names
+        "Haswell,vendor=  Shanghai  ": "avx2",
+    }
+}
 
 
 def report(text, started=time.monotonic()):  # noqa: B008

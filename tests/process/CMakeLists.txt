@@ -23,6 +23,10 @@ add_dependencies(process_test process_plugin)
 
 if(TARGET tilewright_codegen)
   tilewright_add_python_test(linking_test linking_test.py)
+  add_library(unusual_host OBJECT unusual_host.cpp)
+  target_include_directories(unusual_host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(unusual_host PRIVATE tilewright)
+  tilewright_add_python_test(unusual_hosts_test unusual_hosts_test.py HOST_OBJECT=$<TARGET_OBJECTS:unusual_host>)
 endif()
 
 if(CMAKE_CROSSCOMPILING_EMULATOR OR TILEWRIGHT_SANITIZE MATCHES thread)

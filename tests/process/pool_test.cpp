@@ -122,6 +122,22 @@ TEST(Pool, ComputesInTheCallersFloatModes) {
   EXPECT_EQ(results(), decltype(odd)(3, usual[0]));
 }
 
+TEST(Pool, GivesTheCallerTheFlagsThatItsThreadsRaise) {
+  const auto flags_after = [](float numerator, float denominator) {
+    std::feclearexcept(FE_ALL_EXCEPT);
+    EXPECT_TRUE(on_distinct_threads(3, [&](int worker) {
+      const volatile float a = worker == 2 ? numerator : 1, b = worker == 2 ? denominator : 1;
+      [[maybe_unused]] const volatile float quotient = a / b;
+    }));
+    return std::fetestexcept(FE_INVALID | FE_DIVBYZERO | FE_OVERFLOW);
+  };
+  EXPECT_EQ(flags_after(0, 0), FE_INVALID);
+  EXPECT_EQ(flags_after(1, 0), FE_DIVBYZERO);
+  EXPECT_EQ(flags_after(1e30F, 1e-30F), FE_OVERFLOW);
+  EXPECT_EQ(flags_after(1, 1), 0) << "a thread kept the flags of an earlier call";
+  EXPECT_EQ(flags_after(0, 0), FE_INVALID);
+}
+
 TEST(Pool, KeepsTheAppsSignalsOffItsThreads) {
   bool blocked[2] = {};
   EXPECT_TRUE(on_distinct_threads(2, [&](int worker) {
@@ -163,16 +179,6 @@ TEST(Pool, HasThreadsInAChildForkedDuringAnotherThreadsCall) {
   EXPECT_TRUE(holds_in_child([] { return threads_meet(2); }));
   forked = 1;
   caller.join();
-}
-
-TEST(CpuLimit, FollowsTheAffinityMask) {
-  std::thread([] {
-    cpu_set_t one;
-    CPU_ZERO(&one);
-    CPU_SET(sched_getcpu(), &one);
-    ASSERT_EQ(sched_setaffinity(0, sizeof one, &one), 0);
-    EXPECT_EQ(detail::os::allowed_cpus(), 1);
-  }).join();
 }
 
 /// The limit that a process with this /proc/self/cgroup finds in a tree with these files.

@@ -25,6 +25,7 @@ enum class FeatureWord : std::uint8_t {
   arm_hwcap,
   arm_hwcap2,
   riscv_hwcap,
+  riscv_vtype,  // what the vector unit keeps of a setting that only version 1.0 has
   count
 };
 
@@ -58,6 +59,7 @@ inline constexpr Feature saves_zmm_0_to_15 = {xcr0, 6};
 inline constexpr Feature saves_zmm_16_to_31 = {xcr0, 7};
 inline constexpr Feature dotprod = {arm_hwcap, 20};
 inline constexpr Feature vector = {riscv_hwcap, 'V' - 'A'};
+inline constexpr Feature vector_1_0 = {riscv_vtype, 7};  // "mask agnostic"
 }  // namespace feature
 
 /// A set of features: all that a CPU reports, or all that an instruction set needs.
@@ -214,7 +216,7 @@ inline constexpr IsaRow kIsas[] = {
      .architecture = Architecture::riscv_64,
      .base = Isa::rvv,
      .bit = 8,
-     .features = Features().with({feature::vector}),
+     .features = Features().with({feature::vector, feature::vector_1_0}),
      .halide_features = "rvv",
      .vector_bytes = 16,
      .vector_registers = 32},

@@ -70,6 +70,15 @@ Cpu identify_cpu() {
 Features cpu_features() {
   Features features;
   features[FeatureWord::riscv_hwcap] = static_cast<std::uint32_t>(getauxval(AT_HWCAP));
+  if (!features.has(feature::vector)) return features;
+  // Boards with the 0.7.1 draft report V too, and their kernels are too old to be asked for the version. The
+  // draft has this instruction, but not this setting, which it marks as illegal in the sign bit of vtype.
+  long vtype = 0;
+  asm volatile(
+      ".insn i 0x57, 7, %0, zero, 0xc0\n"  // vsetvli %0, zero, e8, m1, ta, ma
+      "csrr %0, 0xc21"
+      : "=r"(vtype));
+  features[FeatureWord::riscv_vtype] = vtype > 0 ? static_cast<std::uint32_t>(vtype) : 0;
   return features;
 }
 

@@ -12,7 +12,7 @@
 #include "contract/basics.h"
 
 #if defined(__linux__)
-#include <sched.h>
+#include "os/affinity.h"
 #endif
 
 namespace tilewright::detail::os {
@@ -61,8 +61,7 @@ bool lists_cpu(char* controllers) {
 
 int allowed_cpus() {
 #if defined(__linux__)
-  cpu_set_t sets[8];  // for kernels built for up to 8192 CPUs
-  const int cpus = sched_getaffinity(0, sizeof sets, sets) == 0 ? CPU_COUNT_S(sizeof sets, sets) : 1;
+  const int cpus = std::max(CpuSet::of_process().count(), 1);
   const int quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
   return quota > 0 ? std::min(cpus, quota) : cpus;
 #else

@@ -7,7 +7,7 @@ namespace tilewright::detail::os {
 /// limit. `membership` is the path of the process's cgroup list and `mount` is where cgroups are mounted.
 int cgroup_cpu_limit(const char* membership, const char* mount);
 
-/// The CPUs in the calling thread's affinity mask, or the cgroup's limit if that is less.
+/// The CPUs of the process, as affinity.h finds them, or the cgroup's limit if that is less.
 int allowed_cpus();
 
 }  // namespace tilewright::detail::os

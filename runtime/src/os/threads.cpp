@@ -2,6 +2,7 @@
 
 #if TILEWRIGHT_HAS_THREADS
 
+#include <link.h>
 #include <linux/futex.h>
 #include <pthread.h>
 #include <sched.h>
@@ -12,14 +13,38 @@
 #include <csignal>
 #include <ctime>
 #include <initializer_list>
+#include <span>
 
 namespace tilewright::detail::os {
 
-bool Thread::start(void* (*body)(void*), void* argument) {
-  constexpr std::size_t kStackBytes = std::size_t{1} << 20;
+namespace {
+
+constexpr std::size_t kStackBytes = std::size_t{1} << 20;
+
+/// glibc takes a thread's copy of these out of the stack that it was asked for.
+std::size_t thread_local_bytes() {
+  const auto add = [](dl_phdr_info* module, std::size_t, void* sum) {
+    for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      if (segment.p_type == PT_TLS) *static_cast<std::size_t*>(sum) += segment.p_memsz + 2 * segment.p_align;
+    }
+    return 0;
+  };
+  std::size_t bytes = 0;
+  dl_iterate_phdr(add, &bytes);
+  return bytes;
+}
+
+}  // namespace
+
+ThreadSetup::ThreadSetup()
+    : stack_bytes(kStackBytes + thread_local_bytes()),
+      cpus(CpuSet::of_process()),
+      inherits_cpus(cpus == CpuSet::of_thread()) {}
+
+bool Thread::start(void* (*body)(void*), void* argument, const ThreadSetup& setup) {
   pthread_attr_t attributes;
   if (pthread_attr_init(&attributes) != 0) return false;
-  pthread_attr_setstacksize(&attributes, kStackBytes);
+  pthread_attr_setstacksize(&attributes, setup.stack_bytes);
   // Threads inherit the mask, which keeps the app's signal handlers off them. Faults must still be delivered.
   sigset_t blocked;
   sigset_t before;
@@ -30,6 +55,7 @@ bool Thread::start(void* (*body)(void*), void* argument) {
   const bool started = pthread_create(&thread, &attributes, body, argument) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   pthread_attr_destroy(&attributes);
+  if (started && !setup.inherits_cpus) pthread_setaffinity_np(thread, sizeof setup.cpus, setup.cpus.data());
   handle_ = std::bit_cast<std::uintptr_t>(thread);
   return started;
 }
@@ -41,13 +67,17 @@ void Thread::join() const { pthread_join(std::bit_cast<pthread_t>(handle_), null
 // narrowed for the moment of waking.
 void Thread::wake_elsewhere(std::atomic<int>& word) const {
   const auto thread = std::bit_cast<pthread_t>(handle_);
-  cpu_set_t given = {};
-  const bool can_move = pthread_getaffinity_np(thread, sizeof given, &given) == 0 && CPU_COUNT(&given) > 1;
-  cpu_set_t others = given;
-  CPU_CLR(sched_getcpu(), &others);
-  const bool narrowed = can_move && pthread_setaffinity_np(thread, sizeof others, &others) == 0;
+  CpuSet given;
+  if (has_system_call_filter() || pthread_getaffinity_np(thread, sizeof given, given.data()) != 0)
+    return wake(word);
+  // The process may have gained CPUs since the thread started.
+  given.add(CpuSet::of_thread());
+  CpuSet others = given;
+  others.remove(sched_getcpu());
+  const bool narrowed =
+      given.count() > 1 && pthread_setaffinity_np(thread, sizeof others, others.data()) == 0;
   wake(word);
-  if (narrowed) pthread_setaffinity_np(thread, sizeof given, &given);
+  if (narrowed) pthread_setaffinity_np(thread, sizeof given, given.data());
 }
 
 void sleep_while(std::atomic<int>& word, int old) {

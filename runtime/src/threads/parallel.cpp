@@ -31,17 +31,14 @@ void run_pieces(const Context& context, int workers, int64_t pieces, Piece piece
     return;
   }
   workers = static_cast<int>(std::min<int64_t>(workers, pieces));
-  // On a line of its own: every thread writes it.
-  struct alignas(kCacheLine) {
-    std::atomic<int64_t> next;
-  } claims{workers};
-  ParallelJob job{piece, closure, pieces, &claims.next, workers};
-  job.modes.capture();
-  if (context.parallel_for == nullptr) return run_on_default_pool(job);
-  const Task task = [](void* shared, int64_t worker) {
-    static_cast<ParallelJob*>(shared)->work(static_cast<int>(worker));
+  ParallelJob::Shared shared = {workers};
+  ParallelJob job{piece, closure, pieces, &shared, workers, os::FloatState::of_this_thread()};
+  const Task task = [](void* self, int64_t worker) {
+    static_cast<ParallelJob*>(self)->work(static_cast<int>(worker));
   };
-  context.parallel_for(context.pool, workers, task, &job);
+  context.parallel_for == nullptr ? run_on_default_pool(job)
+                                  : context.parallel_for(context.pool, workers, task, &job);
+  if (shared.raised != 0) os::FloatState::raise(shared.raised);
 }
 
 }  // namespace tilewright::detail

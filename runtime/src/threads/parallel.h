@@ -19,7 +19,8 @@ using Piece = void (*)(const void* closure, int worker, int64_t piece);
 
 /// Runs every piece once; none may wait for another. Worker w starts with piece w, and then takes the next
 /// one that is left, so fast cores take more. It is cheapest with as many pieces as workers. Each computes
-/// under the calling thread's rounding and flush-to-zero modes.
+/// under the calling thread's rounding and flush-to-zero modes, and that thread gets the flags that they
+/// raise.
 void run_pieces(const Context& context, int workers, int64_t pieces, Piece piece, const void* closure);
 
 /// The same for a callable of (int worker, int64_t piece).

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "os/cpu.h"
 #include "os/threads.h"
 
 #if !TILEWRIGHT_HAS_THREADS
@@ -143,10 +144,11 @@ void Pool::grow(int wanted) {
     pool.serve(*static_cast<Mailbox*>(box));
     return nullptr;
   };
+  const os::ThreadSetup setup;
   for (; started_ < wanted; ++started_) {
     Mailbox& box = mailboxes_[started_ + 1];
     box.state = Mailbox::idle;
-    if (!box.thread.start(start, &box)) break;
+    if (!box.thread.start(start, &box, setup)) break;
   }
 }
 
