@@ -1,6 +1,5 @@
 #include "blas/gemm_call.h"
 
-#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
@@ -23,13 +22,14 @@ struct BadArgument {
 
 /// Whether the elements of a row of op(X) are adjacent.
 bool has_dense_rows(int layout, int transpose) {
-  return (layout == kRowMajor) == (transpose == kNoTranspose);
+  return (layout == kRowMajor) == (transpose == kNoTranspose || transpose == kConjugateNoTranspose);
 }
 
 BadArgument first_bad_argument(const GemmCall& call) {
-  const auto is_transpose = [](int value) { return value >= kNoTranspose && value <= kConjugateTranspose; };
+  const auto is_transpose = [](int value) { return value >= kNoTranspose && value <= kConjugateNoTranspose; };
+  // The reference BLAS wants at least 1 even for an empty matrix. OpenBLAS does not, so programs pass 0.
   const auto too_small = [&](int leading, int transpose, int rows, int columns) {
-    return leading < std::max(1, has_dense_rows(call.layout, transpose) ? columns : rows);
+    return leading < (has_dense_rows(call.layout, transpose) ? columns : rows);
   };
   // A row-major call is the column-major one with A and B exchanged, and so M and N.
   const bool exchanged = call.layout == kRowMajor;

@@ -11,6 +11,8 @@ namespace tilewright::blas {
 /// The values of CBLAS's enumerations.
 inline constexpr int kRowMajor = 101, kColumnMajor = 102;
 inline constexpr int kNoTranspose = 111, kTranspose = 112, kConjugateTranspose = 113;
+/// An extension of OpenBLAS's, which programs that we are preloaded into may use. Its letter is R.
+inline constexpr int kConjugateNoTranspose = 114;
 
 /// From Fortran's letter; 0 for one that is not valid.
 constexpr int transpose_named(char letter) {
@@ -18,6 +20,7 @@ constexpr int transpose_named(char letter) {
     case 'n': return kNoTranspose;
     case 't': return kTranspose;
     case 'c': return kConjugateTranspose;
+    case 'r': return kConjugateNoTranspose;
     default: return 0;
   }
 }

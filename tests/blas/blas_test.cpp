@@ -25,7 +25,7 @@ template <class T>
 struct Matrix {
   Matrix(int rows, int columns, bool by_rows, std::mt19937& random)
       : dense_rows(by_rows),
-        leading(std::max(1, by_rows ? columns : rows) + static_cast<int>(random() % 3)),
+        leading((by_rows ? columns : rows) + static_cast<int>(random() % 3)),
         memory(rows == 0 || columns == 0 ? 0 : index(rows - 1, columns - 1) + 1) {
     for (T& element : memory) element = static_cast<T>(random() % 9) - 4;
   }
@@ -45,10 +45,11 @@ void check_random_calls(Cblas cblas, Fortran fortran) {
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   for (int call = 0; call < 300; ++call) {
     const int limit = call % 30 == 0 ? 150 : 20;
-    const int m = below(limit), n = below(limit), k = below(limit), op_a = below(3), op_b = below(3);
+    const int m = below(limit), n = below(limit), k = below(limit), op_a = below(4), op_b = below(4);
     const bool row_major = call % 3 == 0;
     const T alpha = static_cast<T>(below(4)) / 2, beta = static_cast<T>(below(4)) / 2;
-    const Matrix<T> a(m, k, row_major == (op_a == 0), random), b(k, n, row_major == (op_b == 0), random);
+    const Matrix<T> a(m, k, row_major == (op_a % 3 == 0), random),
+        b(k, n, row_major == (op_b % 3 == 0), random);
     const Matrix<T> c(m, n, row_major, random);
 
     std::vector<T> expected(c.memory.begin(), c.memory.end());
@@ -58,7 +59,7 @@ void check_random_calls(Cblas cblas, Fortran fortran) {
       expected[c.index(i / n, i % n)] = alpha * sum + beta * c.at(i / n, i % n);
     }
     if (call % 3 == 1) {
-      fortran(&"NTC"[op_a], &"ntc"[op_b], &m, &n, &k, &alpha, a.memory.data(), &a.leading, b.memory.data(),
+      fortran(&"NTCR"[op_a], &"ntcr"[op_b], &m, &n, &k, &alpha, a.memory.data(), &a.leading, b.memory.data(),
               &b.leading, &beta, c.memory.data(), &c.leading);
     } else {
       cblas(row_major ? kRowMajor : kColumnMajor, kNoTrans + op_a, kNoTrans + op_b, m, n, k, alpha,
@@ -80,6 +81,14 @@ TEST(Blas, DoesNotReadWhatAZeroMultiplies) {
   EXPECT_THAT(c, ElementsAre(3, 4, 6, 8));
   cblas_sgemm(kRowMajor, kNoTrans, kNoTrans, 2, 2, 0, NAN, nullptr, 1, nullptr, 2, 2, c, 2);
   EXPECT_THAT(c, ElementsAre(6, 8, 12, 16));
+}
+
+TEST(Blas, TakesALeadingDimensionOf0ForAnEmptyMatrix) {
+  float c[] = {1, 2, 3, 4};
+  cblas_sgemm(kRowMajor, kNoTrans, kTrans, 2, 2, 0, 1, nullptr, 0, nullptr, 0, 3, c, 2);
+  cblas_sgemm(kColumnMajor, kNoTrans, kTrans, 0, 0, 2, 1, nullptr, 0, nullptr, 0, 3, nullptr, 0);
+  EXPECT_THAT(c, ElementsAre(3, 6, 9, 12));
+  EXPECT_EQ(reported, "");
 }
 
 TEST(Blas, TakesBlocksOfOneArray) {
