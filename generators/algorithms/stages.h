@@ -5,12 +5,11 @@
 
 namespace tilewright::gen {
 
-/// scale * from + other_scale * other. An other_scale of 0 leaves other out, whatever it holds.
+/// scale * from + other_scale * other. A factor of 0 leaves other out, whatever it holds.
 inline Halide::Expr scale_add(const Halide::Expr& from, const Halide::Expr& scale, const Halide::Expr& other,
-                              const Halide::Expr& other_scale) {
+                              const Halide::Expr& other_scale, const Halide::Expr& factor) {
   const Halide::Expr scaled = times(from, scale);
-  return choose(bits_of(other_scale) == 0, scaled,
-                plus(scaled, times(widen(from.type(), other), other_scale)));
+  return choose(factor == 0, scaled, plus(scaled, times(widen(from.type(), other), other_scale)));
 }
 
 /// from + factor * (row_zero + offset) * other, wrapping at 32 bits.
@@ -30,8 +29,9 @@ inline Halide::Expr dequantize(const Halide::Expr& from, const Halide::Expr& row
     return Halide::select(bits_of(scale) == bits_of(1.0F), bits_of(x), bits_of(over(x, scale)));
   };
   const Halide::Expr multiplier = Halide::reinterpret<float>(in_units(times(row_scale, other)));
-  const Halide::Expr shift = Halide::reinterpret<float>(
-      Halide::select(factor == 0, Halide::cast<std::uint32_t>(0), in_units(addend)));
+  // The factor is 0 or 1, so this keeps all bits or none. An addend that is left out need not be a float.
+  const Halide::Expr given = Halide::reinterpret<float>(bits_of(addend) & bits_of(0 - factor));
+  const Halide::Expr shift = Halide::reinterpret<float>(in_units(given));
   return plus(times(Halide::cast<float>(from), multiplier), shift);
 }
 
@@ -49,7 +49,10 @@ inline Halide::Expr quantize(const Halide::Expr& x, const Halide::Expr& zero, co
 
 // ONNX's DynamicQuantizeLinear, for values from least <= 0 to most >= 0.
 inline Halide::Expr scale_of_range(const Halide::Expr& least, const Halide::Expr& most) {
-  const Halide::Expr scale = over(minus(most, least), 255.0F);
+  // The width of the range may overflow, where half of it cannot. Halving changes no rounding up there.
+  const Halide::Expr is_huge = below(0x1p126F, greater(most, minus(0.0F, least)));
+  const Halide::Expr part = choose(is_huge, 0.5F, 1.0F);
+  const Halide::Expr scale = over(minus(times(most, part), times(least, part)), times(part, 255.0F));
   return choose(below(0.0F, scale), scale, 1.0F);
 }
 

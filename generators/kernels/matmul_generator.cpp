@@ -102,7 +102,7 @@ class TableWriter {
         "tilewright::detail {{\n"
         "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
         "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, "
-        "{{{3}}}}};\n}}\n",
+        "{{{3}}}, direct_paths_of(ElementType::{1})}};\n}}\n",
         source_, name_of(rhs), entries, fmt::join(movers, ", "));
   }
 

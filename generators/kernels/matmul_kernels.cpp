@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstddef>
 
 #include "contract/matmul_arguments.h"
@@ -50,6 +51,7 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
   TILEWRIGHT_FIELD(start_row);
   TILEWRIGHT_FIELD(sums_row);
   TILEWRIGHT_FIELD(copy_step);
+  TILEWRIGHT_FIELD(addend_row);
 #undef TILEWRIGHT_FIELD
   const Expr copy = builder.scalar("copy_address", Halide::UInt(64), offsetof(TileArguments, copy));
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
@@ -61,12 +63,21 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
   const Halide::ImageParam start =
       builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
 
-  MatmulAlgorithm matmul(
-      sum, factors.lhs, factors.rhs, [&](const Expr& n, const Expr& m) { return start(n, m); }, shape.tile_k,
-      steps);
+  std::optional<MatmulAlgorithm::Addend> addend;
+  if (sum.is_float()) {
+    constexpr std::size_t kOffset = offsetof(TileArguments, addend);
+    const Halide::ImageParam image = builder.input("addend", sum, kOffset, {{1}, {addend_row}});
+    addend = {[=](const Expr& n, const Expr& m) { return image(n, m); },
+              builder.scalar("addend_address", Halide::UInt(64), kOffset) != 0};
+  }
+
   const int whole = shape.columns - shape.lanes;
   const Expr width =
       shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
+  const auto first_sum = [&](const Expr& n, const Expr& m) {
+    return shape.masked ? with_quiet_padding(start(n, m), n, width) : start(n, m);
+  };
+  MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, first_sum, shape.tile_k, steps, addend);
   builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
   LoweredKernel kernel = builder.lower(symbol, machine);
@@ -102,16 +113,17 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const detail::MatmulRule& rule = schedule.rule;
+  const bool masked = rule.least_columns[c] != rule.columns[c];
   return {.kind = rule.kind,
           .rows = rule.rows[r],
           .columns = rule.columns[c],
           .tile_k = static_cast<int>(rule.tile[detail::kK]),
           .lanes = schedule.lanes,
           .dot_group = schedule.dot_group,
-          .masked = rule.least_columns[c] != rule.columns[c],
-          // Kernels for narrow edges are too rare to be worth the size.
+          .masked = masked,
+          // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
           .unroll = c == 0 ? schedule.unroll : 1,
-          .prefetch_lines = rule.prefetch_lines,
+          .prefetch_lines = masked ? std::min<int>(rule.prefetch_lines, 1) : rule.prefetch_lines,
           .prefetch_cache = schedule.prefetch_cache};
 }
 

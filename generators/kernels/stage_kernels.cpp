@@ -2,7 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cstddef>
+#include <limits>
 
 #include "algorithms/activations.h"
 #include "algorithms/stages.h"
@@ -47,6 +49,15 @@ class StageBuilder : public KernelBuilder {
 
   Expr real(Operand field, ElementType type) {
     return Halide::cast(halide_type(type), scalar(field.name, Halide::Float(64), field.offset));
+  }
+  /// Whether `least` or `most` can change a number.
+  Expr is_bounded() {
+    const auto differs = [&](const char* name, std::size_t offset, double bound) {
+      return scalar(name, Halide::UInt(64), offset) != Expr(std::bit_cast<std::uint64_t>(bound));
+    };
+    constexpr double kInfinity = std::numeric_limits<double>::infinity();
+    return differs("least_bits", offsetof(StageArguments, least), -kInfinity) ||
+           differs("most_bits", offsetof(StageArguments, most), kInfinity);
   }
   Expr whole(Operand field) { return integer(field.name, field.offset); }
   Expr row_of(Operand operand) { return stride(operand, "_row", offsetof(StageArguments::Rows, row)); }
@@ -149,12 +160,18 @@ Expr clamped(StageBuilder& stage, const Expr& x, ElementType type) {
 Define float_stage(ElementType sum, ElementType other, ElementType to,
                    Expr (*activation)(const Expr&) = nullptr) {
   return [=](StageBuilder& stage) {
-    Expr x =
-        scale_add(stage.adjacent(TILEWRIGHT_AT(from), sum), stage.real(TILEWRIGHT_AT(scale), sum),
-                  stage.adjacent(TILEWRIGHT_AT(other), other), stage.real(TILEWRIGHT_AT(other_scale), sum));
+    Expr x = scale_add(stage.adjacent(TILEWRIGHT_AT(from), sum), stage.real(TILEWRIGHT_AT(scale), sum),
+                       stage.adjacent(TILEWRIGHT_AT(other), other),
+                       stage.real(TILEWRIGHT_AT(other_scale), sum), stage.whole(TILEWRIGHT_AT(factor)));
+    if (activation == nullptr && to == sum) {
+      // Comparing a NaN raises the invalid flag, so a call that has no bounds must compare nothing.
+      const Expr is_bounded = stage.is_bounded();
+      stage.store(choose(is_bounded, clamped(stage, x, sum), x), sum).specialize(is_bounded);
+      return;
+    }
     x = clamped(stage, activation != nullptr ? activation(x) : x, sum);
     if (to != sum) x = narrow(halide_type(to), x);
-    if (sum == f32 && (activation != nullptr || to != sum)) return stage.store_interleaved(x, sum);
+    if (sum == f32) return stage.store_interleaved(x, sum);
     stage.store(x, sum);
   };
 }

@@ -32,10 +32,10 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
   const bool has_sums = !inputs.has_epilogue || kernel.computes(matmul.sums);
 
   if (shape.masked) {
-    // Only the rows kind masks its products, and with them the sums and the lhs. In another kind, the only
-    // broadcast that may be masked is a start with one value for each row.
+    // Only the rows kind masks its products, and with them the sums and the lhs. Another kind may have masked
+    // an addition to its sums, or a start with one value for each row.
     const bool masks_products = shape.kind == KernelKind::rows;
-    if (masks_products) unmask_registers(kernel, required_if(has_sums));
+    unmask_registers(kernel, required_if(masks_products && has_sums));
     unmask_broadcasts(kernel, required_if(masks_products && has_sums));
   }
   if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())

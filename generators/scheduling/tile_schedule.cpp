@@ -55,6 +55,10 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
   Func& sums = matmul.sums;
   sums.compute_at(level).store_in(MemoryType::Register).bound_storage(matmul.n, shape.columns);
   spread(sums, matmul, shape, TailStrategy::PredicateLoads);
+  if (matmul.once.defined()) {
+    spread(sums.update(1).reorder(matmul.n, matmul.m, matmul.once), matmul, shape,
+           TailStrategy::PredicateLoads);
+  }
   if (shape.kind == KernelKind::along_k) return schedule_along_k(matmul, shape, level);
 
   Stage products = sums.update();
@@ -70,9 +74,10 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
   unroll_steps(products, matmul.k.y, shape.unroll);
 }
 
-void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
+void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape, bool has_epilogue) {
   schedule_sums(matmul, shape, LoopLevel(matmul.out, Var::outermost()));
-  spread(matmul.out, matmul, shape, TailStrategy::PredicateStores);
+  // An epilogue's loads need the mask too. Where the width is not a constant, that makes more code.
+  spread(matmul.out, matmul, shape, has_epilogue ? TailStrategy::Predicate : TailStrategy::PredicateStores);
 }
 
 }  // namespace tilewright::gen

@@ -34,7 +34,7 @@ inline constexpr const char* kStepLoop = "step";
 /// Computes all of `matmul.sums` at `level`, in registers. For a caller that tiles `out` itself.
 void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const Halide::LoopLevel& level);
 
-/// `matmul.out` is one tile.
-void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape);
+/// `matmul.out` is one tile. With an epilogue, it reads operands of its own.
+void schedule_tile(MatmulAlgorithm& matmul, const TileShape& shape, bool has_epilogue = false);
 
 }  // namespace tilewright::gen

@@ -198,7 +198,8 @@ class ProgramWorkload : public Workload {
       places.push_back(place);
       payload.kernels.push_back(build->kernels()[kernel]);
     }
-    payload.parts = {build->variants()[0].plan.bytes, build->constants(),
+    payload.parts = {build->variants()[0].plan.bytes,
+                     fmt::to_string(fmt::join(build->constants().pieces(), "")),
                      bytes_of<probe::KernelPlace>(places)};
     return payload;
   }

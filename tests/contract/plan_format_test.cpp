@@ -18,7 +18,7 @@
 namespace tilewright::detail {
 namespace {
 
-static_assert(kPlanFormat == 1, "record the layout of the new format below");
+static_assert(kPlanFormat == 2, "record the layout of the new format below");
 
 /// The offset of each member, and then the size of the whole, as in "0 4 of 8".
 template <class T, class... Members>
@@ -77,12 +77,11 @@ TEST(PlanFormat, Plans) {
   }
   {
     using T = MatmulStep;
-    EXPECT_EQ(
-        layout_of(&T::batch, &T::extent, &T::lhs, &T::rhs, &T::start, &T::out, &T::prepacked, &T::rules,
-                  &T::groups, &T::serial_group, &T::finish_operands, &T::finish_scalars, &T::finish_group),
-        "0 4 16 60 104 148 192 196 204 212 216 224 232 of 236");
+    EXPECT_EQ(layout_of(&T::batch, &T::extent, &T::lhs, &T::rhs, &T::start, &T::out, &T::prepacked, &T::rules,
+                        &T::groups, &T::serial, &T::finish_operands, &T::finish_scalars, &T::finish_group),
+              "0 4 16 60 104 148 192 196 204 212 224 232 240 of 244");
   }
-  EXPECT_EQ(layout_of(&KernelStep::group), "0 of 4");
+  EXPECT_EQ(layout_of(&KernelStep::group, &KernelStep::operands), "0 4 of 12");
   {
     using T = RequireStep;
     EXPECT_EQ(layout_of(&T::truths, &T::count, &T::place, &T::message), "0 8 12 20 of 28");
@@ -137,8 +136,8 @@ TEST(PlanFormat, TheLinkAndTheArgumentsOfKernels) {
     using T = TileArguments;
     EXPECT_EQ(layout_of(&T::lhs, &T::rhs, &T::start, &T::sums, &T::prefetch, &T::prefetch_step, &T::steps,
                         &T::columns, &T::lhs_row, &T::lhs_step, &T::lhs_inner, &T::rhs_step, &T::rhs_inner,
-                        &T::start_row, &T::sums_row, &T::copy, &T::copy_step),
-              "0 8 16 24 32 40 44 48 52 56 60 64 68 72 76 80 88 of 96");
+                        &T::start_row, &T::sums_row, &T::copy, &T::copy_step, &T::addend_row, &T::addend),
+              "0 8 16 24 32 40 44 48 52 56 60 64 68 72 76 80 88 92 96 of 104");
   }
   EXPECT_EQ(layout_of(&StageArguments::Rows::data, &StageArguments::Rows::row, &StageArguments::Rows::column),
             "0 8 12 of 16");

@@ -50,6 +50,8 @@ void check_call(const Call& call, Random& random) {
                          : Matrix<R>(k, call.columns,
                                      kind == KernelKind::rows ? Order::padded : Order::columns, flush));
   const auto start = filled(Matrix<S>(call.rows, call.columns, Order::rows, flush));
+  const auto addend = filled(Matrix<S>(call.rows, call.columns, Order::padded, flush));
+  const bool adds = !std::is_integral_v<S> && call.steps % 3 != 1;
   const Matrix<S> sums(call.rows, call.columns, Order::padded, flush);
   const Matrix<R> copy(call.copies ? k : 0, call.columns, Order::padded, flush);
   const auto rhs_row = static_cast<int32_t>(rhs.view.strides[0]);
@@ -69,7 +71,9 @@ void check_call(const Call& call, Random& random) {
                                    .start_row = call.columns,
                                    .sums_row = call.columns + 3,
                                    .copy = address_of(copy.view.data),
-                                   .copy_step = call.columns + 3};
+                                   .copy_step = call.columns + 3,
+                                   .addend_row = call.columns + 3,
+                                   .addend = adds ? address_of(addend.view.data) : 0};
   ASSERT_EQ(call.kernel(&arguments), 0);
 
   std::vector<double> expected;
@@ -83,7 +87,7 @@ void check_call(const Call& call, Random& random) {
         const volatile S rounded = a * b;
         sum = call.fused ? static_cast<S>(std::fma(a, b, sum)) : sum + rounded;
       }
-      expected.push_back(sum);
+      expected.push_back(adds ? sum + addend(i, j) : sum);
     }
   }
   ASSERT_TRUE(sums.holds(expected)) << "k = " << k << ", kind " << static_cast<int>(kind);

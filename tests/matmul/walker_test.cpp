@@ -146,8 +146,11 @@ TEST(Walker, AnyRuleGivesTheRightAnswer) {
     const MatmulEntry& entry = *table.find(kElementType<typename T::Lhs>);
     Random random(14);
     for (int turn = 0; turn < 400; ++turn) {
-      const MatmulRule rule = shuffled(entry.rules[random() % entry.rules.size()], random);
-      const int64_t m = between(random, 1, 30), n = between(random, 1, 100), k = between(random, 0, 50);
+      MatmulRule rule = shuffled(entry.rules[random() % entry.rules.size()], random);
+      const bool is_long = turn % 7 == 0;  // several chains, in blocks of any depth
+      const int64_t m = between(random, 1, is_long ? 9 : 30), n = between(random, 1, is_long ? 20 : 100);
+      const int64_t k = is_long ? between(random, 1000, 2600) : between(random, 0, 50);
+      if (is_long && turn % 3 == 0) rule.block[kK] = between(random, 100, 1500);
       const auto lhs = Matrix<typename T::Lhs>(m, k, any_order(random)).whole(random);
       const auto rhs = Matrix<typename T::Rhs>(k, n, any_order(random)).whole(random);
       const auto out = Matrix<typename T::Out>(m, n, any_order(random)).whole(random);
@@ -155,6 +158,7 @@ TEST(Walker, AnyRuleGivesTheRightAnswer) {
       std::vector<double> expected = product(lhs, rhs);
       if (turn % 2 == 0) {
         contraction.start = contraction.out;
+        contraction.start_is_a_total = turn % 4 == 0;
         std::ranges::transform(expected, out.values(), expected.begin(), std::plus());
       }
       const Strategy strategy = {&rule, entry.kernels, table.usable_movers()};
@@ -162,6 +166,21 @@ TEST(Walker, AnyRuleGivesTheRightAnswer) {
       ASSERT_TRUE(out.holds(expected)) << "turn " << turn;
     }
   });
+}
+
+/// In f32, 2^24 + 1 is 2^24. So ones that follow such a product count only if they are in another chain.
+TEST(Walker, NoRuleMakesAChainTooLong) {
+  const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
+  Random random(15);
+  constexpr int64_t kDepth = 20'000;
+  const auto lhs = Matrix<float>(3, kDepth).fill([](int64_t, int64_t k) { return k == 0 ? 0x1p24 : 1; });
+  const auto rhs = Matrix<float>(kDepth, 5).constant(1);
+  for (int turn = 0; turn < 100; ++turn) {
+    const MatmulRule rule = shuffled(entry.rules[random() % entry.rules.size()], random);
+    const Matrix<float> out(3, 5, any_order(random));
+    run(contraction_of(lhs, rhs, out), {&rule, entry.kernels, tilewright_table_f32.usable_movers()}, 1);
+    for (const double sum : out.values()) ASSERT_NEAR(sum, 0x1p24 + kDepth, 1100) << "turn " << turn;
+  }
 }
 
 }  // namespace

@@ -54,7 +54,8 @@ class MatmulCase : public Case {
                       candidate.kernels.data()};
     tables_[seat] = {matmul_.rhs_type,
                      {&entries_[seat], 1},
-                     {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]}};
+                     {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]},
+                     detail::direct_paths_of(matmul_.rhs_type)};
     std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
     options_.context = quantized_options_.context = context;
     return {};

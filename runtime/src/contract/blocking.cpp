@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "contract/chains.h"
 #include "contract/select.h"
+#include "contract/types.h"
 
 namespace tilewright::detail {
 namespace {
@@ -35,6 +37,10 @@ int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
   return ceil_div(tiles, ceil_div(tiles, std::max<int64_t>(most / tile, 1))) * tile;
 }
 
+bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
+  return !contraction.prepacked && row_of(rule.sum).is_float();
+}
+
 /// Hands out byte offsets on cache lines.
 class Arena {
  public:
@@ -54,6 +60,7 @@ Blocking::Blocking(const Contraction& contraction, const MatmulRule& rule, int t
     : tile{rule.tile[kM], tile_columns(rule, contraction), rule.tile[kK]} {
   choose_levels(contraction, rule);
   choose_depth(contraction, rule);
+  choose_chains(contraction, rule);
   choose_home(contraction, rule);
   choose_pieces(contraction, rule, threads);
   place_buffers(contraction, rule);
@@ -102,8 +109,24 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
     const int64_t reachable = std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK];
     most = most == 0 ? reachable : std::min(most, reachable);
   }
+  // Where each tile of k is a call of its own, a chain can end only with a block.
+  if ((lhs == PackLevel::tile || rhs == PackLevel::tile) && may_cut_chains(contraction, rule))
+    most = most == 0 ? kLongestChain : std::min(most, kLongestChain);
   block[kK] = even_part(regular_k, most, tile[kK]);
   k_blocks = std::max<int64_t>(ceil_div(regular_k, block[kK]) + (regular_k != k ? 1 : 0), 1);
+}
+
+void Blocking::choose_chains(const Contraction& contraction, const MatmulRule& rule) {
+  const int64_t k = contraction.extent[kK];
+  chain_blocks = k_blocks;
+  if (!may_cut_chains(contraction, rule) || k <= kMostProductsOntoOut) return;
+  adds_start_last = contraction.start_is_a_total;
+  const int64_t longest = longest_chain_steps(rule);
+  if (k <= longest * tile[kK] && !adds_start_last) return;
+  chain_steps = longest;
+  // Short blocks are for the caches' sake, and would make too many chains.
+  chain_blocks = block[kK] < kShortestChain ? kLongestChain / block[kK] : 1;
+  keeps_chain = std::min(chain_blocks, k_blocks) > 1 || lhs == PackLevel::tile || rhs == PackLevel::tile;
 }
 
 void Blocking::choose_home(const Contraction& contraction, const MatmulRule& rule) {
@@ -154,7 +177,7 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
 
   // What a worker keeps for each element, row or column of its piece must not grow with the matrices.
   int64_t most[2] = {0, 0};
-  if (home == Home::piece) {
+  if (home == Home::piece || keeps_chain) {
     most[kN] = even_part(n, rule.block[kN], tile[kN]);
     most[kM] = std::max<int64_t>(rule.sums_bytes / size_of(rule.sum) / most[kN], 1);
     if (rule.out.pack == PackLevel::block) most[kM] = rule.block[kM];
@@ -223,6 +246,7 @@ void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& r
                              : take_input(lhs, kM, rule.kernel_lhs);
   if (gathers_lhs) buffers.lhs_gathered = own.take(block[kM], block[kK], contraction.lhs.type);
   if (home == Home::piece) buffers.piece_sums = own.take(piece[kM], piece[kN], rule.sum);
+  if (keeps_chain) buffers.chain_sums = own.take(piece[kM], piece[kN], rule.sum);
   if (copies_sums || !reads_start || contraction.finish != nullptr) {
     buffers.tile_sums = own.take(tile[kM], tile_row, rule.sum);
   }

@@ -22,7 +22,7 @@ struct Blocking {
 
   /// Byte offsets in a worker's part of the workspace.
   struct Buffers {
-    int64_t lhs, lhs_gathered, rhs, piece_sums, tile_sums;
+    int64_t lhs, lhs_gathered, rhs, piece_sums, chain_sums, tile_sums;
     int64_t lhs_ones, rhs_ones, row_sums, column_sums, found_scales, found_zeros;
   };
 
@@ -39,6 +39,16 @@ struct Blocking {
   /// The k that the regular blocks cover. One more block takes the partial tile after it, if there is one.
   int64_t regular_k;
   int64_t k_blocks;
+
+  // The chains of chains.h.
+  /// The blocks of k in one chain.
+  int64_t chain_blocks;
+  /// The most tiles of k in one call of a kernel. A deeper block is several chains.
+  int64_t chain_steps = INT64_MAX;
+  /// The contraction's start is added to the first chain when that ends.
+  bool adds_start_last = false;
+  /// A chain takes several calls while the home holds the total, so it has a buffer for the whole piece.
+  bool keeps_chain = false;
 
   // What happens to each operand in this walk, which may be more than its rule asks.
   PackLevel lhs;
@@ -77,6 +87,7 @@ struct Blocking {
  private:
   void choose_levels(const Contraction& contraction, const MatmulRule& rule);
   void choose_depth(const Contraction& contraction, const MatmulRule& rule);
+  void choose_chains(const Contraction& contraction, const MatmulRule& rule);
   void choose_home(const Contraction& contraction, const MatmulRule& rule);
   bool may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const;
   void choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads);

@@ -56,6 +56,8 @@ struct Contraction {
   bool prepacked = false;
   /// What the sums start from, if not zero. It has their type, and may be out or have strides of 0.
   std::optional<Operand> start;
+  /// Whether `start` may be a long sum of the caller's, which products should not be added to one by one.
+  bool start_is_a_total = false;
   /// Has the sums' type. With `finish` it is optional, and only holds partial sums until that is called.
   std::optional<Operand> out;
   /// Takes each tile in place of out, once, on any thread.

@@ -22,20 +22,23 @@ struct TileSteps {
   int64_t start_column;  // 0 for kZeros
   int64_t sums_row;
   int64_t sums_column;
+  int64_t addend_row;  // both are 0 if there is none
+  int64_t addend_column;
 };
 
 inline bool has_every_height(const MatmulRule& rule) { return rule.row_sizes == rule.rows[0]; }
 
-/// `arguments` describe the rectangle's first element, and their addresses are left changed. `before` is
-/// called with them ahead of each kernel.
-template <class Before>
+/// `arguments` describe the rectangle's first element, and their addresses are left changed.
+/// call(kernel, arguments) runs each kernel.
+template <class Call>
 [[gnu::always_inline]] inline void cover(const MatmulRule& rule, const Kernel* kernels,
                                          TileArguments& arguments, const TileSteps& steps, int64_t rows,
-                                         int64_t columns, const Before& before) {
+                                         int64_t columns, const Call& call) {
   kernels += rule.first_kernel;
   const Address rhs = arguments.rhs;
   Address start = arguments.start;
   Address sums = arguments.sums;
+  Address addend = arguments.addend;
   for (int r = 0;;) {
     // A kernel of very few rows waits on its sums, so the last two share theirs evenly.
     const int64_t most =
@@ -49,8 +52,8 @@ template <class Before>
       arguments.rhs = rhs + done * steps.rhs_column;
       arguments.start = start + done * steps.start_column;
       arguments.sums = sums + done * steps.sums_column;
-      before(arguments);
-      of_height[c](&arguments);
+      arguments.addend = addend + done * steps.addend_column;
+      call(of_height[c], arguments);
     }
     const int64_t height = rule.rows[r];
     rows -= height;
@@ -58,6 +61,7 @@ template <class Before>
     arguments.lhs += height * steps.lhs_row;
     start += height * steps.start_row;
     sums += height * steps.sums_row;
+    addend += height * steps.addend_row;
   }
 }
 

@@ -7,7 +7,8 @@
 namespace tilewright::detail {
 
 /// A tile kernel computes sums[m, n] = start[m, n] + the sum over `steps` tiles of k of lhs[m, k] * rhs[k,
-/// n], for one tile that it holds in registers. The columns of start and sums are adjacent.
+/// n], for one tile that it holds in registers. A float kernel then adds addend[m, n], if there is one. The
+/// columns of start, addend and sums are adjacent.
 struct TileArguments {
   Address lhs;
   Address rhs;
@@ -26,6 +27,8 @@ struct TileArguments {
   int32_t sums_row;
   Address copy;  // where kCopyRhs stores the rhs
   int32_t copy_step;
+  int32_t addend_row;
+  Address addend;  // 0 for none; may be sums
 };
 
 /// A stage is an elementwise kernel over a few rows. generators/algorithms/stages.h says what each computes

@@ -34,10 +34,29 @@ struct MatmulEntry {
   Cpu cpu = Cpu::other;  // the family that the rules were tuned for
 };
 
+struct MatmulTable;
+
+/// The short ways of matmul/direct.h, for one type and each form of rhs.
+struct DirectPaths {
+  template <class Rhs>
+  using Path = bool (*)(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+                        bool accumulate, const Context& context);
+  Path<AnyView> plain;
+  Path<AnyView> transposed;
+  Path<PackedMatrix> packed;
+};
+extern const DirectPaths kDirectF32, kDirectF64;
+
+/// Null for a type that has none. A table names its own, so that an app links no others.
+constexpr const DirectPaths* direct_paths_of(ElementType rhs) {
+  return rhs == ElementType::f32 ? &kDirectF32 : rhs == ElementType::f64 ? &kDirectF64 : nullptr;
+}
+
 struct MatmulTable {
   ElementType rhs;
   std::span<const MatmulEntry> entries;  // best first
   const MoveTable* movers[4];            // as in Movers
+  const DirectPaths* direct = nullptr;
 
   /// The best entry that may run here, or null.
   const MatmulEntry* find(ElementType lhs) const {

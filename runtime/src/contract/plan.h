@@ -15,7 +15,7 @@ namespace tilewright::detail {
 
 struct MatmulRule;
 
-inline constexpr int32_t kPlanFormat = 1;
+inline constexpr int32_t kPlanFormat = 2;
 
 // The executor keeps these on the stack.
 inline constexpr int kMaxRegisters = 4096;
@@ -114,6 +114,16 @@ struct MapStep {
   int32_t runs_full_tiles = 0;
 };
 
+/// A kernel that does a whole matmul, and has every shape and stride built in. It takes a list of bases.
+///
+/// If it is all of a program, those are the call's own, and its offsets are built in too. Its group then has
+/// a second entry to it, for tilewright_selected::kernel. Otherwise the list is kNowhere's 0 and then the
+/// address of each of `operands`, so that steps which differ only in their places share one kernel.
+struct KernelStep {
+  int32_t group = -1;
+  Array<Place> operands;
+};
+
 struct MatmulStep {
   /// As an Axis of contract/operand.h.
   struct Axis {
@@ -140,19 +150,13 @@ struct MatmulStep {
   /// The first that fits is used, or else the last. Each has a group of kernels.
   Array<MatmulRule> rules;
   Array<int32_t> groups;
-  /// If not negative, the kernel of a KernelStep that does all this in a call that has one thread.
-  int32_t serial_group = -1;
+  /// Unless its group is negative, this does the whole step in a call that has one thread.
+  KernelStep serial;
   /// If there are any, an elementwise kernel takes each tile. The first is its result, and its first input is
   /// the sums.
   Array<Operand> finish_operands;
   Array<Size> finish_scalars;
   int32_t finish_group = 0;
-};
-
-/// A kernel that takes the bases as its argument, and has every shape and offset built in. If it is all
-/// of a program, its group has a second entry to it, for tilewright_selected::kernel.
-struct KernelStep {
-  int32_t group = 0;
 };
 
 /// Stops the call unless each of `count` bytes is 1. No step before it writes a result.

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "contract/chains.h"
 #include "contract/cover.h"
 #include "contract/select.h"
 #include "layout/move.h"
@@ -47,8 +48,8 @@ constexpr Size kStackBytes = 16 * 1024;
 
 /// `RhsForm` is one bit, and says what `Rhs` is.
 template <ElementType Type, Form RhsForm, class Rhs>
-[[gnu::hot, gnu::noinline]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs,
-                                          const AnyView& out, bool accumulate, const Context& context) {
+[[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+                           bool accumulate, const Context& context) {
   constexpr bool kIsPacked = RhsForm == kPacked;
   constexpr int64_t kBytes = size_of(Type);
   const Size m = out.shape[1];
@@ -76,6 +77,7 @@ template <ElementType Type, Form RhsForm, class Rhs>
     tests.one_matrix(rhs, Type);
     tests.equal(rhs.shape[1], k);
     tests.equal(rhs.shape[2], n);
+    tests.equal((k - 1) / kLongestChain, 0);
     if constexpr (RhsForm == kTransposed) {
       tests.equal(rhs.strides[1], 1);
       tests.small(rhs.strides[2]);
@@ -136,8 +138,10 @@ template <ElementType Type, Form RhsForm, class Rhs>
   arguments.lhs_row = static_cast<int32_t>(lhs_row);
   arguments.lhs_step = static_cast<int32_t>(lhs_step);
   arguments.rhs_step = static_cast<int32_t>(rhs_row);
-  arguments.start_row = accumulate ? static_cast<int32_t>(out_row) : 0;
-  arguments.sums_row = static_cast<int32_t>(out_row);
+  const bool adds_last = accumulate && !kIsPacked && k > kMostProductsOntoOut;
+  const bool adds_first = accumulate && !adds_last;
+  arguments.start_row = adds_first ? static_cast<int32_t>(out_row) : 0;
+  arguments.sums_row = arguments.addend_row = static_cast<int32_t>(out_row);
   const Size panel = kIsPacked ? rhs_row : n;  // the columns that are adjacent in the rhs
   // The smallest products are one call of one kernel.
   if (m <= rule->rows[0] && n <= panel && n <= rule->columns[0] && has_every_height(*rule)) {
@@ -146,46 +150,41 @@ template <ElementType Type, Form RhsForm, class Rhs>
     if (n <= rule->columns[width]) {
       arguments.lhs = a;
       arguments.rhs = b;
-      arguments.start = accumulate ? c : address_of(kZeros);
+      arguments.start = adds_first ? c : address_of(kZeros);
+      arguments.addend = adds_last ? c : 0;
       arguments.sums = c;
       arguments.columns = static_cast<int32_t>(n);
       entry->kernels[rule->first_kernel + (rule->rows[0] - m) * rule->column_sizes + width](&arguments);
       return true;
     }
   }
-  const TileSteps steps = {arguments.lhs_row * kBytes,   kBytes,
-                           arguments.start_row * kBytes, accumulate ? kBytes : 0,
-                           arguments.sums_row * kBytes,  kBytes};
+  const TileSteps steps = {.lhs_row = arguments.lhs_row * kBytes,
+                           .rhs_column = kBytes,
+                           .start_row = arguments.start_row * kBytes,
+                           .start_column = adds_first ? kBytes : 0,
+                           .sums_row = arguments.sums_row * kBytes,
+                           .sums_column = kBytes,
+                           .addend_row = adds_last ? arguments.sums_row * kBytes : 0,
+                           .addend_column = adds_last ? kBytes : 0};
   for (Size first = 0; first < n; first += panel) {
     arguments.lhs = a;
     arguments.rhs = b + first * k * kBytes;
     arguments.sums = c + first * kBytes;
-    arguments.start = accumulate ? arguments.sums : address_of(kZeros);
+    arguments.start = adds_first ? arguments.sums : address_of(kZeros);
+    arguments.addend = adds_last ? arguments.sums : 0;
     cover(*rule, entry->kernels, arguments, steps, extent[kM], std::min(panel, n - first),
-          [](TileArguments&) {});
+          [](Kernel kernel, const TileArguments& call) { kernel(&call); });
   }
   return true;
 }
 
-template <Form RhsForm, class Rhs>
-bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
-              bool accumulate, const Context& context) {
-  using enum ElementType;
-  if (table.rhs == f32) return multiply<f32, RhsForm>(table, lhs, rhs, out, accumulate, context);
-  return table.rhs == f64 && multiply<f64, RhsForm>(table, lhs, rhs, out, accumulate, context);
-}
+template <ElementType Type>
+constexpr DirectPaths kPathsOf = {multiply<Type, kPlain>, multiply<Type, kTransposed>,
+                                  multiply<Type, kPacked>};
 
 }  // namespace
 
-bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out,
-                       bool accumulate, const Context& context) {
-  return rhs.strides[2] == 1 ? multiply<kPlain>(table, lhs, rhs, out, accumulate, context)
-                             : multiply<kTransposed>(table, lhs, rhs, out, accumulate, context);
-}
-
-bool multiply_directly(const MatmulTable& table, const AnyView& lhs, const PackedMatrix& rhs,
-                       const AnyView& out, bool accumulate, const Context& context) {
-  return multiply<kPacked>(table, lhs, rhs, out, accumulate, context);
-}
+constinit const DirectPaths kDirectF32 = kPathsOf<ElementType::f32>;
+constinit const DirectPaths kDirectF64 = kPathsOf<ElementType::f64>;
 
 }  // namespace tilewright::detail

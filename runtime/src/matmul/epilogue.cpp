@@ -98,6 +98,7 @@ void Epilogue::attach(Contraction& contraction) {
   // An addend that is out itself, unscaled and first, is just where the sums start.
   if (holds_sums && adds_out_ && addends_[0].factor == 1 && alpha_ == 1) {
     contraction.start = out_;
+    contraction.start_is_a_total = true;
     std::copy(addends_ + 1, addends_ + count_--, addends_);
     adds_out_ = false;
   }
@@ -115,7 +116,7 @@ void as_stock_library_sees(Contraction& contraction, const Operand& out) {
 }
 
 void Epilogue::apply(const FinishedTile& tile) const {
-  StageCall call = {.scale = alpha_, .other_scale = 0};
+  StageCall call = {.scale = alpha_};
   const Operand* other = nullptr;
   for (int i = 0; i < count_; ++i) {
     other = &addends_[i].operand;
@@ -124,7 +125,6 @@ void Epilogue::apply(const FinishedTile& tile) const {
     if (wide && i + 1 == count_) break;
     pass(wide ? kScaleAdd : kAddNarrow, call, tile, other, nullptr);
     call.scale = 1;
-    call.other_scale = 0;
     other = nullptr;
   }
   call.least = least_;
@@ -134,13 +134,17 @@ void Epilogue::apply(const FinishedTile& tile) const {
   if (narrow && activation_ == kScaleAdd) return pass(kStoreNarrow, call, tile, other, &out_);
   pass(activation_, call, tile, other, nullptr);
   pass(narrow ? kStoreNarrow : kQuantize,
-       {.scale = out_scale_, .other_scale = 0, .offset = out_zero_, .lowest = lowest_of(out_.type)}, tile,
-       nullptr, &out_);
+       {.scale = out_scale_, .offset = out_zero_, .lowest = lowest_of(out_.type)}, tile, nullptr, &out_);
 }
 
 void Epilogue::pass(Stage stage, StageCall call, const FinishedTile& tile, const Operand* other,
                     const Operand* to) const {
   call.from = call.to = {tile.sums, tile.row_stride, 1, size_of(real())};
+  if (other == nullptr) {
+    call.factor = 0;
+    // A kernel still computes the term that it leaves out. With a quiet NaN in it, that raises no flag.
+    call.other_scale = __builtin_nan("");
+  }
   if (call.other.data == 0) call.other = call.from;
   if (call.addend.data == 0) call.addend = call.from;
   if (!has_adjacent_columns(other) || !has_adjacent_columns(to)) [[unlikely]]

@@ -2,10 +2,12 @@
 #include <algorithm>
 #include <bit>
 
+#include "contract/types.h"
 #include "matmul/direct.h"
 #include "matmul/epilogue.h"
 #include "matmul/observer.h"
 #include "matmul/request.h"
+#include "os/float_state.h"
 
 namespace tilewright::detail {
 namespace {
@@ -37,6 +39,8 @@ constexpr const char* kOperation = "matmul";
   }
   epilogue.activate(options.activation, options.min, options.max);
   epilogue.attach(request.contraction);
+  // Interval arithmetic needs sums that follow the caller's rounding mode. These two hold only to nearest.
+  const os::RoundingToNearest rounding(is_narrow_float(out.type) || options.activation > Activation::relu);
   return request.run();
 }
 

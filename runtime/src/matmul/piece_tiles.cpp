@@ -51,12 +51,14 @@ struct TilePlace {
   int64_t tile;
   TileOffsets input;
   TileOffsets start;
+  TileOffsets addend;
   TileOffsets sums;
 
   Span span() const { return {first, std::min(tile, end - first)}; }
   bool advance() {
     input.advance();
     start.advance();
+    addend.advance();
     sums.advance();
     return (first += tile) < end;
   }
@@ -65,7 +67,7 @@ struct TilePlace {
 /// What kernel calls on these operands have in common; the addresses are left for each call.
 struct CallFrame {
   CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth,
-            const Operand& start, const Operand& sums) {
+            const Operand& start, const Operand& addend, const Operand& sums) {
     const int64_t tile_k = rule.tile[kK];
     const DepthStrides lhs_depth = depth_strides(lhs.columns, tile_k);
     const DepthStrides rhs_depth = depth_strides(rhs.rows, tile_k);
@@ -81,8 +83,15 @@ struct CallFrame {
         static_cast<int32_t>(rule.kind == KernelKind::along_k ? rhs.columns.inner : rhs_depth.inner);
     arguments.start_row = static_cast<int32_t>(start.rows.inner);
     arguments.sums_row = static_cast<int32_t>(sums.rows.inner);
-    steps = {lhs.rows.inner * size_of(lhs.type), rhs.columns.inner * rhs_bytes, start.rows.inner * sum_bytes,
-             start.columns.inner * sum_bytes,    sums.rows.inner * sum_bytes,   sum_bytes};
+    arguments.addend_row = static_cast<int32_t>(addend.rows.inner);
+    steps = {.lhs_row = lhs.rows.inner * size_of(lhs.type),
+             .rhs_column = rhs.columns.inner * rhs_bytes,
+             .start_row = start.rows.inner * sum_bytes,
+             .start_column = start.columns.inner * sum_bytes,
+             .sums_row = sums.rows.inner * sum_bytes,
+             .sums_column = sum_bytes,
+             .addend_row = addend.rows.inner * sum_bytes,
+             .addend_column = addend.columns.inner * sum_bytes};
   }
 
   TileArguments arguments = {};
@@ -93,6 +102,9 @@ Operand or_zeros(const Operand* start) {
   return start != nullptr ? *start : Operand{address_of(kZeros), ElementType::i8, false, {}, {}};
 }
 
+/// Every element of an absent addend has the address 0.
+Operand or_nothing(const Operand* addend) { return addend != nullptr ? *addend : Operand{}; }
+
 }  // namespace
 
 void PieceWalker::run_block(const Block& block) {
@@ -100,27 +112,29 @@ void PieceWalker::run_block(const Block& block) {
   const int64_t uncopied = prepare_rhs(block);
   prepare_lhs(rows, depth);
   if (corrects_) add_line_sums(block);
-  const Operand* start = depth.first != 0 ? &home_ : contraction_.start ? &start_ : nullptr;
-  if (!blocking_.copies_tiles) return run_tiles(block, start, uncopied);
+  const Summing summing = summing_of(block);
+  if (!blocking_.copies_tiles) return run_tiles(block, summing, uncopied);
   const Loop inner = rule_.inner_tiles;
   const Loop outer = inner == kN ? kM : kN;
   for_each_part(block.of[outer], blocking_.tile[outer], [&](Span across) {
     for_each_part(block.of[inner], blocking_.tile[inner], [&](Span along) {
-      run_copied_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], start);
+      run_copied_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], summing);
     });
   });
 }
 
-void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int64_t uncopied) {
+void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t uncopied) {
   const auto& [rows, columns, depth] = block.of;
   const bool last = depth.end() == contraction_.extent[kK];
   const bool finishes = last && contraction_.finish != nullptr;
   const Operand& lhs = lhs_.current;
   const Operand& rhs = rhs_.current;
-  const Operand start = or_zeros(given_start);
+  const Operand start = or_zeros(summing.start);
+  const Operand addend = or_nothing(summing.addend);
   const Address buffer = scratch_ + blocking_.buffers.tile_sums;
-  const Operand sums = finishes ? Operand{buffer, rule_.sum, false, {blocking_.tile_row}, {1}} : home_;
-  const Operand moving = finishes ? or_zeros(nullptr) : home_;
+  const Operand sums =
+      finishes ? Operand{buffer, rule_.sum, false, {blocking_.tile_row}, {1}} : *summing.sums;
+  const Operand moving = finishes ? or_zeros(nullptr) : sums;
   const auto place = [&](Loop loop, const Operand& input, Axis Operand::* axis) {
     const int64_t first = block.of[loop].first;
     const int64_t tile = blocking_.tile[loop];
@@ -129,6 +143,7 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
                      tile,
                      {input, input.*axis, first, tile},
                      {start, start.*axis, first, tile},
+                     {addend, addend.*axis, first, tile},
                      {moving, moving.*axis, first, tile}};
   };
   const TilePlace first_row = place(kM, lhs, &Operand::rows);
@@ -137,7 +152,7 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
   const Address rhs_at_depth = rhs.at(depth.first, 0);
   const int64_t copies_end = columns.first + uncopied;
   const int64_t top = rows.first;
-  CallFrame frame(rule_, lhs, rhs, depth.size, start, sums);
+  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, sums);
   TileArguments& arguments = frame.arguments;
 
   const bool across = rule_.inner_tiles == kN;
@@ -150,12 +165,13 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
     arguments.lhs = lhs_at_depth + row.input.get();
     arguments.rhs = rhs_at_depth + column.input.get();
     arguments.start = start.data + row.start.get() + column.start.get();
+    arguments.addend = addend.data + row.addend.get() + column.addend.get();
     arguments.sums = sums.data + row.sums.get() + column.sums.get();
     if (!inner.advance()) {
       inner = across ? first_column : first_row;
       more = (across ? row : column).advance();
     }
-    if (rule_.prefetch_sums && !finishes)
+    if (rule_.prefetch_sums && !finishes && summing.sums == &home_)
       prefetch_sums(sums.data + row.sums.get() + column.sums.get(), tile_rows.size, tile_columns.size);
 
     int64_t height = tile_rows.size;
@@ -166,16 +182,17 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
       copying.copy_step = arguments.rhs_step;
       copying.rhs = rhs_.source.at(block.of[kK].first, tile_columns.first);
       copying.rhs_step = static_cast<int32_t>(rhs_.source.rows.inner);
-      helper(kCopyRhs)(&copying);
+      call_in_chains(helper(kCopyRhs), copying);
       const int64_t done = rule_.rows[0];
       height -= done;
       arguments.lhs += done * frame.steps.lhs_row;
       arguments.start += done * frame.steps.start_row;
+      arguments.addend += done * frame.steps.addend_row;
       arguments.sums += done * frame.steps.sums_row;
     }
     if (height > 0) {
       cover(rule_, strategy_.kernels, arguments, frame.steps, height, tile_columns.size,
-            [&](TileArguments& call) { aim_prefetch(call); });
+            [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
     }
     if (finishes || (last && corrects_))
       finish_tile(finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, blocking_.tile_row)
@@ -184,19 +201,23 @@ void PieceWalker::run_tiles(const Block& block, const Operand* given_start, int6
   }
 }
 
-void PieceWalker::run_copied_tile(Span rows, Span columns, Span depth, const Operand* start) {
+void PieceWalker::run_copied_tile(Span rows, Span columns, Span depth, Summing summing) {
   const bool last = depth.end() == contraction_.extent[kK];
   const bool finishes = last && contraction_.finish != nullptr;
   const Address buffer = scratch_ + blocking_.buffers.tile_sums;
   const Operand copied = row_major_operand(buffer, rule_.sum, rows, columns, blocking_.tile_row);
-  if (start != nullptr && (blocking_.copies_sums || (depth.first == 0 && !blocking_.reads_start))) {
-    copy_block(strategy_.movers, *start, copied, rows, columns);
-    start = &copied;
+  // At most one of the two is the home or the start. The kernels can always read the chain's buffer.
+  for (const Operand** input : {&summing.start, &summing.addend}) {
+    if (*input == nullptr || *input == &chain_) continue;
+    if (!blocking_.copies_sums && (*input != &start_ || blocking_.reads_start)) continue;
+    copy_block(strategy_.movers, **input, copied, rows, columns);
+    *input = &copied;
   }
-  const Operand& sums = blocking_.copies_sums || finishes ? copied : home_;
-  multiply(lhs_, rhs_, rows, columns, depth, start, sums);
-  if (last) finish_tile(sums, rows, columns);
-  if (blocking_.copies_sums && !finishes) copy_block(strategy_.movers, copied, home_, rows, columns);
+  const bool copies_back = blocking_.copies_sums && summing.sums == &home_ && !finishes;
+  if (copies_back || finishes) summing.sums = &copied;
+  multiply(lhs_, rhs_, rows, columns, depth, summing);
+  if (last) finish_tile(*summing.sums, rows, columns);
+  if (copies_back) copy_block(strategy_.movers, copied, home_, rows, columns);
 }
 
 /// With a `finish`, the sums are in the tile buffer.
@@ -208,11 +229,12 @@ void PieceWalker::finish_tile(const Operand& sums, Span rows, Span columns) cons
 }
 
 void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth,
-                           const Operand* start, const Operand& sums) {
+                           Summing summing) {
   if ((!lhs.copied_by_tile && !rhs.copied_by_tile) || depth.size == 0) [[likely]] {
-    return call_kernels(lhs.current, rhs.current, rows, columns, depth, start, sums);
+    return call_kernels(lhs.current, rhs.current, rows, columns, depth, summing);
   }
   const auto& [tile_m, tile_n, tile_k] = blocking_.tile;
+  const Operand* between_calls = blocking_.keeps_chain ? &chain_ : summing.sums;
   for_each_part(depth, tile_k, [&](Span step) {
     Operand lhs_tile = lhs.current;
     Operand rhs_tile = rhs.current;
@@ -226,20 +248,50 @@ void PieceWalker::multiply(const Input& lhs, const Input& rhs, Span rows, Span c
                                 tile_n, rule_.rhs.order);
       pack_block(strategy_.movers, rhs.source, rhs_tile, step, columns, tile_k, tile_n);
     }
-    call_kernels(lhs_tile, rhs_tile, rows, columns, step, start, sums);
-    start = &sums;
+    call_kernels(lhs_tile, rhs_tile, rows, columns, step,
+                 step.end() == depth.end() ? summing : Summing{summing.start, nullptr, between_calls});
+    summing.start = between_calls;
   });
 }
 
 void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
-                               const Operand* start, const Operand& sums) {
-  CallFrame frame(rule_, lhs, rhs, depth.size, or_zeros(start), sums);
+                               const Summing& summing) {
+  const Operand start = or_zeros(summing.start);
+  const Operand addend = or_nothing(summing.addend);
+  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, *summing.sums);
   frame.arguments.lhs = lhs.at(rows.first, depth.first);
   frame.arguments.rhs = rhs.at(depth.first, columns.first);
-  frame.arguments.start = or_zeros(start).at(rows.first, columns.first);
-  frame.arguments.sums = sums.at(rows.first, columns.first);
+  frame.arguments.start = start.at(rows.first, columns.first);
+  frame.arguments.addend = addend.at(rows.first, columns.first);
+  frame.arguments.sums = summing.sums->at(rows.first, columns.first);
   cover(rule_, strategy_.kernels, frame.arguments, frame.steps, rows.size, columns.size,
-        [&](TileArguments& call) { aim_prefetch(call); });
+        [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
+}
+
+inline void PieceWalker::call_kernel(Kernel kernel, TileArguments& arguments) {
+  aim_prefetch(arguments);
+  if (arguments.steps > blocking_.chain_steps) return call_in_chains(kernel, arguments);
+  kernel(&arguments);
+}
+
+/// The calls read memory in the same order as a single one would, so a deep block loses no speed.
+[[gnu::noinline]] void PieceWalker::call_in_chains(Kernel kernel, TileArguments arguments) const {
+  const int64_t rhs_bytes = size_of(rhs_.source.type);
+  for (int64_t left = arguments.steps;;) {
+    const int64_t steps = std::min(left, blocking_.chain_steps);
+    arguments.steps = static_cast<int32_t>(steps);
+    kernel(&arguments);
+    left -= steps;
+    if (left == 0) return;
+    arguments.lhs += steps * arguments.lhs_step * size_of(rule_.kernel_lhs);
+    arguments.rhs += steps * arguments.rhs_step * rhs_bytes;
+    arguments.copy += steps * arguments.copy_step * rhs_bytes;
+    arguments.prefetch += steps * arguments.prefetch_step;
+    arguments.start = address_of(kZeros);
+    arguments.start_row = 0;
+    arguments.addend = arguments.sums;
+    arguments.addend_row = arguments.sums_row;
+  }
 }
 
 inline void PieceWalker::aim_prefetch(TileArguments& arguments) {

@@ -21,6 +21,10 @@ PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span ro
     home_ = packed_operand(scratch + blocking_.buffers.piece_sums, rule_.sum, rows, columns,
                            blocking_.tile[kM], blocking_.tile[kN], rule_.out.order);
   }
+  if (blocking_.keeps_chain) {
+    chain_ = packed_operand(scratch + blocking_.buffers.chain_sums, rule_.sum, rows, columns,
+                            blocking_.tile[kM], blocking_.tile[kN], {});
+  }
 }
 
 Span PieceWalker::block_span(Loop loop, int64_t index) const {
@@ -30,6 +34,20 @@ Span PieceWalker::block_span(Loop loop, int64_t index) const {
   if (offset < blocking_.regular_k)
     return {offset, std::min(blocking_.block[kK], blocking_.regular_k - offset)};
   return {blocking_.regular_k, contraction_.extent[kK] - blocking_.regular_k};
+}
+
+PieceWalker::Summing PieceWalker::summing_of(const Block& block) const {
+  const bool is_first_chain = block.k_index < blocking_.chain_blocks;
+  const int64_t place = is_first_chain ? block.k_index : block.k_index % blocking_.chain_blocks;
+  const bool ends_chain = place + 1 == blocking_.chain_blocks || block.k_index + 1 == blocking_.k_blocks;
+  const Operand* unfinished = blocking_.keeps_chain ? &chain_ : &home_;
+  // What came before this chain is either where it starts, or is added when it ends.
+  const Operand* earlier = !is_first_chain ? &home_ : contraction_.start ? &start_ : nullptr;
+  const bool adds_last = !is_first_chain || blocking_.adds_start_last;
+  const Operand* origin = adds_last ? nullptr : earlier;
+  return {.start = place == 0 ? origin : unfinished,
+          .addend = ends_chain && adds_last ? earlier : nullptr,
+          .sums = ends_chain ? &home_ : unfinished};
 }
 
 void PieceWalker::run() {
@@ -47,6 +65,7 @@ void PieceWalker::run() {
       if (!more) index[loop] = 0;
       next.of[loop] = block_span(loop, index[loop]);
     }
+    next.k_index = index[kK];
     const bool rhs_changes = more && (next.of[kN] != block.of[kN] || next.of[kK] != block.of[kK]);
     lookahead_ = rhs_changes && rule_.prefetch_lines > 0 && rule_.prefetch_ahead == 0
                      ? Lookahead(rhs_.source, next.of[kK], next.of[kN], rule_.prefetch_lines)

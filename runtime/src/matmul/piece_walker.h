@@ -28,6 +28,14 @@ class PieceWalker {
   /// The indices of one block, by Loop.
   struct Block {
     Span of[3];
+    int64_t k_index = 0;
+  };
+
+  /// What the kernels of one block do with its products: sums = (start + products) + addend. Null is nothing.
+  struct Summing {
+    const Operand* start;
+    const Operand* addend;
+    const Operand* sums;
   };
 
   /// An input as the kernels of the current block read it.
@@ -41,18 +49,20 @@ class PieceWalker {
 
   // piece_walker.cpp
   Span block_span(Loop loop, int64_t index) const;
+  Summing summing_of(const Block& block) const;
   void prepare_lhs(Span rows, Span depth);
   /// Returns how many of the columns it leaves for the kernels to copy.
   int64_t prepare_rhs(const Block& block);
 
   // piece_tiles.cpp
   void run_block(const Block& block);
-  void run_tiles(const Block& block, const Operand* start, int64_t uncopied);
-  void run_copied_tile(Span rows, Span columns, Span depth, const Operand* start);
-  void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, const Operand* start,
-                const Operand& sums);
+  void run_tiles(const Block& block, const Summing& summing, int64_t uncopied);
+  void run_copied_tile(Span rows, Span columns, Span depth, Summing summing);
+  void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, Summing summing);
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
-                    const Operand* start, const Operand& sums);
+                    const Summing& summing);
+  void call_kernel(Kernel kernel, TileArguments& arguments);
+  void call_in_chains(Kernel kernel, TileArguments arguments) const;
   void finish_tile(const Operand& sums, Span rows, Span columns) const;
   void aim_prefetch(TileArguments& arguments);
   void prefetch_sums(Address first, int64_t rows, int64_t columns) const;
@@ -76,6 +86,7 @@ class PieceWalker {
   Input rhs_;
   Operand start_;
   Operand home_;
+  Operand chain_;  // if the blocking keeps one
   Lookahead lookahead_;
   bool corrects_;  // for zero points
   Line lhs_scale_;

@@ -3,6 +3,7 @@
 
 #include "matmul/epilogue.h"
 #include "matmul/request.h"
+#include "os/float_state.h"
 
 namespace tilewright::detail {
 namespace {
@@ -94,8 +95,7 @@ struct Dequantize {
 
   void apply(const FinishedTile& tile) const {
     StageCall call = {.other = for_each_column(rhs_scale.from(tile.columns.first)),
-                      .row_scale = for_each_row(tile.lhs_scale),
-                      .factor = bias ? 1 : 0};
+                      .row_scale = for_each_row(tile.lhs_scale)};
     const Operand* addend = bias ? &*bias : nullptr;
     if (!epilogue.only_clamps()) {
       epilogue.pass(kDequantize, call, tile, addend, nullptr);
@@ -150,6 +150,7 @@ Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, c
       static_cast<const Dequantize*>(self)->apply(tile);
     };
   }
+  const os::RoundingToNearest rounding;
   return request.run();
 }
 

@@ -1,8 +1,8 @@
 // Walks a contraction: pieces for the threads, cache blocks in a piece, and tiles in a block.
 //
-// Threads split the batch, m and n, on tile boundaries, and never k. A block of k resumes from the stored
-// sums, so that with any kind of kernel but along_k each element is one chain of multiply-adds in ascending
-// k.
+// Threads split the batch, m and n, on tile boundaries, and never k. With a prepacked rhs, a block of k
+// resumes from the stored sums, so that each element is one chain of multiply-adds in ascending k. With any
+// other, contract/chains.h says how a long sum is cut.
 #pragma once
 
 #include "contract/blocking.h"

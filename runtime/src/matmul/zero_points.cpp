@@ -88,7 +88,7 @@ void PieceWalker::add_line_sums(const Block& block) {
         row_major_operand(scratch_ + blocking_.buffers.column_sums, rule_.sum, one, piece_[kN], 0);
     for (int64_t first = columns.first; first < columns.end(); first += tile_n) {
       const Span part = {first, std::min(tile_n, columns.end() - first)};
-      multiply(ones, rhs_, one, part, depth, depth.first == 0 ? nullptr : &sums, sums);
+      multiply(ones, rhs_, one, part, depth, {depth.first == 0 ? nullptr : &sums, nullptr, &sums});
     }
   }
   const Quantization* quantization = contraction_.quantization;
@@ -99,7 +99,7 @@ void PieceWalker::add_line_sums(const Block& block) {
         row_major_operand(scratch_ + blocking_.buffers.row_sums, rule_.sum, piece_[kM], one, 1);
     for (int64_t first = rows.first; first < rows.end(); first += tile_m) {
       const Span part = {first, std::min(tile_m, rows.end() - first)};
-      multiply(lhs_, ones, part, one, depth, depth.first == 0 ? nullptr : &sums, sums);
+      multiply(lhs_, ones, part, one, depth, {depth.first == 0 ? nullptr : &sums, nullptr, &sums});
     }
   }
 }

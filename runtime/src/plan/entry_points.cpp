@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "c_api/convert.h"
+#include "os/float_state.h"
 #include "plan/executor.h"
 #include "support/scratch.h"
 
@@ -24,10 +25,11 @@ Status open_static(Executor& call, Program program, const void* prepared, const 
 
 /// Stores the two entries to the kernel that is the whole program, if there is one.
 bool get_only_kernel(Frame& frame, Kernel* entries) {
-  const int32_t group =
-      frame.plan().is_one_step != 0 ? direct_group(frame, frame[frame.plan().run.steps][0]) : -1;
-  if (group >= 0) frame.get_kernels(group, entries);
-  return group >= 0;
+  const KernelStep* only =
+      frame.plan().is_one_step != 0 ? whole_kernel(frame, frame[frame.plan().run.steps][0]) : nullptr;
+  if (only == nullptr || only->operands.count != 0) return false;
+  frame.get_kernels(only->group, entries);
+  return true;
 }
 
 /// A small matmul takes less time than the executor's checks do. This runs a program that is one kernel and
@@ -43,6 +45,7 @@ bool get_only_kernel(Frame& frame, Kernel* entries) {
                  address_of);
   Kernel entries[2];
   if (!is_plainly_apart(frame, plan.run, 0) || !get_only_kernel(frame, entries)) return false;
+  const os::RoundingToNearest rounding;
   entries[0](frame.bases);
   return true;
 }

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "contract/types.h"
+#include "os/float_state.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
@@ -288,6 +289,7 @@ Status Executor::execute() {
     if (!is_result(tensor)) TILEWRIGHT_TRY(copy_tensor(tensor));
   }
   frame_.scratch = pointer_to<std::byte>(next);
+  const os::RoundingToNearest rounding;  // which MLIR's operations mean
   for (int32_t index = 0; index < phase_->steps.count; ++index) {
     const Step& step = frame_[phase_->steps][index];
     if (const Status status = run_step(frame_, step); !status.ok()) [[unlikely]] {

@@ -68,8 +68,8 @@ struct Frame {  // NOLINT(*-member-init)
   Address bases[kFirstTensor + kMaxPlanTensors];
 };
 
-/// The group of the kernel that takes the bases and does the whole of a step in this call, or -1.
-int32_t direct_group(const Frame& frame, const Step& step);
+/// The kernel that does the whole of a step in this call, or null.
+const KernelStep* whole_kernel(const Frame& frame, const Step& step);
 /// The most that any one of the steps needs for itself.
 int64_t scratch_bytes(const Frame& frame, Array<Step> steps);
 Status run_step(Frame& frame, const Step& step);

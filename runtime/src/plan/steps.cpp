@@ -1,6 +1,7 @@
 // Runs a step of any kind. The stock library's pack, unpack, pad, fill and transpose carry out the moves.
 #include <algorithm>
 
+#include "contract/map_arguments.h"
 #include "plan/frame.h"
 #include "threads/parallel.h"
 
@@ -45,13 +46,23 @@ Status run_move(const Frame& frame, Step::Kind kind, const MoveStep& step) {
   }
 }
 
+void run_kernel(Frame& frame, const KernelStep& step) {
+  Kernel entries[2];
+  frame.get_kernels(step.group, entries);
+  Address own[4 + kMaxMapOperands];  // kNowhere, the lhs, the rhs, the start, and the epilogue's
+  Address* next = own;
+  *next++ = frame.bases[kNowhere];
+  for (const Place& operand : frame[step.operands]) *next++ = frame[operand];
+  entries[0](step.operands.count != 0 ? own : frame.bases);
+}
+
 }  // namespace
 
-int32_t direct_group(const Frame& frame, const Step& step) {
-  if (step.kind == Step::Kind::kernel) return frame.at<KernelStep>(step.offset).group;
-  const int32_t serial =
-      step.kind == Step::Kind::matmul ? frame.at<MatmulStep>(step.offset).serial_group : -1;
-  return serial >= 0 && thread_limit(frame.context) == 1 ? serial : -1;
+const KernelStep* whole_kernel(const Frame& frame, const Step& step) {
+  if (step.kind == Step::Kind::kernel) return &frame.at<KernelStep>(step.offset);
+  if (step.kind != Step::Kind::matmul) return nullptr;
+  const KernelStep& serial = frame.at<MatmulStep>(step.offset).serial;
+  return serial.group >= 0 && thread_limit(frame.context) == 1 ? &serial : nullptr;
 }
 
 int64_t scratch_bytes(const Frame& frame, Array<Step> steps) {
@@ -59,17 +70,15 @@ int64_t scratch_bytes(const Frame& frame, Array<Step> steps) {
   for (const Step& step : frame[steps]) {
     if (step.kind == Step::Kind::map)
       most = std::max(most, scratch_bytes(frame, frame.at<MapStep>(step.offset)));
-    if (step.kind != Step::Kind::matmul || direct_group(frame, step) >= 0) continue;
+    if (step.kind != Step::Kind::matmul || whole_kernel(frame, step) != nullptr) continue;
     most = std::max(most, matmul_part(frame).scratch_bytes(frame, frame.at<MatmulStep>(step.offset)));
   }
   return std::min(most, kTooManyBytes);
 }
 
 Status run_step(Frame& frame, const Step& step) {
-  if (const int32_t group = direct_group(frame, step); group >= 0) {
-    Kernel entries[2];
-    frame.get_kernels(group, entries);
-    entries[0](frame.bases);
+  if (const KernelStep* kernel = whole_kernel(frame, step)) {
+    run_kernel(frame, *kernel);
   } else if (step.kind == Step::Kind::matmul) {
     matmul_part(frame).run(frame, frame.at<MatmulStep>(step.offset));
   } else if (step.kind == Step::Kind::map) {
