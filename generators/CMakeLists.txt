@@ -15,7 +15,8 @@ tilewright_add_precompiled(tilewright_halide_headers HEADERS <Halide.h> ${plain_
 
 # The build machine's operating system.
 add_library(tilewright_host STATIC
-  host/open_files.cpp host/process.cpp host/system.cpp ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
+  host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp
+  ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
 target_include_directories(tilewright_host PUBLIC .)
 target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt)
 tilewright_use_precompiled(tilewright_host tilewright_plain_headers)

@@ -99,7 +99,7 @@ void check_outputs(const TuneOptions& options) {
   inputs.push_back(options.shapes);
   for (const std::string& output : {options.output, options.report, options.log}) {
     std::error_code ignored;
-    if (!fs::is_other(output, ignored)) unfinished.write(output, {});
+    if (!fs::is_other(output, ignored)) unfinished.write(output, {""});
     const bool is_input = std::ranges::any_of(
         inputs, [&](const std::string& input) { return fs::equivalent(input, output, ignored); });
     if (is_input && !(options.merges && output == options.log))

@@ -8,7 +8,6 @@
 #include <fstream>
 
 #include "files/input_error.h"
-#include "host/system.h"
 
 namespace tilewright::gen {
 namespace {
@@ -44,12 +43,7 @@ std::string read_file(const fs::path& path, std::size_t most_bytes) {
   return bytes;
 }
 
-OutputFiles::~OutputFiles() {
-  std::error_code ignored;
-  for (const Pending& file : pending_) fs::remove(file.partial, ignored);
-}
-
-void OutputFiles::write(const fs::path& path, std::initializer_list<std::string_view> pieces) {
+void OutputFiles::write(const fs::path& path, const std::vector<std::string_view>& pieces) {
   write(path, [&](std::ostream& stream) {
     for (const std::string_view piece : pieces) stream << piece;
   });
@@ -63,12 +57,14 @@ void OutputFiles::write(const fs::path& path, const std::function<void(std::ostr
       !fs::exists(status) || fs::is_regular_file(status)) {
     const fs::path destination = fs::weakly_canonical(fs::absolute(path), error);
     if (error) refuse_file(path, "write", error.message());
-    if (std::ranges::count(pending_, destination, &Pending::destination) != 0) {
+    if (std::ranges::count(pending_, destination, &host::PartialFile::destination) != 0) {
       refuse_file(path, "write", "it is named as two outputs");
     }
-    written = destination.parent_path() /
-              fmt::format(".tilewright-{}-{}.partial", host::process_id(), pending_.size());
-    pending_.push_back({written, destination});
+    try {
+      written = pending_.emplace_back(destination).path();
+    } catch (const fs::filesystem_error& failure) {
+      refuse_file(path, "write", failure.code().message());
+    }
   }
   std::ofstream stream(written, std::ios::binary);
   if (stream) produce(stream);
@@ -77,10 +73,10 @@ void OutputFiles::write(const fs::path& path, const std::function<void(std::ostr
 }
 
 void OutputFiles::commit() {
-  for (const Pending& file : pending_) {
-    std::error_code error;
-    fs::rename(file.partial, file.destination, error);
-    if (error) refuse_file(file.destination, "write", error.message());
+  try {
+    host::PartialFile::publish(pending_);
+  } catch (const fs::filesystem_error& failure) {
+    refuse_file(failure.path1(), "write", failure.code().message());
   }
   pending_.clear();
 }

@@ -3,37 +3,29 @@
 
 #include <filesystem>
 #include <functional>
-#include <initializer_list>
 #include <iosfwd>
+#include <list>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "host/partial_file.h"
 
 namespace tilewright::gen {
 
 /// Throws InputError if the file cannot be read or has more than `most_bytes`.
 std::string read_file(const std::filesystem::path& path, std::size_t most_bytes);
 
-/// Files that are written beside their destinations, and take their names together once all are complete.
+/// Files that take their names together, once all are complete. Those that are not committed leave nothing.
 class OutputFiles {
  public:
-  OutputFiles() = default;
-  OutputFiles(const OutputFiles&) = delete;
-  OutputFiles& operator=(const OutputFiles&) = delete;
-  /// Removes whatever was not committed.
-  ~OutputFiles();
-
   /// All throw InputError.
-  void write(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+  void write(const std::filesystem::path& path, const std::vector<std::string_view>& pieces);
   void write(const std::filesystem::path& path, const std::function<void(std::ostream&)>& produce);
   void commit();
 
  private:
-  struct Pending {
-    std::filesystem::path partial;
-    std::filesystem::path destination;
-  };
-  std::vector<Pending> pending_;
+  std::list<host::PartialFile> pending_;
 };
 
 }  // namespace tilewright::gen

@@ -18,8 +18,6 @@ std::string cpu_name() {
 
 std::int64_t memory_bytes() { return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
 
-long process_id() { return getpid(); }
-
 std::filesystem::path this_program() { return "/proc/self/exe"; }
 
 std::filesystem::path standard_input() { return "/dev/stdin"; }

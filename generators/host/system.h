@@ -14,8 +14,6 @@ std::string cpu_name();
 /// `run` refuses what is larger, so unlike the runtime's figure this one must not depend on /proc.
 std::int64_t memory_bytes();
 
-long process_id();
-
 /// The file that this program was started from. It stays readable if that is replaced or deleted.
 std::filesystem::path this_program();
 
