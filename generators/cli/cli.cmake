@@ -8,12 +8,12 @@ target_link_libraries(tilewright_cli PRIVATE
   tilewright tilewright_compiler tilewright_files tilewright_stock_schedules CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
-target_sources(tilewright_cli PRIVATE cli/pack.cpp)
+target_sources(tilewright_cli PRIVATE cli/pack.cpp weights/model.cpp weights/tensor_writer.cpp)
 target_link_libraries(tilewright_cli PRIVATE tilewright_weights)
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   string(APPEND tables "TILEWRIGHT_TABLE(${type})")
 endforeach()
-set_property(SOURCE cli/pack.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TABLES=${tables})
+set_property(SOURCE weights/tensor_writer.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TABLES=${tables})
 
 # The installed command brings its own Halide, in a folder where no other program looks for one.
 include(GNUInstallDirs)

@@ -91,6 +91,17 @@ Status check_plain(const WeightsFile* file, const StoredTensor* stored) {
                        "it is not aligned to %d bytes; `tilewright pack` aligns every tensor", bytes);
 }
 
+/// The same matrix in `layout`, written to `memory`, which has room for it.
+Status repack(const MatmulTable& table, const PackedMatrix& from, const PackedLayout& layout, void* memory,
+              const Context& context) {
+  const auto bytes = static_cast<std::size_t>(layout.k * layout.n * size_of(layout.type));
+  const auto plain = allocate_lines(bytes);
+  if (!plain) return no_memory(bytes);
+  const AnyView matrix = matrix_view(plain.get(), layout.type, layout.k, layout.n);
+  TILEWRIGHT_TRY(unpack_rhs(table, from, matrix));
+  return pack_rhs(table, matrix, layout, memory, *packed_bytes(layout), context);
+}
+
 Result<PackedMatrix> usable_rhs(const WeightsFile* file, const StoredTensor* stored, const MatmulTable& table,
                                 const Context& context) {
   if (stored == nullptr) return no_such_tensor();
@@ -124,16 +135,6 @@ Result<PackedMatrix> usable_rhs(const WeightsFile* file, const StoredTensor* sto
 void CloseWeights::operator()(WeightsFile* file) const noexcept {
   std::destroy_at(file);
   std::free(file);
-}
-
-Status repack(const MatmulTable& table, const PackedMatrix& from, const PackedLayout& layout, void* memory,
-              const Context& context) {
-  const auto bytes = static_cast<std::size_t>(layout.k * layout.n * size_of(layout.type));
-  const auto plain = allocate_lines(bytes);
-  if (!plain) return no_memory(bytes);
-  const AnyView matrix = matrix_view(plain.get(), layout.type, layout.k, layout.n);
-  TILEWRIGHT_TRY(unpack_rhs(table, from, matrix));
-  return pack_rhs(table, matrix, layout, memory, *packed_bytes(layout), context);
 }
 
 Result<PlainTensor> find_plain(const WeightsFile* file, std::string_view name) {

@@ -83,8 +83,10 @@ class Tables {
         json.expect(",");
         tensor.end = json.number();
         json.expect("]");
-      } else {
+      } else if (key == "dtype" || key == "shape" || key == "data_offsets") {
         json.fail("only one dtype, shape and data_offsets");
+      } else {
+        json.skip_value();  // as the format's own reader does
       }
     });
     if (tensor.dtype == nullptr || !has_shape || !has_offsets) json.fail("a dtype, a shape and data_offsets");

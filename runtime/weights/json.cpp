@@ -53,6 +53,35 @@ std::int64_t JsonReader::number() {
   return value;
 }
 
+bool JsonReader::skip_any_of(std::string_view characters) {
+  const bool found = at_ != end_ && characters.find(*at_) != std::string_view::npos;
+  if (found) ++at_;
+  return found;
+}
+
+void JsonReader::skip_digits() {
+  const char* first = at_;
+  while (skip_any_of("0123456789")) continue;
+  if (at_ == first) fail("a value");
+}
+
+void JsonReader::skip_value(int depth) {
+  // As in the format's own reader.
+  constexpr int kMaxDepth = 128;
+  if (depth == kMaxDepth) return fail("at most 128 levels of nesting");
+  if (accept("null") || accept("true") || accept("false")) return;
+  const char first = at_ == end_ ? '\0' : *at_;
+  if (first == '{') return object([&](std::string_view) { skip_value(depth + 1); });
+  if (first == '[') return items("[", "]", [&] { skip_value(depth + 1); });
+  if (first == '"') return void(string());
+  skip_any_of("-");
+  skip_digits();
+  if (skip_any_of(".")) skip_digits();
+  if (!skip_any_of("eE")) return;
+  skip_any_of("+-");
+  skip_digits();
+}
+
 std::uint32_t JsonReader::code_unit() {
   std::uint32_t unit = 0;
   if (end_ - at_ < 4 || std::from_chars(at_, at_ + 4, unit, 16).ptr != at_ + 4) {

@@ -1,5 +1,5 @@
-// As much JSON as a safetensors header has: objects, lists, strings and whole numbers. The runtime may not
-// depend on a library for it.
+// As much JSON as a safetensors header has: objects, lists, strings and whole numbers. Other values can only
+// be skipped. The runtime may not depend on a library for it.
 #pragma once
 
 #include <cstddef>
@@ -24,6 +24,8 @@ class JsonReader {
   std::string_view string();
   /// From 0 to 2^63 - 1.
   std::int64_t number();
+  /// Any value, inside `depth` others that are being skipped.
+  void skip_value(int depth = 0);
 
   /// Calls item() for each item of a list or member of an object.
   template <class Item>
@@ -48,6 +50,8 @@ class JsonReader {
 
  private:
   void skip_space();
+  bool skip_any_of(std::string_view characters);
+  void skip_digits();
   std::uint32_t code_unit();
   char* unescape(char* out);
 

@@ -73,10 +73,6 @@ class WeightsHeader {
   std::span<MetadataEntry> metadata_;
 };
 
-/// The same matrix in `layout`, written to `memory`, which has room for it.
-Status repack(const MatmulTable& table, const PackedMatrix& from, const PackedLayout& layout, void* memory,
-              const Context& context);
-
 /// A dense matrix.
 inline AnyView matrix_view(const void* data, ElementType type, int64_t rows, int64_t columns) {
   AnyView result = view(static_cast<const float*>(data), {rows, columns});
