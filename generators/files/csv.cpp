@@ -45,6 +45,13 @@ Cells take_row(std::string_view& text, char separator, int& line) {
   return cells;
 }
 
+/// A spreadsheet writes a formula that failed as #VALUE!, #NAME? or #N/A. That is a bad cell, not a comment.
+bool is_comment(const std::string& cell) {
+  const bool is_failure = cell.find(' ') == std::string::npos && to_lower(cell) != cell &&
+                          (cell.ends_with('!') || cell.ends_with('?') || cell == "#N/A");
+  return cell.starts_with('#') && !is_failure;
+}
+
 /// As in "m, n and k".
 std::string list_of_required(const CsvColumns& columns) {
   std::string list;
@@ -159,7 +166,7 @@ std::optional<CsvRow> CsvReader::next_row() {
     // Files that were joined repeat their header, and a spreadsheet may end in its sums.
     const Cells words = as_names(row.cells);
     if (words == header_ || words[0] == "total" || words[0] == "totals") continue;
-    if (std::ranges::all_of(row.cells, &std::string::empty) || row.cells[0].starts_with('#')) continue;
+    if (std::ranges::all_of(row.cells, &std::string::empty) || is_comment(row.cells[0])) continue;
     if (!std::ranges::all_of(row.cells | std::views::drop(header_.size()), &std::string::empty))
       row.fail("the row has more cells than the header");
     return row;
