@@ -1,6 +1,7 @@
 # What is installed, and the archives that CPack makes of it. Nothing installed names the prefix, so it can move.
 # The component `runtime` is what an app for the target links, and `tool` is the tilewright command.
-set(CMAKE_INSTALL_LIBDIR lib CACHE PATH "Where libraries are installed")
+# Not a PATH, or CMake would make a relative -DCMAKE_INSTALL_LIBDIR start from the current folder.
+set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 

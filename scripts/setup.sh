@@ -16,6 +16,18 @@ declare -A packages_for=(
            libclang-rt-22-dev-wasm32 libc++-22-dev-wasm32 libc++abi-22-dev-wasm32"
 )
 
+require_packaged() {
+  local package unknown=()
+  for package in "$@"; do
+    [ -n "$(apt-cache show "$package" 2>/dev/null)" ] || unknown+=("$package")
+  done
+  [ ${#unknown[@]} -gt 0 ] || return 0
+  echo "error: this system's apt repositories do not have: ${unknown[*]}" >&2
+  [[ ${unknown[*]} != *-22* ]] ||
+    echo "Only the lint and cross jobs need LLVM 22. \"LLVM 22\" in docs/building.md says how to get it." >&2
+  exit 1
+}
+
 wanted=()
 requirements=()
 for job in "$@"; do
@@ -28,8 +40,10 @@ python3 -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv)
 if command -v apt-get >/dev/null; then
   missing=()
   for package in "${wanted[@]}"; do
-    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] ||
-      missing+=("$package")
+    [[ $(dpkg-query --show --showformat='${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] && continue
+    # These two are single programs, which may have come from elsewhere.
+    [[ $package == clang-@(format|tidy)-22 ]] && command -v "$package" >/dev/null && continue
+    missing+=("$package")
   done
   if [ ${#missing[@]} -gt 0 ]; then
     apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
@@ -40,6 +54,7 @@ if command -v apt-get >/dev/null; then
     echo "Installing ${missing[*]}"
     # One unreachable repository fails the update, though the others may have all that we need.
     "${apt[@]}" update || true
+    require_packaged "${missing[@]}"
     "${apt[@]}" install --yes --no-install-recommends "${missing[@]}" >/dev/null
   fi
 else
@@ -47,5 +62,12 @@ else
 fi
 
 [ -x .venv/bin/pip ] || python3 -m venv .venv
-[ ${#requirements[@]} -eq 0 ] ||
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${requirements[@]}"
+install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile)
+# Halide 21 has no wheel for Python 3.14 or later. We use only its C++ library, which any of its wheels holds.
+if [[ " $* " == *" build "* ]] && .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
+  site=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
+  halide=$(grep '^halide==' scripts/requirements/build.txt)
+  [ -d "$site/${halide/==/-}.dist-info" ] ||
+    "${install[@]}" --python-version 3.13 --only-binary=:all: --no-deps --upgrade --target "$site" "$halide"
+fi
+[ ${#requirements[@]} -eq 0 ] || "${install[@]}" "${requirements[@]}"
