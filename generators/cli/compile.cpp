@@ -64,14 +64,14 @@ void compile(const CompileOptions& options) {
     throw std::runtime_error(fmt::format("the name '{}' may not have a slash", name));
   const gen::Schedule schedule = options.schedule();
   gen::Program program = options.program();
-  const gen::Library library = gen::compile_library(program, schedule, options.machines(), name);
+  gen::Library library = gen::compile_library(program, schedule, options.machines(), name);
   std::error_code error;
   fs::create_directories(options.folder, error);
   if (error)
     throw gen::InputError(
         fmt::format("{}: error: cannot make this folder: {}", options.folder, error.message()));
   gen::OutputFiles files;
-  files.write(fs::path(options.folder) / ("lib" + name + ".a"), {library.archive});
+  files.write(fs::path(options.folder) / ("lib" + name + ".a"), library.archive.pieces());
   files.write(fs::path(options.folder) / (name + ".h"), {library.header});
   files.commit();
 }

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <sstream>
 
@@ -9,6 +10,7 @@
 #include "files/input_error.h"
 #include "host/system.h"
 #include "rules/section.h"
+#include "tilewright/context.h"
 #include "tilewright/version.h"
 
 namespace tilewright::cli {
@@ -35,6 +37,18 @@ void add_command(CLI::App& app, const Command& command) {
   }
 }
 
+/// The runtime never prints, so it passes over a value that it cannot read.
+void check_thread_count() {
+  const char* text = std::getenv("TILEWRIGHT_NUM_THREADS");
+  if (text == nullptr || *text == '\0') return;
+  char* rest = nullptr;
+  if (std::strtol(text, &rest, 10) > 0 && rest[std::strspn(rest, " \t\r\n")] == '\0') return;
+  fmt::print(stderr,
+             "tilewright: warning: TILEWRIGHT_NUM_THREADS is \"{}\", which is not a positive whole number; "
+             "the number of threads is {}\n",
+             text, default_threads());
+}
+
 int run_tool(int argc, char** argv) {
   CLI::App app("Generates pack, unpack, pad and matmul kernels from programs and schedules.", "tilewright");
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
@@ -50,6 +64,7 @@ int run_tool(int argc, char** argv) {
        }) {
     add_command(app, command);
   }
+  check_thread_count();
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {

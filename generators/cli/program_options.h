@@ -1,6 +1,8 @@
 // The options that the subcommands on programs share.
 #pragma once
 
+#include <cstdio>
+
 #include "cli/command.h"
 #include "files/npy.h"
 #include "program/program.h"
@@ -21,7 +23,11 @@ struct ProgramOptions {
   std::string_view function_name() const {
     return std::string_view(function).substr(function.starts_with('@') ? 1 : 0);
   }
-  gen::Graph graph() const { return gen::read_graph(path, function_name()); }
+  gen::Graph graph() const {
+    gen::Graph read = gen::read_graph(path, function_name());
+    for (const std::string& warning : read.warnings) std::fprintf(stderr, "%s\n", warning.c_str());
+    return read;
+  }
   gen::Program program() const { return gen::Program(graph()); }
   gen::Schedule schedule() const {
     return schedule_path.empty() ? gen::Schedule() : gen::Schedule(gen::read_schedule(schedule_path));

@@ -26,3 +26,15 @@ tilewright_use_precompiled(tilewright_program tilewright_plain_headers)
 tilewright_add_program_parts(tilewright_compiler codegen)
 target_link_libraries(tilewright_compiler PUBLIC tilewright_program tilewright_matmul_kernels)
 tilewright_use_precompiled(tilewright_compiler tilewright_halide_headers)
+
+# A library's functions may not take the names that our C headers declare. Some of those are made by macros.
+set(c_headers ${PROJECT_SOURCE_DIR}/runtime/include)
+file(GLOB c_header_files ${c_headers}/tilewright/*.h)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${c_header_files})
+execute_process(COMMAND ${CMAKE_C_COMPILER} -E -dD -P -I${c_headers} -xc ${c_headers}/tilewright/program.h
+  OUTPUT_VARIABLE declarations COMMAND_ERROR_IS_FATAL ANY)
+string(REGEX MATCHALL "(tilewright|TILEWRIGHT)_[A-Za-z0-9_]+" c_names "${declarations}")
+list(REMOVE_DUPLICATES c_names)
+list(JOIN c_names "," c_names)
+file(CONFIGURE OUTPUT c_names.h CONTENT "#define TILEWRIGHT_C_NAMES \",${c_names},\"\n")
+target_include_directories(tilewright_compiler PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -16,6 +16,9 @@ namespace tilewright::gen {
 Program::Program(Graph built) : graph(std::move(built)) {
   guard_loops(graph);
   fired = simplify(graph);
+  graph.release_dead_constants();
+  for (const FiredRewrite& rewrite : find_layers(graph)) fired.push_back(rewrite);
+  graph.release_dead_constants();
 }
 
 Graph read_graph(const std::filesystem::path& path, std::string_view function) {

@@ -36,7 +36,7 @@ inline void read_program(const std::string& text) {
   try {
     gen::Program program(graph(text));
     gen::ConstantPool constants;
-    const gen::LoweredProgram steps = gen::lower(program.graph, rules, rules, constants);
+    const gen::LoweredProgram steps = gen::lower(program.graph, rules, {&rules, 1}, constants);
     gen::explain(steps, gen::write_plan(steps), 2);
     printed = gen::optimized_text(graph(text), schedule, machine);
   } catch (const gen::InputError&) {

@@ -211,7 +211,7 @@ TEST_F(Builder, ExplainAndThePlanNameTheNodes) {
   const Schedule schedule;
   Rules rules(schedule, host_machine());
   ConstantPool constants;
-  const LoweredProgram steps = lower(program.graph, rules, rules, constants);
+  const LoweredProgram steps = lower(program.graph, rules, {&rules, 1}, constants);
   const WrittenPlan plan = write_plan(steps);
   EXPECT_THAT(explain(steps, plan, 1), AllOf(HasSubstr("  node 'dense': refuses with \"contraction: lhs is"),
                                              HasSubstr("  node 'dense': matmul of %x and %w")));

@@ -10,71 +10,21 @@ import os
 import random
 import unittest
 from dataclasses import dataclass
-from fractions import Fraction
 
-import numpy as np
-from program.scalar_operations_test import EXACT, integer_operations
+from program import exact_scalars as exact
+from program.exact_scalars import (
+    BITS,
+    FORMATS,
+    INTEGERS,
+    casts_between,
+    from_array,
+    rounded,
+    to_array,
+    wrapped,
+)
 from program.tool import ToolTest
 
 SIZE = 131
-BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "f16": 16, "bf16": 16, "f32": 32, "f64": 64}
-# The bits of the significand, and the exponent of the first power of two that is too large.
-FORMATS = {"f16": (11, 16), "bf16": (8, 128), "f32": (24, 128), "f64": (53, 1024)}
-INTEGERS = [name for name in BITS if name not in FORMATS]
-
-
-def wrapped(x, name):
-    half = 2 ** (BITS[name] - 1)
-    return (int(x) + half) % (2 * half) - half
-
-
-def rounded(x, name):
-    if x == 0 or not math.isfinite(x):
-        return float(x)
-    digits, limit = FORMATS[name]
-    exponent = abs(x).bit_length() if isinstance(x, int) else math.frexp(x)[1]
-    unit = Fraction(2) ** (max(exponent, 3 - limit) - digits)
-    size = abs(round(Fraction(x) / unit) * unit)
-    return math.copysign(math.inf if size >= 2**limit else size, x)
-
-
-def to_array(values, name):
-    if name == "bf16":
-        return (np.array(values, np.float32).view(np.uint32) >> 16).astype(np.uint16).view("V2")
-    kind = "?" if name == "i1" else f"{name[0]}{BITS[name] // 8}"
-    return np.array(values, kind)
-
-
-def from_array(array, name):
-    if name == "bf16":
-        array = (array.view(np.uint16).astype(np.uint32) << 16).view(np.float32)
-    return [wrapped(x, name) if name in INTEGERS else x if x == x else math.nan for x in array.tolist()]
-
-
-def casts_between(source, to):
-    """Each function gives None where MLIR leaves the result open."""
-    half = 2 ** (BITS[to] - 1)
-
-    def whole(least):
-        return lambda x: int(x) if math.isfinite(x) and least <= int(x) < least + 2 * half else None
-
-    def unsigned(x):
-        return x % 2 ** BITS[source]
-
-    def same_bits(x):
-        return None if x != x else from_array(to_array([x], source).view(to_array([0], to).dtype), to)[0]
-
-    if source in FORMATS and to in INTEGERS:
-        casts = {"fptosi": whole(-half), "fptoui": whole(0)}
-    elif source in INTEGERS and to in FORMATS:
-        casts = {"sitofp": int, "uitofp": unsigned}
-    elif BITS[to] > BITS[source]:
-        casts = {"extf": float} if to in FORMATS else {"extsi": int, "extui": unsigned}
-    elif BITS[to] < BITS[source]:
-        casts = {"truncf": float} if to in FORMATS else {"trunci": int}
-    else:
-        casts = {}
-    return casts | ({"bitcast": same_bits} if BITS[source] == BITS[to] > 1 else {})
 
 
 @dataclass
@@ -104,11 +54,10 @@ class Chains:
         return rounded(self.random.choice([x, x, x / 2, x / 3, x * 0.99, self.random.choice(odd)]), name)
 
     def emit(self, text, name, function, *operands):
-        fit = wrapped if name in INTEGERS else rounded
         rows = zip(*(each.elements for each in operands), strict=True) if operands else [()] * SIZE
         results = [None if None in row else function(*row) for row in rows]
         self.lines.append(f"%v{len(self.lines)} = {text}")
-        return Value(f"%v{len(self.lines) - 1}", name, [x if x is None else fit(x, name) for x in results])
+        return Value(f"%v{len(self.lines) - 1}", name, [exact.fitted(x, name) for x in results])
 
     def constant(self, name, x):
         text = f"0x{to_array([x], name).tobytes()[::-1].hex()}" if name in FORMATS else x
@@ -118,37 +67,39 @@ class Chains:
         function = casts_between(x.type, to)[operation]
         return self.emit(f"arith.{operation} {x.name} : {x.type} to {to}", to, function, x)
 
+    def apply(self, operation, *operands):
+        name = operands[0].type
+        function = (exact.EXACT if name in FORMATS else exact.on_integers(name))[operation]
+        text = f"{exact.TABLE[operation][0]}.{operation} {', '.join(each.name for each in operands)} : {name}"
+        return self.emit(text, name, function, *operands)
+
+    def compare(self, predicate, a, b):
+        text = f"arith.cmp{'f' if a.type in FORMATS else 'i'} {predicate}, {a.name}, {b.name} : {a.type}"
+        return self.emit(text, "i1", exact.comparisons(a.type)[predicate], a, b)
+
+    def select(self, test, a, b):
+        text = f"arith.select {test.name}, {a.name}, {b.name} : {a.type}"
+        return self.emit(text, a.type, lambda c, x, y: x if c else y, test, a, b)
+
     def operate(self, name, compares, depth):
-        table = EXACT
-        if name in INTEGERS:
-            table = {f"arith.{text} %a, %b": each for text, each in integer_operations(BITS[name]).items()}
-        text, function = self.random.choice(
-            [each for each in table.items() if ("cmp" in each[0]) == compares]
-        )
-        a, b = self.chain(name, depth), self.chain(name, self.random.randint(0, depth))
-        if name in INTEGERS and ("div" in text or "rem" in text):
-            one = self.constant(name, wrapped(1, name))
-            b = self.emit(f"arith.ori {b.name}, {one.name} : {name}", name, int.__or__, b, one)
-
-        def on_floats(x, y):
-            return None if "copysign" in text and y != y else float(function(np.float64(x), np.float64(y)))
-
-        text = text.replace("%b", b.name).replace("%a", a.name)
-        result = "i1" if compares else name
-        return self.emit(f"{text} : {name}", result, function if name in INTEGERS else on_floats, a, b)
+        operands = [self.chain(name, depth), self.chain(name, self.random.randint(0, depth))]
+        if compares:
+            return self.compare(self.random.choice(list(exact.comparisons(name))), *operands)
+        operation = self.random.choice(list(exact.EXACT if name in FORMATS else exact.on_integers(name)))
+        if exact.is_division(operation):
+            operands[1] = self.apply("ori", operands[1], self.constant(name, wrapped(1, name)))
+        return self.apply(operation, *[*operands, self.chain(name, 0)][: exact.TABLE[operation][2]])
 
     def chain(self, name, depth):
         draw = self.random.random()
         if depth == 0:
             return self.inputs[name] if draw < 0.75 else self.constant(name, self.number(name))
         source = self.random.choice([each for each in BITS if each != name])
-        if draw < 0.45:
+        if draw < 0.45 and casts_between(source, name):
             operation = self.random.choice(list(casts_between(source, name)))
             return self.cast(operation, self.chain(source, depth - 1), name)
         if draw < 0.55:
-            operands = [self.chain(each, depth - 1) for each in ("i1", name, name)]
-            text = f"arith.select {', '.join(each.name for each in operands)} : {name}"
-            return self.emit(text, name, lambda c, a, b: a if c else b, *operands)
+            return self.select(*(self.chain(each, depth - 1) for each in ("i1", name, name)))
         compares = name == "i1" and draw < 0.9
         return self.operate(source if compares else name, compares, depth - 1)
 
@@ -183,7 +134,6 @@ class Chains:
 class ScalarChains(ToolTest):
     def setUp(self):
         super().setUp()
-        self.enterContext(np.errstate(all="ignore"))
         self.isas = [name for name in self.instruction_sets() if "_" not in name]
 
     def check(self, chains, results, isa):
@@ -197,42 +147,44 @@ class ScalarChains(ToolTest):
                     given = {name: each.elements[i] for name, each in chains.inputs.items()}
                     self.fail(f"{isa} gives {got}, not {wanted}, for {given} in\n{lines}")
 
-    def test_every_conversion(self):
-        chains = Chains(0)
-        results = [
-            chains.finish(chains.cast(operation, chains.inputs[source], to))
-            for source, to in itertools.permutations(BITS, 2)
-            for operation in casts_between(source, to)
-        ]
-        for isa in self.isas:
-            self.check(chains, results, isa)
-
     def test_chains_that_tempt_the_optimizers(self):
         chains = Chains(0)
-
-        def select(name, a, b):
-            limit = chains.constant("i32", -69)
-            test = chains.emit(f"arith.cmpi sle, {limit.name}, %i32 : i32", "i1", int.__le__, limit, number)
-            text = f"arith.select {test.name}, {a.name}, {b.name} : {name}"
-            return chains.finish(chains.emit(text, name, lambda c, x, y: x if c else y, test, a, b))
-
-        number, results = chains.inputs["i32"], []
+        given, results = chains.inputs, []
         for name in ("f32", "f64"):
-            x, zero = chains.inputs[name], chains.constant(name, 0.0)
-            results.append(
-                chains.finish(
-                    chains.emit(f"arith.divf {x.name}, {zero.name} : {name}", name, np.divide, x, zero)
-                )
-            )
+            x = given[name]
+            results.append(chains.finish(chains.apply("divf", x, chains.constant(name, 0.0))))
             for order in (1, -1):
-                whole = chains.emit(f"math.roundeven {x.name} : {name}", name, np.rint, x)
-                results.append(select(name, *(x, whole)[::order]))
+                test = chains.compare("sle", chains.constant("i32", -69), given["i32"])
+                results.append(
+                    chains.finish(chains.select(test, *(x, chains.apply("roundeven", x))[::order]))
+                )
+        # A narrowing and a widening must not cancel.
+        for narrow in ("f16", "bf16", "f32"):
+            results.append(
+                chains.finish(chains.cast("extf", chains.cast("truncf", given["f64"], narrow), "f64"))
+            )
         for isa in self.isas:
             self.check(chains, results, isa)
 
+    def test_a_remainder_of_64_bits_may_have_its_top_bit_set(self):
+        chains = Chains(0)
+        x, results = chains.inputs["i64"], []
+        for operation, divisor in itertools.product(("remui", "remsi"), (None, -1, -3, -(2**63), 1 - 2**63)):
+            for use in (
+                lambda r: chains.cast("uitofp", r, "f32"),
+                lambda r: chains.cast("sitofp", r, "f64"),
+                lambda r: chains.compare("slt", r, chains.constant("i64", 0)),
+                lambda r: chains.compare("ugt", r, chains.constant("i64", 2**63 - 1)),
+                lambda r: chains.apply("shrui", r, chains.constant("i64", 63)),
+            ):
+                by = chains.constant("i64", divisor or 1)
+                if divisor is None:
+                    by = chains.apply("ori", chains.cast("extsi", chains.inputs["i8"], "i64"), by)
+                results.append(chains.finish(use(chains.apply(operation, x, by))))
+        self.check(chains, results, self.isas[-1])
+
     def test_random_chains(self):
-        # In the last two, a remainder of 64 bits has its top bit set.
-        for seed in [*range(*map(int, os.environ.get("SEEDS", "1:4").split(":"))), 687, 766]:
+        for seed in range(*map(int, os.environ.get("SEEDS", "1:6").split(":"))):
             with self.subTest(seed=seed):
                 chains = Chains(seed)
                 results = [chains.finish(chains.chain(name, depth)) for name in BITS for depth in (2, 3, 4)]

@@ -87,22 +87,24 @@ KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> argum
 Build::Build(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
              std::optional<detail::Cpu> cpu, const KnownSize& known) {
   check_names(schedule, program.graph);
-  Rules widest(schedule, machines.back());
+  std::vector<Rules> all;
+  all.reserve(machines.size());
+  for (const Machine& machine : machines) all.emplace_back(schedule, machine);
   for (const Machine& machine : machines) {
     Rules general(schedule, machine, cpu.value_or(detail::Cpu::other));
-    add_variant(program, general, widest, known);
+    add_variant(program, general, all, known);
     for (const detail::Cpu tuned : cpu ? std::set<detail::Cpu>() : general.tuned_cpus()) {
       Rules rules(schedule, machine, tuned);
-      add_variant(program, rules, widest, known);
+      add_variant(program, rules, all, known);
     }
   }
 }
 
-void Build::add_variant(Program& program, Rules& rules, Rules& widest, const KnownSize& known) {
-  Variant& variant = variants_.emplace_back(lower(program.graph, rules, widest, constants_), rules.cpu);
+void Build::add_variant(Program& program, Rules& rules, std::span<Rules> machines, const KnownSize& known) {
+  Variant& variant = variants_.emplace_back(lower(program.graph, rules, machines, constants_), rules.cpu);
   LoweredProgram& steps = variant.steps;
   steps.fired.insert(steps.fired.begin(), program.fired.begin(), program.fired.end());
-  // A direct kernel has its buffers' places built in.
+  // A direct kernel may have its buffers' places built in.
   variant.plan = write_plan(steps);
   for (Phase* phase : {&steps.prepare, &steps.run}) {
     for (Step& step : phase->steps) {
@@ -131,14 +133,17 @@ int Build::add_group(const std::vector<KernelRecipe>& recipes, Variant& variant)
 }
 
 void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant) {
-  const std::optional<KernelRecipe> direct =
-      step.direct ? direct_kernel(step, variant.plan.places) : std::nullopt;
+  const Phase& run = variant.steps.run;
+  const bool is_all = is_one_step(variant.steps) && std::get_if<MatmulStep>(&run.steps[0].action) == &step;
+  const BufferPlaces* places = is_all ? &variant.plan.places : nullptr;
+  const std::optional<KernelRecipe> direct = step.direct ? direct_kernel(step, places) : std::nullopt;
   if (direct) {
     std::vector<KernelRecipe> recipes = {*direct};
-    const Phase& run = variant.steps.run;
-    const int tensors = static_cast<int>(run.arguments.size() + run.results.size());
-    if (is_one_step(variant.steps)) recipes.push_back(*direct_kernel(step, variant.plan.places, tensors));
+    if (is_all)
+      recipes.push_back(
+          *direct_kernel(step, places, static_cast<int>(run.arguments.size() + run.results.size())));
     step.direct_group = add_group(recipes, variant);
+    step.has_places_built_in = is_all;
   } else {
     step.direct.reset();
   }

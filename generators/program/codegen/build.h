@@ -34,7 +34,7 @@ class Build {
         std::optional<detail::Cpu> cpu, const KnownSize& known = constant_size);
 
   const std::deque<Variant>& variants() const { return variants_; }
-  const std::string& constants() const { return constants_.bytes(); }
+  const ConstantPool& constants() const { return constants_; }
   const std::vector<KernelRecipe>& kernels() const { return kernels_; }
   // With the number of each.
   const std::map<Group, int>& groups() const { return groups_; }
@@ -45,7 +45,7 @@ class Build {
   Halide::Module module(Isa isa, const std::string& symbol) const;
 
  private:
-  void add_variant(Program& program, Rules& rules, Rules& widest, const KnownSize& known);
+  void add_variant(Program& program, Rules& rules, std::span<Rules> machines, const KnownSize& known);
   int add_group(const std::vector<KernelRecipe>& recipes, Variant& variant);
   void add_kernels(MatmulStep& step, const KnownSize& known, Variant& variant);
 

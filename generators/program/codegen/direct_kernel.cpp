@@ -2,9 +2,9 @@
 // kernel.
 //
 // What it accepts. The step has a DirectWalk, which lower/matmul_choice.cpp gives it if all its sizes and
-// strides are constants, its rule takes it as one block and copies no operand, it needs only a few shapes of
-// tile, and its epilogue reads no scalar argument and looks up no table. Each buffer must also have a fixed
-// place, and an extension's dot products may have no epilogue. Any other step goes to the runtime's walker
+// strides are constants, its rule takes it as one block and one chain and copies no operand, it needs only a
+// few shapes of tile, and its epilogue is short, reads no scalar argument and looks up no table. An
+// extension's dot products may have no epilogue. Any other step goes to the runtime's walker
 // (runtime/src/matmul/piece_tiles.cpp). So does a call that has several threads, if the product is large
 // enough to split.
 //
@@ -128,9 +128,11 @@ struct DirectKernel {
     shape.unroll = schedule.unroll;
     // Only the walker knows what is read next.
     shape.prefetch_lines = 0;
-    // A shorter vector needs no mask.
+    // A shorter vector needs no mask. Two f32 are not one, but the half of one whose other lanes also
+    // multiply.
+    const bool is_half_vector = columns == 2 && size_of(rule.sum) == 4 && !epilogue;
     if (shape.masked && rule.kind == detail::KernelKind::rows && columns < shape.lanes &&
-        std::has_single_bit<std::uint64_t>(columns)) {
+        std::has_single_bit<std::uint64_t>(columns) && !is_half_vector) {
       shape.columns = shape.lanes = static_cast<int>(columns);
       shape.masked = false;
     }
@@ -166,7 +168,10 @@ struct DirectKernel {
     // there.
     const Expr nothing = walk.is_always ? Halide::cast(sum, 0) : hidden(Halide::cast(sum, 0), zero);
     const auto start = [&](const Expr& n, const Expr& m) {
-      return operands[kStart].base < 0 ? nothing : of_sums(kStart, sum, n, m);
+      const Expr first = operands[kStart].base < 0 ? nothing : of_sums(kStart, sum, n, m);
+      // An epilogue that compared such padding would raise the flag for any operands.
+      return shape.masked && !epilogue ? hidden(with_quiet_padding(first, n, constant(columns)), zero)
+                                       : first;
     };
     const int64_t steps = detail::ceil_div(depth, shape.tile_k);
     MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, start, shape.tile_k, constant(steps));
@@ -183,7 +188,7 @@ struct DirectKernel {
     builder.output(
         matmul.out, field(kResult),
         {{1, constant(columns)}, {constant(operands[kResult].operand.rows.inner), constant(rows)}});
-    schedule_tile(matmul, shape);
+    schedule_tile(matmul, shape, epilogue != nullptr);
     LoweredKernel kernel = builder.lower(symbol, schedule.machine);
     run_tile_passes(kernel, matmul, shape, schedule.machine,
                     {.lhs = factors.lhs_buffer,
@@ -232,7 +237,7 @@ struct DirectKernel {
 
 }  // namespace
 
-std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places, int tensors) {
+std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces* places, int tensors) {
   DirectKernel kernel = {step.rules[0],           *step.direct,     step.batch->value,
                          step.extents[kK]->value, step.finish.body, tensors};
   // An epilogue may use instructions that an extension's check refuses, and only dot products gain from one.
@@ -242,14 +247,18 @@ std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPl
   } else if (kernel.epilogue && kernel.schedule.machine.is_extension()) {
     return std::nullopt;
   }
-  std::vector<MatmulOperand> operands = {step.lhs, step.rhs, step.start};
-  operands.insert(operands.end(), step.finish_operands.begin(), step.finish_operands.end());
-  if (!kernel.epilogue) operands.push_back(step.out);
-  for (const MatmulOperand& operand : operands) {
-    const BufferPlace place = operand.buffer ? places.at(operand.buffer) : BufferPlace{-1, 0};
-    if (!place.offset) return std::nullopt;
-    kernel.operands.push_back({place.base, typical_operand(operand)});
-    kernel.operands.back().operand.data += *place.offset;
+  for (const MatmulOperand& operand : step.direct_operands()) {
+    DirectKernel::Placed placed = {-1, typical_operand(operand)};
+    if (operand.buffer && places) {
+      const BufferPlace& place = places->at(operand.buffer);
+      if (!place.offset) return std::nullopt;
+      placed.base = place.base;
+      placed.operand.data += *place.offset;
+    } else if (operand.buffer) {
+      placed.base = detail::kNowhere + 1 + static_cast<int>(kernel.operands.size());
+      placed.operand.data = 0;
+    }
+    kernel.operands.push_back(placed);
   }
   return KernelRecipe{kernel.name(), kernel.schedule.machine,
                       [kernel](const std::string& symbol) { return kernel.lower(symbol); }};

@@ -170,6 +170,41 @@ Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
   return Halide::reinterpret(x.type(), bits_of(magnitude_of(whole)) | (bits_of(x) >> sign << sign));
 }
 
+// Ties go away from zero. Taking the whole part off a number is exact.
+Expr round_magnitude(Expr x) {
+  const Expr whole = Halide::floor(magnitude_of(x));
+  const Expr half = number_as(x.type(), 0.5);
+  return choose(below(minus(magnitude_of(x), whole), half), whole, plus(whole, 1));
+}
+
+// a * b + c for three 16-bit floats, as the f64 next to it whose last bit is set, unless one is equal. The
+// product is exact, and Knuth's two-sum gives what the addition has lost.
+Expr narrow_fma(const std::vector<Expr>& x) {
+  const Expr product = times(Halide::cast<double>(x[0]), Halide::cast<double>(x[1]));
+  const Expr addend = Halide::cast<double>(x[2]);
+  const Expr sum = plus(product, addend);
+  const Expr of_addend = minus(sum, product);
+  const Expr lost = plus(minus(product, minus(sum, of_addend)), minus(addend, of_addend));
+  const Expr is_inexact = below(number_as(lost.type(), 0), magnitude_of(lost));
+  const Expr towards_zero = bits_of(sum) - ((bits_of(sum) ^ bits_of(lost)) >> 63);
+  return choose(is_inexact, Halide::reinterpret<double>(towards_zero | 1), sum);
+}
+
+// A small constant exponent multiplies. Any other goes through f64, which cannot tell whether a huge one is
+// odd, so the sign is found apart.
+Expr integer_power(const Expr& x, const Expr& exponent, Scalar node) {
+  if (node->is_constant() && node->value >= 0 && node->value <= 4) {
+    Expr power = node->value == 0 ? number_as(x.type(), 1) : x;
+    for (int factors = 1; factors < node->value; ++factors) power = times(power, x);
+    return power;
+  }
+  const Expr wide = Halide::cast<double>(x);
+  const Expr size =
+      call_libm("pow", {magnitude_of(wide), Halide::cast<double>(as_signed(exponent, node->type))});
+  const Expr sign = (bits_of(wide) >> 63 & Halide::cast<std::uint64_t>(exponent)) << 63;
+  return Halide::reinterpret<double>(bits_of(size) | sign);
+}
+
 Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
   using enum ScalarOp;
   const bool is_single = x[0].type().bits() == 32;
@@ -188,11 +223,21 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case floor: return to_whole(x[0], [](Expr of) { return Halide::floor(of); });
     case ceil: return to_whole(x[0], [](Expr of) { return Halide::ceil(of); });
     case roundeven: return to_whole(x[0], [](Expr of) { return Halide::round(of); });
+    case round: return to_whole(x[0], round_magnitude);
+    case fma: return is_narrow(node.type) ? narrow_fma(x) : call_libm("fma", x);
     case log:
-    case round:
+    case log2:
+    case log10:
+    case log1p:
     case sin:
     case cos:
-    case fma: return call_libm(std::string(info_of(node.op).name), x);
+    case tan:
+    case asin:
+    case acos:
+    case atan:
+    case asinh:
+    case acosh:
+    case atanh: return call_libm(std::string(info_of(node.op).name), x);
     case minimumf:
     case maximumf:
     case minnumf:
@@ -201,15 +246,27 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
   }
 }
 
+// A 16-bit float is reached through a wider one, which must not round first.
+Expr integer_as_float(const Expr& x, Element to) {
+  if (!is_narrow(to)) return Halide::cast(value_type(to), x);
+  if (x.type().bits() < 64)
+    return rounded(Halide::cast(Halide::Float(x.type().bits() <= 16 ? 32 : 64), x), to);
+  // An f64 lacks the last 11 bits of a large integer. All that matters of them is whether any is set.
+  const Expr bits = bits_of(x);
+  const Expr top = bits >> 53;
+  const Expr is_exact = x.type().is_int() ? top == 0 || top == 0x7ff : top == 0;
+  const Expr sticky = (bits | ((bits & 0x7ff) + 0x7ff)) >> 11 << 11;
+  return rounded(Halide::cast<double>(Halide::reinterpret(x.type(), Halide::select(is_exact, bits, sticky))),
+                 to);
+}
+
 Expr conversion(ScalarOp op, const Expr& x, Element from, Element to) {
   using enum ScalarOp;
-  // Through f64, an integer of up to 53 bits is rounded to 16 only once.
-  const Halide::Type real = is_narrow(to) ? Halide::Float(bits_of(from) <= 16 ? 32 : 64) : value_type(to);
   switch (op) {
     case extsi:
     case index_cast: return as_integer(as_signed(x, from), to);
-    case sitofp: return rounded(Halide::cast(real, as_signed(x, from)), to);
-    case uitofp: return rounded(Halide::cast(real, x), to);
+    case sitofp: return integer_as_float(as_signed(x, from), to);
+    case uitofp: return integer_as_float(x, to);
     case fptosi:
       return as_integer(Halide::cast(Halide::Int(std::max(bits_of(to), 32)), as_number(x, from)), to);
     case fptoui:
@@ -228,6 +285,8 @@ Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   const int sign = bits_of(type) - 1;
   const auto with_bits = [&](const Expr& bits) { return Halide::reinterpret(value_type(type), bits); };
   if (node.op == select) return choose(x[0] != 0, x[1], x[2]);
+  if (node.op == fpowi)
+    return rounded(integer_power(as_number(x[0], node.type), x[1], node.operands[1]), node.type);
   if (node.op == negf) return with_bits(bits_of(x[0]) ^ (number_as(bits_of(x[0]).type(), 1) << sign));
   if (node.op == absf) return magnitude_of(x[0]);
   if (node.op == copysign) return with_bits(bits_of(magnitude_of(x[0])) | (bits_of(x[1]) >> sign << sign));

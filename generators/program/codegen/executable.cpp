@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <cstring>
+#include <algorithm>
 
 #include "contract/program_calls.h"
 #include "halide/jit.h"
@@ -22,7 +22,8 @@ struct Executable::State {
         build(program, schedule, {machine}, detail::cpu_family(), sizes_given(graph, expected)),
         constants(build.constants().size() + detail::kCacheLine) {
     std::byte* aligned = detail::align_to_cache_line(constants.data());
-    std::memcpy(aligned, build.constants().data(), build.constants().size());
+    auto* next = reinterpret_cast<char*>(aligned);
+    for (const std::string_view piece : build.constants().pieces()) next = std::ranges::copy(piece, next).out;
     std::vector<JitCode> kernels;
     for (const Isa isa : build.variants()[0].kernel_isas)
       kernels.emplace_back(build.module(isa, kernels_symbol("jit", isa)));

@@ -1,3 +1,4 @@
+// Nothing of the user's text reaches the header but through the functions of names.h.
 #include "program/codegen/header.h"
 
 #include <fmt/format.h>
@@ -12,13 +13,6 @@
 
 namespace tilewright::gen {
 namespace {
-
-// Nothing of the user's text reaches the header but through this.
-std::string identifier(std::string_view text) {
-  std::string result;
-  for (const char c : text) result += std::isalnum(static_cast<unsigned char>(c)) != 0 ? c : '_';
-  return result;
-}
 
 std::string upper(std::string text) {
   for (char& c : text) c = static_cast<char>(std::toupper(static_cast<unsigned char>(c)));
@@ -72,8 +66,8 @@ std::string views(std::string_view list, const CTensors& tensors) {
 
 class HeaderWriter {
  public:
-  HeaderWriter(std::string_view name, const Graph& graph, const LoweredProgram& steps)
-      : graph_(graph), prefix_(symbol_prefix(name, graph)) {
+  HeaderWriter(const LibraryNames& names, const Graph& graph, const LoweredProgram& steps)
+      : graph_(graph), names_(names), prefix_(names.prefix) {
     std::set<std::string> taken;
     for (const Parameter& parameter : graph.parameters) {
       std::string unique = "in_" + identifier(parameter.name);
@@ -126,6 +120,7 @@ class HeaderWriter {
              fmt::format("{}({}_program, {}, {}, context)", is_static ? "run_dense" : "run", prefix_,
                          prepared, is_static ? "data" : "arguments, results"));
     if (is_static) write_unchecked(prepared);
+    if (names_.former_prefix != prefix_) write_former_names();
     return text_ + "#ifdef __cplusplus\n}\n#endif\n\n#endif\n";
   }
 
@@ -172,8 +167,8 @@ class HeaderWriter {
  * A null context means the library's own threads and memory. With a workspace, and either a parallel_for or one
  * thread, a call allocates nothing and starts no thread.
  */
-#ifndef TILEWRIGHT_PROGRAM_{prefix}_H
-#define TILEWRIGHT_PROGRAM_{prefix}_H
+#ifndef TILEWRIGHT_PROGRAM_{linked}_H
+#define TILEWRIGHT_PROGRAM_{linked}_H
 
 #include <tilewright/program.h>
 
@@ -182,11 +177,14 @@ extern "C" {{
 #endif
 
 int {prefix}_program(void* link);
+/* The same function, by a symbol that no library of another name has. */
+extern int {linked}_program(void* link);
+#define {prefix}_program {linked}_program
 
 )",
                     fmt::arg("function", identifier(graph_.name)), fmt::arg("version", TILEWRIGHT_VERSION),
                     fmt::arg("target", machines[0].target), fmt::arg("isas", join(isas)),
-                    fmt::arg("table", table), fmt::arg("prefix", prefix_),
+                    fmt::arg("table", table), fmt::arg("prefix", prefix_), fmt::arg("linked", names_.linked),
                     fmt::arg("but", in_place_.empty() ? "." : ", but:"), fmt::arg("in_place", in_place_));
   }
 
@@ -230,6 +228,19 @@ static inline tilewright_code {}_unchecked(
         join({"selected->memory", addresses()}), data_list());
   }
 
+  void write_former_names() {
+    std::string defined;
+    std::string undefined;
+    for (const std::string_view suffix : kFunctionSuffixes) {
+      defined += fmt::format("#define {0}{2} {1}{2}\n", names_.former_prefix, prefix_, suffix);
+      undefined += fmt::format("#undef {}{}\n", names_.former_prefix, suffix);
+    }
+    text_ += fmt::format(
+        "/* Shorter names, which are withdrawn if another header has them too. */\n"
+        "#ifndef TILEWRIGHT_SHORT_{0}\n#define TILEWRIGHT_SHORT_{0}\n{1}#else\n{2}#endif\n\n",
+        names_.former_prefix, defined, undefined);
+  }
+
   std::string addresses() const {
     std::vector<std::string> all;
     for (const CTensors* tensors : {&arguments_, &results_}) {
@@ -243,7 +254,8 @@ static inline tilewright_code {}_unchecked(
   }
 
   const Graph& graph_;
-  std::string prefix_;
+  const LibraryNames& names_;
+  const std::string& prefix_;
   CTensors arguments_;
   CTensors weights_;
   CTensors results_;
@@ -253,14 +265,9 @@ static inline tilewright_code {}_unchecked(
 
 }  // namespace
 
-std::string symbol_prefix(std::string_view name, const Graph& graph) {
-  const std::string joined = identifier(name) + "_" + identifier(graph.name);
-  return std::isalpha(static_cast<unsigned char>(joined[0])) != 0 ? joined : "program_" + joined;
-}
-
-std::string library_header(std::string_view name, const Graph& graph, const LoweredProgram& steps,
+std::string library_header(const LibraryNames& names, const Graph& graph, const LoweredProgram& steps,
                            const std::vector<Machine>& machines) {
-  return HeaderWriter(name, graph, steps).write(machines);
+  return HeaderWriter(names, graph, steps).write(machines);
 }
 
 }  // namespace tilewright::gen

@@ -1,8 +1,5 @@
 #include "program/codegen/library.h"
 
-#include <fmt/format.h>
-
-#include <cstring>
 #include <sstream>
 
 #include "halide/module.h"
@@ -13,63 +10,36 @@
 #include "program/lower/explain.h"
 
 namespace tilewright::gen {
-namespace {
-
-// An object file, and the one symbol that it defines.
-struct Member {
-  std::string symbol;
-  std::string bytes;
-};
-
-// An archive in the System V format, whose first member lists the symbols.
-std::string archive_of(const std::vector<Member>& members) {
-  const auto entry = [](std::string_view name, const std::string& bytes) {
-    return fmt::format("{:<16}{:<12}{:<6}{:<6}{:<8}{:<10}`\n{}{}", name, 0, 0, 0, 644, bytes.size(), bytes,
-                       bytes.size() % 2 == 0 ? "" : "\n");
-  };
-  const auto big_endian = [](std::size_t value) {
-    if (value > UINT32_MAX) throw std::runtime_error("a library may have at most 4 GiB");
-    return std::string{static_cast<char>(value >> 24), static_cast<char>(value >> 16),
-                       static_cast<char>(value >> 8), static_cast<char>(value)};
-  };
-  const std::string magic = "!<arch>\n";
-  std::string names;
-  for (const Member& member : members) names += member.symbol + '\0';
-  const std::size_t start =
-      magic.size() + entry("/", std::string(4 + 4 * members.size(), '\0') + names).size();
-  std::string index = big_endian(members.size());
-  std::string objects;
-  for (const Member& member : members) {
-    index += big_endian(start + objects.size());
-    objects += entry(fmt::format("{}.o/", &member - members.data()), member.bytes);
-  }
-  return magic + entry("/", index + names) + objects;
-}
-
-}  // namespace
 
 Library compile_library(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
                         const std::string& name) {
   const Build build(program, schedule, machines, std::nullopt);
-  const std::string prefix = symbol_prefix(name, program.graph);
-  std::vector<Member> members;
-  const auto add_function = [&](const LoweredKernel& function, const Machine& machine) {
-    members.push_back({function.symbol(), compile_object(make_module(name, machine, {function}), machine)});
-  };
+  const LibraryNames names(name, program.graph.name);
+  Library library = {
+      library_header(names, program.graph, build.variants().back().steps, machines), {}, build.constants()};
   const Machine baseline = machines_of(machines[0].target).front();
-  add_function(entry_point(build, prefix, std::nullopt), baseline);
+  const auto object_of = [&](const LoweredKernel& function, const Machine& machine) {
+    return compile_object(make_module(name, machine, {function}), machine);
+  };
+  const LoweredKernel entry = entry_point(build, names.linked, std::nullopt);
+  library.archive.add(entry.symbol(), object_of(entry, baseline));
+  for (const std::string& prefix : std::set{names.prefix, names.former_prefix}) {
+    const LoweredKernel alias = forwarding_function(prefix + "_program", entry.symbol());
+    library.archive.add(alias.symbol(), object_of(alias, baseline));
+  }
   std::set<Isa> isas;
   for (const Build::Variant& variant : build.variants())
     isas.insert(variant.kernel_isas.begin(), variant.kernel_isas.end());
   for (const Isa isa : isas) {
-    const std::string symbol = kernels_symbol(prefix, isa);
+    const std::string symbol = kernels_symbol(names.linked, isa);
     const Machine machine = find_machine(baseline.target, detail::name_of(isa));
-    members.push_back({symbol, compile_object(build.module(isa, symbol), machine)});
+    library.archive.add(symbol, compile_object(build.module(isa, symbol), machine));
   }
-  // Halide aligns data to its target's vectors. The function is one store, which every instruction set has.
-  if (!build.constants().empty())
-    add_function(constants_function(prefix, build.constants()), root_machine(machines.back()));
-  return {archive_of(members), library_header(name, program.graph, build.variants().back().steps, machines)};
+  if (library.constants.size() != 0) {
+    const LoweredKernel function = constants_function(names.linked, Archive::placeholder());
+    library.archive.add(function.symbol(), object_of(function, baseline), library.constants.pieces());
+  }
+  return library;
 }
 
 std::string explain_program(Program& program, const Schedule& schedule, const Machine& machine,
@@ -83,7 +53,7 @@ std::string explain_program(Program& program, const Schedule& schedule, const Ma
   std::ostringstream text;
   for (const Isa isa : variant.kernel_isas) {
     const Halide::Module module =
-        build.module(isa, kernels_symbol(symbol_prefix("program", program.graph), isa));
+        build.module(isa, kernels_symbol(LibraryNames("program", program.graph.name).prefix, isa));
     const Halide::OutputFileType kind =
         listing == Listing::llvm ? Halide::OutputFileType::llvm_assembly : Halide::OutputFileType::assembly;
     if (listing == Listing::stmt) {

@@ -4,13 +4,16 @@
 #include <string>
 #include <vector>
 
+#include "program/codegen/archive.h"
+#include "program/lower/lower.h"
 #include "program/program.h"
 
 namespace tilewright::gen {
 
 struct Library {
-  std::string archive;
   std::string header;
+  Archive archive;
+  ConstantPool constants;  // which the archive has views of
 };
 
 // The symbols start with `name` and the function's name. `machines` come from the baseline up. Throws

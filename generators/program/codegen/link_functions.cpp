@@ -54,7 +54,7 @@ LoweredKernel entry_point(const Build& build, const std::string& prefix,
   for (const Build::Variant& variant : build.variants()) {
     std::vector<Statement> describe = {
         set_link_field(offsetof(Link, plan), address_of_bytes(variant.plan.bytes))};
-    if (!build.constants().empty()) {
+    if (build.constants().size() != 0) {
       describe.push_back(constants_in_process
                              ? set_link_field(offsetof(Link, constants), Expr(*constants_in_process))
                              : call_with_link(prefix + "_constants"));
@@ -83,6 +83,10 @@ LoweredKernel entry_point(const Build& build, const std::string& prefix,
   return link_function(prefix + "_program",
                        Statement::sequence({set_link_field(offsetof(Link, library_version), version),
                                             Statement::when(is_same_version, answer)}));
+}
+
+LoweredKernel forwarding_function(const std::string& symbol, const std::string& to) {
+  return link_function(symbol, call_with_link(to));
 }
 
 LoweredKernel constants_function(const std::string& prefix, const std::string& bytes) {

@@ -10,6 +10,9 @@ namespace tilewright::gen {
 LoweredKernel entry_point(const Build& build, const std::string& prefix,
                           std::optional<detail::Address> constants_in_process);
 
+// A second name for the entry point `to`.
+LoweredKernel forwarding_function(const std::string& symbol, const std::string& to);
+
 LoweredKernel constants_function(const std::string& prefix, const std::string& bytes);
 
 std::string kernels_symbol(const std::string& prefix, Isa isa);

@@ -10,10 +10,10 @@ namespace tilewright::gen {
 KernelRecipe map_kernel(const MapStep& step, const Machine& machine);
 KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine);
 
-// The whole of a step that has a DirectWalk. It takes the plan's bases. Nothing if a buffer that it uses has
-// no fixed place.
-// With a count of `tensors`, it also takes their addresses, as tilewright_selected::kernel does.
-std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces& places,
+// The whole of a step that has a DirectWalk, as contract/plan.h describes a KernelStep; or nothing if the
+// step cannot be one kernel. With `places` it has those built in, which must be constants. With a count of
+// `tensors`, it also takes their addresses, as tilewright_selected::kernel does.
+std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPlaces* places = nullptr,
                                           int tensors = 0);
 
 }  // namespace tilewright::gen

@@ -114,7 +114,7 @@ Scalar GraphBuilder::make(const Site& site, ScalarNode node) {
   verifier_.require_operands(site.or_called(info_of(node.op).name), node.op, node.operands, node.type);
   const Signature signature = info_of(node.op).signature;
   if (signature != Signature::cast && signature != Signature::comparison)
-    node.type = node.operands.back()->type;
+    node.type = (signature == Signature::power ? node.operands.front() : node.operands.back())->type;
   return verifier_.guard(site.origin.at, scalars().make(std::move(node)));
 }
 

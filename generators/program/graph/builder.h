@@ -117,6 +117,10 @@ class GraphBuilder {
   ScalarPool& scalars() { return graph_.scalars; }
   // Has the rules that the calls above apply. A reader may apply one earlier, at the operand that breaks it.
   Verifier& verifier() { return verifier_; }
+  // Tells the user of something in the file that is passed over.
+  void warn(Location at, std::string_view message) {
+    graph_.warnings.push_back(graph_.locations->place(at).append(": warning: ").append(message));
+  }
   // Has `explain` list rewrite 2 at `at`, because the shape that was inferred says more than the file did.
   void note_sharpened(Location at) { graph_.sharpened.push_back(at); }
 

@@ -72,6 +72,15 @@ std::vector<Tensor> topological_order(std::span<const Tensor> roots,
 
 std::vector<Tensor> Graph::live_nodes() const { return topological_order(roots()); }
 
+void Graph::release_dead_constants() {
+  const std::vector<Tensor> listed = live_nodes();
+  const std::unordered_set<Tensor> live(listed.begin(), listed.end());
+  for (Node& node : nodes_) {
+    if (auto* constant = std::get_if<node::Constant>(&node.op); constant && !live.contains(&node))
+      constant->bytes.reset();
+  }
+}
+
 std::vector<Tensor> Graph::roots() const {
   std::vector<Scalar> needed;
   for (const Check& check : checks) {

@@ -167,6 +167,9 @@ class Graph {
   // Those and all that they need, each after all that it reads.
   std::vector<Tensor> live_nodes() const;
 
+  // Frees the bytes of the constants that are no longer live. Nothing may look at those nodes again.
+  void release_dead_constants();
+
   [[noreturn]] void fail(Location where, std::string_view message) const { locations->fail(where, message); }
 
   std::shared_ptr<const LocationTable> locations;
@@ -180,6 +183,8 @@ class Graph {
   std::unordered_set<std::string_view> names;
   // Pads, packs and unpacks whose type became more static as they were built, which is rewrite 2 at work.
   std::vector<Location> sharpened;
+  // Whole lines, from the reader.
+  std::vector<std::string> warnings;
   // What messages call an extract. Most are checked as part of a map, which knows only its own operation.
   std::string_view extract_name = "extract";
 

@@ -155,13 +155,17 @@ class NestBuilder {
                        {site_.origin.at}});
   }
 
-  // The two factors, if `body` is `sum + a * b`.
+  // The two factors, if `body` is `sum + a * b`. For booleans, `and` multiplies, and `or` and `xor` add.
   static std::vector<Scalar> factors_of(Scalar body, Scalar sum) {
     using enum ScalarOp;
     if (body->op == fma && body->operands[2] == sum) return {body->operands[0], body->operands[1]};
-    if ((body->op != addf && body->op != addi) || std::ranges::count(body->operands, sum) != 1) return {};
+    const bool is_boolean = body->type == Element::i1;
+    const bool adds =
+        body->op == addf || body->op == addi || (is_boolean && (body->op == ori || body->op == xori));
+    if (!adds || std::ranges::count(body->operands, sum) != 1) return {};
     const Scalar product = body->operands[body->operands[0] == sum ? 1 : 0];
-    return product->op == mulf || product->op == muli ? product->operands : std::vector<Scalar>();
+    const bool multiplies = product->op == mulf || product->op == muli || (is_boolean && product->op == andi);
+    return multiplies ? product->operands : std::vector<Scalar>();
   }
 
   // A factor that only widens an operand is that operand. Any other is computed first, by a map.
@@ -198,7 +202,7 @@ class NestBuilder {
       const std::vector<bool> used = inputs_used_by(value, nest_.operands.size());
       return std::count(used.end() - std::ssize(nest_.bodies), used.end(), true) != 0;
     };
-    if (factors.empty() || std::ranges::any_of(factors, reads_an_out) || body->type == Element::i1) {
+    if (factors.empty() || std::ranges::any_of(factors, reads_an_out)) {
       fail("this kind of reduction is not supported; only a multiply-add contraction is");
     }
     // The lhs is the factor that reads the first input, however the product was written.
@@ -213,8 +217,25 @@ class NestBuilder {
     const Indexed rhs = factor(factors[1], op.rhs_unsigned, {});
     op.maps = {lhs.map, rhs.map, out.map};
     op.spelling = site_.operation;
-    return graph_.add(
-        {op, body->type, out.tensor->shape, {lhs.tensor, rhs.tensor, out.tensor}, site_.origin});
+    const Node sums = {op, body->type, out.tensor->shape, {lhs.tensor, rhs.tensor, out.tensor}, site_.origin};
+    return body->type == Element::i1 ? by_counting(sums, body->op == ScalarOp::ori) : graph_.add(sums);
+  }
+
+  // A contraction of booleans counts its true terms, which the kernels for bytes can do. Their `or` is
+  // whether there are any, and their sum is whether there is an odd number.
+  Tensor by_counting(Node sums, bool is_or) {
+    const Origin unnamed = {site_.origin.at};
+    const auto converted = [&](Tensor tensor, Element type) {
+      return graph_.add(make_conversion(scalars_, tensor, type, true, unnamed));
+    };
+    sums.type = Element::i32;
+    sums.inputs = {converted(sums.inputs[0], Element::i8), converted(sums.inputs[1], Element::i8),
+                   converted(sums.inputs[2], sums.type)};
+    const Tensor counts = graph_.add(sums);
+    if (!is_or) return converted(counts, Element::i1);
+    const Scalar any =
+        scalars_.compare(IntPredicate::ne, scalars_.input(0, sums.type), scalars_.constant(sums.type, 0));
+    return graph_.add(make_map(scalars_, {counts}, {{identity_dims(sums.rank())}, any}, sums.shape, unnamed));
   }
 
   Graph& graph_;

@@ -97,6 +97,12 @@ std::optional<Dims> transpose_permutation(const Node& node) {
   return inverse(map);
 }
 
+bool is_whole_slice(const Node& node) {
+  const auto* slice = node.as<node::Slice>();
+  return slice && slice->sizes == node.inputs[0]->shape &&
+         std::ranges::all_of(slice->strides, [](Scalar stride) { return stride->is(1); });
+}
+
 bool may_fail(Scalar body) {
   return std::ranges::any_of(post_order({&body, 1}, std::not_fn(&ScalarNode::varies)), [](Scalar scalar) {
     if (!is_division(scalar->op)) return scalar->op == ScalarOp::extract;

@@ -29,6 +29,8 @@ Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t posit
 bool is_plain_copy(const Node& node);
 // The permutation, if a node is a transpose or a copy.
 std::optional<Dims> transpose_permutation(const Node& node);
+// Whether a node is a slice of all of its source, which only drops dimensions of size 1.
+bool is_whole_slice(const Node& node);
 // Whether evaluating a map's body can fail, by dividing by zero or by extracting out of bounds.
 bool may_fail(Scalar body);
 // When an extract or a division is defined. Null for other operations.

@@ -99,6 +99,11 @@ Scalar ScalarPool::fold(const ScalarNode& node) {
   if (node.op == ScalarOp::select && node.operands[0]->is_constant()) {
     return node.operands[node.operands[0]->is(0) ? 2 : 1];
   }
+  // These three are newer than MLIR 22, so they become operations that it reads. Our minnumf and maxnumf
+  // order the zeros already.
+  if (node.op == ScalarOp::convertf) return convert(node.operands[0], node.type);
+  if (node.op == ScalarOp::minimumnumf) return binary(ScalarOp::minnumf, node.operands[0], node.operands[1]);
+  if (node.op == ScalarOp::maximumnumf) return binary(ScalarOp::maxnumf, node.operands[0], node.operands[1]);
   const std::optional<SizeOperation> operation = size_operation(node);
   if (!operation) return nullptr;
   const Scalar a = node.operands.front();

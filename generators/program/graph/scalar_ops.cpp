@@ -43,6 +43,7 @@ bool is_valid_cast(ScalarOp op, Element from, Element to) {
     case fptoui: return is_float(from) && is_integer(to);
     case extf: return both_floats && bits_of(from) < bits_of(to);
     case truncf: return both_floats && bits_of(from) > bits_of(to);
+    case convertf: return both_floats && bits_of(from) == bits_of(to) && from != to;
     default: return bits_of(from) == bits_of(to) && from != Element::index && to != Element::index;
   }
 }

@@ -1,7 +1,7 @@
 // The table of scalar operations. Each has the name and the meaning that MLIR gives it.
 //
 // A row is all that the builder, the MLIR reader and the printer need. What computes the operation in a
-// kernel is in codegen/element_exprs.cpp.
+// kernel is in codegen/element_exprs.cpp. tests/program/exact_scalars.py must have its meaning.
 #pragma once
 
 #include <cstddef>
@@ -45,6 +45,9 @@
   ROW(maximumf,     arith, floats,     2, std::nullopt)                    \
   ROW(minnumf,      arith, floats,     2, std::nullopt)                    \
   ROW(maxnumf,      arith, floats,     2, std::nullopt)                    \
+  ROW(minimumnumf,  arith, floats,     2, std::nullopt)                    \
+  ROW(maximumnumf,  arith, floats,     2, std::nullopt)                    \
+  ROW(fpowi,        math,  power,      2, std::nullopt)                    \
   ROW(powf,         math,  floats,     2, std::nullopt)                    \
   ROW(copysign,     math,  floats,     2, std::nullopt)                    \
   ROW(negf,         arith, floats,     1, std::nullopt)                    \
@@ -61,6 +64,16 @@
   ROW(roundeven,    math,  floats,     1, std::nullopt)                    \
   ROW(sin,          math,  floats,     1, std::nullopt)                    \
   ROW(cos,          math,  floats,     1, std::nullopt)                    \
+  ROW(tan,          math,  floats,     1, std::nullopt)                    \
+  ROW(asin,         math,  floats,     1, std::nullopt)                    \
+  ROW(acos,         math,  floats,     1, std::nullopt)                    \
+  ROW(atan,         math,  floats,     1, std::nullopt)                    \
+  ROW(asinh,        math,  floats,     1, std::nullopt)                    \
+  ROW(acosh,        math,  floats,     1, std::nullopt)                    \
+  ROW(atanh,        math,  floats,     1, std::nullopt)                    \
+  ROW(log2,         math,  floats,     1, std::nullopt)                    \
+  ROW(log10,        math,  floats,     1, std::nullopt)                    \
+  ROW(log1p,        math,  floats,     1, std::nullopt)                    \
   ROW(absi,         math,  integers,   1, std::nullopt)                    \
   ROW(fma,          math,  floats,     3, std::nullopt)                    \
   ROW(cmpi,         arith, comparison, 2, std::nullopt)                    \
@@ -77,6 +90,7 @@
   ROW(fptoui,       arith, cast,       1, std::nullopt)                    \
   ROW(extf,         arith, cast,       1, std::nullopt)                    \
   ROW(truncf,       arith, cast,       1, std::nullopt)                    \
+  ROW(convertf,     arith, cast,       1, std::nullopt)                    \
   ROW(bitcast,      arith, cast,       1, std::nullopt)
 // clang-format on
 
@@ -103,8 +117,9 @@ enum class FloatPredicate : std::uint8_t {
   never, oeq, ogt, oge, olt, ole, one, ord, ueq, ugt, uge, ult, ule, une, uno, always };
 // clang-format on
 
-// The types that an operation takes and gives. With `integers` and `floats`, they are all one type.
-enum class Signature : std::uint8_t { leaf, integers, floats, comparison, select, cast };
+// The types that an operation takes and gives. With `integers` and `floats`, they are all one type. A
+// `power` takes a float and an integer, and gives that type of float.
+enum class Signature : std::uint8_t { leaf, integers, floats, power, comparison, select, cast };
 
 struct ScalarOpInfo {
   ScalarOp op;

@@ -23,6 +23,8 @@ bool accepts(ScalarOp op, const std::vector<Scalar>& operands, Element result) {
   const Element type = operands.back()->type;
   const Signature signature = info_of(op).signature;
   if (signature == Signature::cast) return is_valid_cast(op, type, result);
+  if (signature == Signature::power)
+    return is_float(operands[0]->type) && !is_float(type) && type != Element::index;
   if (signature == Signature::select) return operands[0]->type == Element::i1 && operands[1]->type == type;
   return is_float(type) == (signature == Signature::floats || op == ScalarOp::cmpf) &&
          std::ranges::all_of(operands, [type](Scalar operand) { return operand->type == type; });

@@ -34,8 +34,22 @@ bool BindingTimes::is_early(const Shape& sizes) {
   return std::ranges::all_of(sizes, [this](Scalar size) { return is_early(size); });
 }
 
+// Its loops are the dimensions of a weight, and its other inputs are constant fills.
+bool BindingTimes::sums_a_weight(const Node& node, const node::Contraction& op) {
+  const auto is_given = [&](int input) {
+    const Scalar value = fill_value(graph_.scalars, node.inputs[input]);
+    return value && value->is_constant() && node.inputs[input]->shape == pick(op.loops, op.maps[input]);
+  };
+  const auto is_weight = [&](int input) {
+    return is_early(node.inputs[input]) && node.inputs[input]->shape == op.loops &&
+           op.maps[input] == identity_dims(op.loops.size());
+  };
+  return is_given(2) && ((is_weight(0) && is_given(1)) || (is_given(0) && is_weight(1)));
+}
+
 bool BindingTimes::moves_early(const Node& node) {
   if (const auto* argument = node.as<node::Argument>()) return graph_.parameters[argument->number].is_weight;
+  if (const auto* contraction = node.as<node::Contraction>()) return sums_a_weight(node, *contraction);
   if (node.inputs.size() != 1 || !is_early(node.inputs[0]) || !is_early(node.shape)) return false;
   if (const auto* pad = node.as<node::Pad>())
     return !pad->nofold && is_early(pad->value) && is_early(pad->low) && is_early(pad->high);
@@ -45,6 +59,12 @@ bool BindingTimes::moves_early(const Node& node) {
   // Other extents would be equal only by a check that involves the call's arguments.
   if (const std::optional<Dims> permutation = transpose_permutation(node))
     return node.shape == pick(node.inputs[0]->shape, *permutation);
+  // The bytes of a weight with their top bits flipped, which rewrite 13 asks for.
+  if (const auto* map = node.as<node::Map>()) {
+    return node.type == Element::i8 && node.shape == node.inputs[0]->shape &&
+           map->maps[0] == identity_dims(node.rank()) && map->body->op == ScalarOp::xori &&
+           map->body->operands[0]->op == ScalarOp::input && map->body->operands[1]->is_constant();
+  }
   return node.as<node::Cast>() || node.as<node::Unpack>() || node.as<node::Reshape>();
 }
 

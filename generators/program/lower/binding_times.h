@@ -18,13 +18,15 @@ class BindingTimes {
   // Whether it is a size that depends on no argument but the weights.
   bool is_early(Scalar scalar) { return of(scalar) <= Time::prepare; }
   bool is_early(const Shape& sizes);
-  // Whether it is a weight, or one whose elements have only been moved. Ask about a node's inputs first.
+  // Whether it is a weight, one whose elements have only been moved, or the sums of one that a zero point
+  // needs. Ask about a node's inputs first.
   bool is_early(Tensor tensor);
 
  private:
   enum class Time : std::uint8_t { compile, prepare, call, kernel };
   Time of(Scalar scalar);
   bool moves_early(const Node& node);
+  bool sums_a_weight(const Node& node, const node::Contraction& op);
 
   const Graph& graph_;
   std::unordered_map<Scalar, Time> scalars_;

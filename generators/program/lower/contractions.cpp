@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "program/graph/patterns.h"
+#include "program/lower/long_bodies.h"
 #include "program/lower/phase_builder.h"
 #include "program/rewrite/rewrites.h"
 #include "program/schedule/packing.h"
@@ -65,6 +66,7 @@ void PhaseBuilder::find_fusions(const std::vector<Tensor>& nodes) {
     fused_.insert(input);
   };
   for (const Tensor node : nodes) {
+    if (lowering_.times.is_early(node)) continue;  // it is the prepare phase's, which fuses nothing
     if (node->as<node::Contraction>()) fusions_[node] = {node};
     const auto* map = node->as<node::Map>();
     const auto is_private = [&](Tensor input) {
@@ -74,7 +76,9 @@ void PhaseBuilder::find_fusions(const std::vector<Tensor>& nodes) {
         can_unpack_tiles(fusions_[node->inputs[0]], *node)) {
       absorb(node->inputs[0], node, &Fusion::unpack);
     }
-    if (!map || map->body->uses_index || lowering_.rules.find(*node) || is_plain_copy(*node)) continue;
+    if (!map || map->body->uses_index || lowering_.rules.find(*node) || is_plain_copy(*node) ||
+        weight_of(map->body) > kMostKernelWeight)
+      continue;
     for (std::size_t i = node->inputs.size(); i-- > 0;) {
       if (!node->inputs[i]->as<node::Contraction>() || !is_private(node->inputs[i]) ||
           !is_permutation(map->maps[i], node->rank()))
@@ -191,14 +195,15 @@ class PhaseBuilder::ContractionBuilder {
     if (input == 0 || extents[kN] == 1) return std::nullopt;
     const MatmulSchedule& general = rules_.stock(types_).back();
     detail::MatmulRule rule = general.rule;
-    const MatmulSchedule& widest = phase_.lowering_.widest.stock(types_).back();
-    const bool can_share = node_.inputs[1]->as<node::Constant>() && widest.rule.tile[kK] == rule.tile[kK] &&
-                           widest.rule.tile[kN] % rule.tile[kN] == 0 &&
-                           widest.rule.rhs.order.column_major_tiles == rule.rhs.order.column_major_tiles &&
-                           widest.rule.rhs.order.column_major_inside == rule.rhs.order.column_major_inside;
-    const MatmulSchedule& owner = can_share ? widest : general;
+    const MatmulSchedule* owner = &general;
+    for (Rules& other : phase_.lowering_.machines) {
+      const MatmulSchedule& wider = other.stock(types_).back();
+      if (node_.inputs[1]->as<node::Constant>() && wider.rule.tile[kK] == rule.tile[kK] &&
+          wider.rule.tile[kN] % rule.tile[kN] == 0 && wider.rule.rhs.order == rule.rhs.order)
+        owner = &wider;
+    }
     rule.tile[kN] =
-        std::min(owner.rule.tile[kN], detail::round_up(extents[kN].value_or(INT32_MAX), owner.lanes));
+        std::min(owner->rule.tile[kN], detail::round_up(extents[kN].value_or(INT32_MAX), owner->lanes));
     step_.prepacked = true;
     return rule;
   }
@@ -219,8 +224,11 @@ class PhaseBuilder::ContractionBuilder {
     const Dims inside = inside_by_columns ? Dims{1, 0} : Dims{0, 1};
     Tiling tiling = {pick(*dims, inside), pick(*dims, by_columns ? Dims{1, 0} : Dims{0, 1})};
     if (dims->size() > 2) tiling.outer_dims_perm.insert(tiling.outer_dims_perm.begin(), dims->back());
+    // Each machine's lowering makes its own nodes, but those of a constant share their bytes.
+    const void* identity = constant ? static_cast<const void*>(constant->bytes.get()) : source;
     Tensor& pack =
-        phase_.lowering_.constants.packed[{source, tiles, tiling.inner_dims_pos, tiling.outer_dims_perm}];
+        phase_.lowering_.constants
+            .packed[{identity, source->shape, tiles, tiling.inner_dims_pos, tiling.outer_dims_perm}];
     if (!pack) {
       const Node node = make_pack(scalars_, source, tiling, pick(tiles, inside), source->origin);
       pack = phase_.graph_.add(folded_constant(node).value_or(node));

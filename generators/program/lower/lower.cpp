@@ -86,16 +86,15 @@ Check without_late_sizes(Check check, BindingTimes& times) {
 
 }  // namespace
 
-std::int64_t ConstantPool::add(std::string_view data) {
-  const std::size_t hash = std::hash<std::string_view>()(data);
-  for (auto [next, end] = offsets_.equal_range(hash); next != end; ++next) {
-    if (std::string_view(bytes_).substr(next->second, data.size()) == data) return next->second;
+std::int64_t ConstantPool::add(const Bytes& data) {
+  static constexpr char kGap[detail::kCacheLine] = {};
+  const auto [entry, is_new] = offsets_.try_emplace(*data, detail::in_cache_lines(size_));
+  if (is_new) {
+    pieces_.emplace_back(kGap, entry->second - size_);
+    pieces_.emplace_back(*owners_.emplace_back(data));
+    size_ = entry->second + std::ssize(*data);
   }
-  const std::int64_t offset = detail::in_cache_lines(std::ssize(bytes_));
-  bytes_.resize(offset);
-  bytes_.append(data);
-  offsets_.emplace(hash, offset);
-  return offset;
+  return entry->second;
 }
 
 std::string display_name(const Graph& graph, const Origin& origin) {
@@ -254,11 +253,12 @@ View PhaseBuilder::dense(const View& view, const Origin& origin) {
 View PhaseBuilder::emit(Tensor node) {
   if (const auto fusion = fusions_.find(node); fusion != fusions_.end()) return contract(fusion->second);
   const auto source = [&]() -> const View& { return view(node->inputs[0]); };
-  const auto never = []() -> View { throw std::logic_error("this kind of node has its view already"); };
   // There is no case for any other kind, so a new one does not compile until it is lowered.
   const Cases cases = {
-      [&](const node::Argument&) { return never(); },     // from add_arguments
-      [&](const node::Contraction&) { return never(); },  // each is part of a fusion
+      [](const node::Argument&) -> View {
+        throw std::logic_error("an argument has its view from the start");
+      },
+      [&](const node::Contraction&) { return contract({node}); },  // in the prepare phase
       [&](const node::Constant&) { return constant_view(node); },
       [&](const node::Empty&) {
         return uniform_view(scalars_.constant(node->type, 0), node->shape, node->origin);
@@ -294,7 +294,7 @@ View PhaseBuilder::constant_view(Tensor node) {
   if (constant.is_splat) return uniform_view(fill_value(scalars_, node), node->shape, node->origin);
   Buffer* buffer =
       add_buffer(Buffer::Kind::constant, node->type, node->shape, display_name(graph_, node->origin));
-  buffer->number = lowering_.constants.add(*constant.bytes);
+  buffer->number = lowering_.constants.add(constant.bytes);
   return dense_view(scalars_, buffer, node->shape);
 }
 
@@ -304,7 +304,8 @@ View PhaseBuilder::uniform_view(Scalar value, const Shape& shape, const Origin& 
   if (value->is_constant()) {
     const std::uint64_t bits = detail::zero_extend(value->value, bits_of(value->type));
     one.buffer->kind = Buffer::Kind::constant;
-    one.buffer->number = lowering_.constants.add({reinterpret_cast<const char*>(&bits), sizeof bits});
+    one.buffer->number = lowering_.constants.add(
+        std::make_shared<const std::string>(reinterpret_cast<const char*>(&bits), sizeof bits));
   } else if (lowering_.times.is_size(value)) {
     MoveStep step = {StepKind::fill, {}, one};
     set_value(step, value, origin);
@@ -373,7 +374,7 @@ void PhaseBuilder::copy(const View& from, const View& to, const Origin& origin) 
       origin);
 }
 
-LoweredProgram lower(Graph& graph, Rules& rules, Rules& widest, ConstantPool& constants) {
+LoweredProgram lower(Graph& graph, Rules& rules, std::span<Rules> machines, ConstantPool& constants) {
   const std::vector<Result> results = graph.results;
   const std::vector<Check> checks = graph.checks;
   const auto restore = [&](Graph* changed) {
@@ -388,7 +389,7 @@ LoweredProgram lower(Graph& graph, Rules& rules, Rules& widest, ConstantPool& co
 
   LoweredProgram program = {&graph, rules.machine, pack_contractions(graph, rules)};
   legalize(graph, rules);
-  Lowering lowering = {graph, rules, widest, constants, program, BindingTimes(graph)};
+  Lowering lowering = {graph, rules, machines, constants, program, BindingTimes(graph)};
   PhaseBuilder prepare(lowering, program.prepare, nullptr);
   PhaseBuilder(lowering, program.run, &prepare).build();
   return program;

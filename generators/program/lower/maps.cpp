@@ -6,6 +6,7 @@
 #include "contract/map_arguments.h"
 #include "program/graph/patterns.h"
 #include "program/limits.h"
+#include "program/lower/long_bodies.h"
 #include "program/lower/phase_builder.h"
 
 namespace tilewright::gen {
@@ -83,6 +84,10 @@ MapBody PhaseBuilder::close_body(Scalar body, const Node& node, std::vector<View
 
 void PhaseBuilder::add_map_step(Tensor node, const View& out) {
   if (is_statically_empty(node->shape)) return;
+  if (const std::vector<Tensor> parts = cut_long_body(graph_, lowering_.times, *node); !parts.empty()) {
+    for (const Tensor part : std::span(parts).first(parts.size() - 1)) view(part);
+    node = parts.back();
+  }
   const node::Map& op = *node->as<node::Map>();
   const MapSchedule schedule = lowering_.rules.settle(*node);
   std::vector<View> views = {out};

@@ -4,6 +4,7 @@
 
 #include "contract/blocking.h"
 #include "contract/select.h"
+#include "program/lower/long_bodies.h"
 #include "program/lower/phase_builder.h"
 
 namespace tilewright::gen {
@@ -135,7 +136,8 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
   const detail::Contraction contraction = typical_contraction(step);
   const auto& [m, n, k] = contraction.extent;
   if (contraction.batch <= 0 || m <= 0 || n <= 0 || k <= 0 || !step.finish.scalars.empty() ||
-      (step.finish.body && step.finish.body->reads_tensor))
+      (step.finish.body &&
+       (step.finish.body->reads_tensor || weight_of(step.finish.body) > kMostDirectWeight)))
     return std::nullopt;
   const MatmulSchedule& schedule = step.rules[0];
   const MatmulRule& rule = schedule.rule;
@@ -145,7 +147,9 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
   const bool copies = blocking.lhs != PackLevel::edges || blocking.rhs != PackLevel::edges ||
                       rule.out.pack != PackLevel::edges || blocking.copies_sums || !blocking.reads_start ||
                       blocking.subtracts_lhs_zero;
-  if (!is_one_block || copies || std::max({contraction.batch, m, n}) > INT32_MAX) return std::nullopt;
+  const bool is_one_chain = detail::ceil_div(k, blocking.tile[kK]) <= blocking.chain_steps;
+  if (!is_one_block || !is_one_chain || copies || std::max({contraction.batch, m, n}) > INT32_MAX)
+    return std::nullopt;
 
   bool has_tiled_rows = contraction.lhs.rows.tile != 0;
   std::vector<MatmulOperand> of_sums = step.finish_operands;

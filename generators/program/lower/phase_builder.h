@@ -24,7 +24,7 @@ struct Fusion {
 struct Lowering {
   Graph& graph;
   Rules& rules;
-  Rules& widest;
+  std::span<Rules> machines;
   ConstantPool& constants;
   LoweredProgram& program;
   BindingTimes times;

@@ -223,8 +223,11 @@ class PlanWriter {
   }
 
   detail::Step step(const MatmulStep& matmul, Location) {
-    if (matmul.direct && matmul.direct->is_always)
-      return step_of(detail::Step::Kind::kernel, detail::KernelStep{matmul.direct_group});
+    detail::KernelStep direct = {matmul.direct_group, {}};
+    if (matmul.direct && !matmul.has_places_built_in)
+      direct.operands =
+          array(matmul.direct_operands(), [&](const MatmulOperand& of) { return operand(of).place; });
+    if (matmul.direct && matmul.direct->is_always) return step_of(detail::Step::Kind::kernel, direct);
     written_.parts.set(detail::kMatmul);
     for (const MatmulSchedule& schedule : matmul.rules) {
       for (const ElementType type :
@@ -243,7 +246,7 @@ class PlanWriter {
                        matmul.prepacked ? 1 : 0,
                        array(matmul.rules, [](const MatmulSchedule& schedule) { return schedule.rule; }),
                        array(matmul.groups),
-                       matmul.direct_group,
+                       direct,
                        array(matmul.finish_operands, [this](const MatmulOperand& of) { return operand(of); }),
                        sizes(matmul.finish.scalars),
                        matmul.finish_group});

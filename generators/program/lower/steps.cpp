@@ -21,14 +21,14 @@ std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
 // What the walker itself would call on one tile, whose lhs has a byte for each row.
 std::vector<detail::TileArguments> calls_to_cover(const detail::MatmulRule& rule, std::int64_t rows,
                                                   std::int64_t columns) {
-  const std::vector<detail::Kernel> idle(rule.row_sizes * rule.column_sizes, [](const void*) { return 0; });
+  const std::vector<detail::Kernel> idle(static_cast<std::size_t>(rule.row_sizes) * rule.column_sizes);
   std::vector<detail::TileArguments> calls;
   detail::TileArguments arguments = {};
   detail::TileSteps steps = {};
   steps.lhs_row = 1;
   if (rows > 0)
     cover(rule, idle.data(), arguments, steps, rows, columns,
-          [&](const detail::TileArguments& call) { calls.push_back(call); });
+          [&](detail::Kernel, const detail::TileArguments& call) { calls.push_back(call); });
   return calls;
 }
 
@@ -46,6 +46,13 @@ void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit
   } else {
     visit(std::get<RequireStep>(step.action).truths.buffer);
   }
+}
+
+std::vector<MatmulOperand> MatmulStep::direct_operands() const {
+  std::vector<MatmulOperand> operands = {lhs, rhs, start};
+  operands.insert(operands.end(), finish_operands.begin(), finish_operands.end());
+  if (finish_operands.empty()) operands.push_back(out);
+  return operands;
 }
 
 bool is_one_step(const LoweredProgram& program) {

@@ -117,6 +117,10 @@ struct MatmulStep {
   std::vector<int> groups;         // for each rule
   int finish_group = 0;
   int direct_group = -1;
+  bool has_places_built_in = false;  // the direct kernel, which is then this step's alone
+
+  // Those of the direct kernel, in order: the lhs, the rhs, the start, the result and the epilogue's inputs.
+  std::vector<MatmulOperand> direct_operands() const;
 };
 
 struct RequireStep {

@@ -62,7 +62,7 @@ std::optional<Node> folded_constant(const Node& node) {
   for (const std::int64_t extent : to) {
     if (extent < 0 || __builtin_mul_overflow(size, extent, &size)) return std::nullopt;
   }
-  if (node.as<node::Reshape>() && size == std::ssize(*constant->bytes))
+  if ((node.as<node::Reshape>() || is_whole_slice(node)) && size == std::ssize(*constant->bytes))
     return Node{*constant, node.type, node.shape, {}, node.origin};
   const auto move = mover_of(node);
   if (!move || size > 2 * std::ssize(*constant->bytes) + kMostAddedBytes) return std::nullopt;

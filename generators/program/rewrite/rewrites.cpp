@@ -29,4 +29,12 @@ std::vector<FiredRewrite> simplify(Graph& graph) {
   return fired;
 }
 
+std::vector<FiredRewrite> find_layers(Graph& graph) {
+  static const Rewrite kRewrites[] = {
+      {12, "fold-batch-broadcast", fold_batch_broadcast},
+      {13, "narrow-integer-layer", narrow_integer_layer},
+  };
+  return Rewriter(graph, kRewrites).run();
+}
+
 }  // namespace tilewright::gen

@@ -1,4 +1,4 @@
-// The eleven rewrites. docs/programs.md says when each applies.
+// The rewrites. docs/programs.md says when each applies.
 #pragma once
 
 #include "program/rewrite/rewriter.h"
@@ -26,10 +26,17 @@ Tensor fold_constant_layout(Rewriter& rewriter, const Node& node);
 // The constant that `node` comes to, if that rewrite applies.
 std::optional<Node> folded_constant(const Node& node);
 
-// In the order of their numbers.
+// layers.cpp
+Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node);
+Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node);
+
+// Those that simplify, in the order of their numbers.
 std::span<const Rewrite> all_rewrites();
 
 // Applies all of them.
 std::vector<FiredRewrite> simplify(Graph& graph);
+
+// Applies the two of layers.cpp. What they make suits our kernels, but is no simpler to read.
+std::vector<FiredRewrite> find_layers(Graph& graph);
 
 }  // namespace tilewright::gen

@@ -15,7 +15,7 @@ Value of(Tensor tensor) { return {tensor, nullptr}; }
 Value of(Scalar scalar) { return {nullptr, scalar}; }
 
 bool is_weight(const Outline& file, const BlockArgument& argument) {
-  const auto found = argument.attributes.find("tilewright.constant");
+  const auto found = argument.attributes.find(kConstantAttribute);
   return found != argument.attributes.end() && file.resolve(found->second).peek_word() != "false";
 }
 
@@ -33,6 +33,8 @@ Graph import_program(std::string path, std::string text, std::string_view name) 
 
 void Importer::import_entry_point(const FunctionEntry& entry, Function parsed_entry) {
   const Function& function = functions_[&entry] = std::move(parsed_entry);
+  std::vector<const FunctionEntry*> callers = {&entry};
+  survey(callers);
   Values arguments;
   for (const BlockArgument& argument : function.body.arguments) {
     const Origin origin{Location{argument.definition.at}, argument.definition.name};
@@ -42,13 +44,8 @@ void Importer::import_entry_point(const FunctionEntry& entry, Function parsed_en
   for (std::size_t i = 0; i < results.size(); ++i) builder_.result(results[i], function.result_types[i]);
 }
 
-const Function& Importer::parsed(const FunctionEntry& entry) {
-  if (!functions_.contains(&entry)) functions_.emplace(&entry, parse_function(file_, entry));
-  return functions_.at(&entry);
-}
-
 Importer::Values Importer::import_function(const FunctionEntry& entry, const Values& arguments) {
-  const Function& function = parsed(entry);
+  const Function& function = functions_.at(&entry);
   frames_.push_back({&entry});
   // A function called from a region is part of that region.
   if (frames_.size() > 1) frames_.back().enclosing = frames_[frames_.size() - 2].enclosing;
@@ -117,10 +114,6 @@ std::vector<Scalar> Importer::import_region(const Operation& op, const std::vect
 }
 
 void Importer::import_operation(const Operation& op) {
-  if (++operations_ > kMaxOperations) {
-    fail(op.at,
-         fmt::format("a program may have at most {} operations, once calls are inlined", kMaxOperations));
-  }
   const bool makes_tensor = op.family == Family::structured || op.region ||
                             std::ranges::any_of(op.result_types, &StaticType::is_tensor);
   if (makes_tensor && op.family != Family::constant && frames_.back().enclosing) {
@@ -178,14 +171,9 @@ void Importer::define(const Definition& definition, std::vector<Typed> values) {
 }
 
 Importer::Values Importer::call(const Operation& op) {
-  const std::string_view name = file_.resolve(attribute(op, "callee")).name_after('@');
-  const FunctionEntry& callee = file_.callee(name, *frames_.back().function, op.at);
-  if (std::ranges::count(frames_, &callee, &Frame::function) != 0) {
-    fail(op.at, fmt::format("@{} calls itself; recursion is not supported", name));
-  }
-  if (frames_.size() == kMaxNesting)
-    fail(op.at, fmt::format("calls may be nested at most {} deep", kMaxNesting));
-  const Function& function = parsed(callee);
+  const FunctionEntry& callee = callee_of(op, *frames_.back().function);
+  const Function& function = functions_.at(&callee);
+  const std::string_view name = function.name;
   Values arguments;
   for (const Use& use : operands(op, function.body.arguments.size())) {
     const StaticType& expected = function.body.arguments[arguments.size()].type;
@@ -273,7 +261,7 @@ Dims Importer::read_dims(Offset at) {
 }
 
 Site Importer::site(const Operation& op) {
-  if (const std::optional<Offset> at = op.attribute("tilewright.name"))
+  if (const std::optional<Offset> at = op.attribute(kNameAttribute))
     return {{Location{op.at}, file_.resolve(*at).string(), true}, op.name};
   return {{Location{op.at}, op.results.empty() ? "" : op.results[0].name}, op.name};
 }

@@ -1,8 +1,8 @@
 // Walks the operations of a function in order, and hands each to the graph builder. What is left here is
 // MLIR's own: value names, calls, regions, attributes, and the types that the text gives.
 //
-// importer.cpp has names, calls and regions; scalar_ops.cpp, tensor_ops.cpp and linalg_ops.cpp have the
-// operations of each dialect.
+// importer.cpp has names, calls and regions; survey.cpp looks over the functions beforehand; scalar_ops.cpp,
+// tensor_ops.cpp and linalg_ops.cpp have the operations of each dialect.
 #pragma once
 
 #include <map>
@@ -13,6 +13,9 @@
 #include "program/mlir/text/operations.h"
 
 namespace tilewright::gen::mlir {
+
+inline constexpr std::string_view kConstantAttribute = "tilewright.constant";
+inline constexpr std::string_view kNameAttribute = "tilewright.name";
 
 class Importer {
  public:
@@ -44,7 +47,20 @@ class Importer {
     std::size_t loops = 0;
   };
 
-  const Function& parsed(const FunctionEntry& entry);
+  // What a function comes to once its calls are inlined.
+  struct Inlined {
+    std::size_t operations = 0;
+    std::size_t depth = 1;  // of calls, itself included
+  };
+
+  // Parses the last of `callers` and all that it calls, and refuses them if they pass a limit. It goes
+  // through each function once, where inlining goes through it once for each call.
+  Inlined survey(std::vector<const FunctionEntry*>& callers);
+  void survey_block(const Block& block, std::vector<const FunctionEntry*>& callers, Inlined& sum);
+  // Warns of each attribute in our namespace but `known`.
+  void check_attributes(const Attributes& attributes, std::string_view known);
+  const FunctionEntry& callee_of(const Operation& call, const FunctionEntry& caller);
+
   Values import_function(const FunctionEntry& entry, const Values& arguments);
   std::vector<Typed> import_block(const Block& block, const Values& arguments, Offset at,
                                   std::string_view terminator);
@@ -104,9 +120,9 @@ class Importer {
   ScalarPool& scalars_;
   std::vector<Frame> frames_;
   std::map<const FunctionEntry*, Function> functions_;
+  std::map<const FunctionEntry*, Inlined> surveyed_;
   std::unordered_map<Offset, std::pair<Value, StaticType>> constants_;  // read once, however often inlined
   std::vector<Check> assertions_;                                       // those of the region being imported
-  std::size_t operations_ = 0;
 };
 
 }  // namespace tilewright::gen::mlir

@@ -124,7 +124,9 @@ void Importer::describe_contraction(const Operation& op, Description& descriptio
   const auto factor = [&](std::size_t i) {
     return is_quantized ? scalars_.sub(widen(i), widen(i + 2)) : widen(i);
   };
-  nest.bodies = {scalars_.add(sum, scalars_.mul(factor(0), factor(1)))};
+  const Scalar product = scalars_.mul(factor(0), factor(1));
+  // linalg adds booleans by `or`.
+  nest.bodies = {sum->type == Element::i1 ? scalars_.either(sum, product) : scalars_.add(sum, product)};
 }
 
 void Importer::describe_elementwise(const Operation& op, Description& description, LoopNest& nest) {
@@ -153,7 +155,14 @@ void Importer::describe_elementwise(const Operation& op, Description& descriptio
   }
   nest.is_reduction.assign(description.loops, false);
   const std::vector<Scalar> inputs(description.elements.begin(), description.elements.end() - 1);
-  nest.bodies = {elementwise_body(op, inputs, description.elements.back()->type)};
+  if (op.name != "linalg.map") {
+    nest.bodies = {elementwise_body(op, inputs, description.elements.back()->type)};
+    return;
+  }
+  // Up to MLIR 21, its region has no argument for the out.
+  const bool takes_out = op.region && op.region->arguments.size() > inputs.size();
+  nest.bodies = import_region(op, takes_out ? description.elements : inputs, description.loops);
+  nest.assertions = std::exchange(assertions_, {});
 }
 
 Scalar Importer::elementwise_body(const Operation& op, const std::vector<Scalar>& inputs, Element type) {

@@ -108,7 +108,7 @@ void Importer::assertion(const Operation& op) {
   if (condition->type != Element::i1) fail(op.at, "cf.assert takes an i1");
   std::string message = unescape(file_.resolve(attribute(op, "msg")).string());
   if (!condition->varies()) return builder_.assertion(Location{op.at}, condition, std::move(message));
-  if (frames_.back().enclosing->name != "linalg.generic") {
+  if (frames_.back().enclosing->family != Family::structured) {
     fail(op.at,
          fmt::format("cf.assert on the indices of {} is not supported", frames_.back().enclosing->name));
   }

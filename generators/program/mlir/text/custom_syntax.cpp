@@ -1,4 +1,5 @@
 // The custom syntax of each family of operations. syntax.h lists the operand groups that each one fills.
+#include "program/limits.h"
 #include "program/mlir/text/attributes.h"
 #include "program/mlir/text/operations.h"
 #include "program/mlir/text/parser.h"
@@ -29,7 +30,7 @@ void Parser::custom_syntax(Operation& op) {
   switch (op.family) {
     case Family::scalar: return scalar_syntax(op);
     case Family::affine: return affine_syntax(op);
-    case Family::structured: return structured_syntax(op);
+    case Family::structured: return op.name == "linalg.map" ? map_syntax(op) : structured_syntax(op);
     case Family::pack: return pack_syntax(op);
     case Family::pad: return pad_syntax(op);
     case Family::slice: return slice_syntax(op);
@@ -59,6 +60,10 @@ void Parser::scalar_syntax(Operation& op) {
   if (signature == Signature::select && in_.accept(",")) written = type();
   for (Use& operand : op.groups[0]) operand.type = written;
   if (signature == Signature::select) op.groups[0][0].type.reset();
+  if (signature == Signature::power) {
+    in_.expect(",");
+    op.groups[0].back().type = type();
+  }
   if (signature == Signature::comparison) written.element = Element::i1;
   op.result_types = {written};
 }
@@ -71,6 +76,53 @@ void Parser::affine_syntax(Operation& op) {
   }
   accept_attributes(in_, op.attributes);
   op.result_types = {StaticType{}};
+}
+
+void Parser::ins_and_outs(Operation& op) {
+  for (const std::string_view keyword : {"ins", "outs"}) {
+    op.groups.emplace_back();
+    if (!in_.accept_word(keyword)) continue;
+    in_.expect("(");
+    op.groups.back() = typed_uses();
+    in_.expect(")");
+  }
+}
+
+void Parser::map_syntax(Operation& op) {
+  std::optional<Operation> payload;
+  if (in_.accept("{")) {
+    operation_name(payload.emplace());
+    accept_attributes(in_, payload->attributes);
+    in_.expect("}");
+  }
+  ins_and_outs(op);
+  accept_attributes(in_, op.attributes);
+  for (const Use& out : op.groups[1]) op.result_types.push_back(*out.type);
+  Block& body = op.region.emplace();
+  if (payload) return spell_out_map(op, std::move(*payload));
+  in_.list("(", ")", [&] { body.arguments.push_back(block_argument()); });
+  region(body);
+}
+
+void Parser::spell_out_map(Operation& op, Operation payload) {
+  if (op.groups[0].size() >= kMaxMapInputs || op.groups[1].size() != 1) return;  // which the importer refuses
+  // No value of the text has only spaces for a name.
+  static const std::string kSpaces(kMaxMapInputs, ' ');
+  const auto name = [](std::size_t number) { return std::string_view(kSpaces).substr(number); };
+  std::vector<Use> elements;
+  for (const Use& input : op.groups[0]) {
+    elements.push_back({input.at, name(1 + elements.size())});
+    op.region->arguments.push_back({{input.at, elements.back().name}, {input.type->element, false, {}}});
+  }
+  payload.results = {{payload.at, name(0)}};
+  payload.result_types = {{op.result_types[0].element, false, {}}};
+  group_generic_operands(payload, std::move(elements));
+  Operation yield;
+  yield.at = payload.at;
+  yield.name = "linalg.yield";
+  yield.family = Family::terminator;
+  yield.groups = {{{payload.at, name(0)}}};
+  op.region->operations = {std::move(payload), std::move(yield)};
 }
 
 void Parser::structured_syntax(Operation& op) {
@@ -87,14 +139,13 @@ void Parser::structured_syntax(Operation& op) {
     accept_attributes(traits, op.attributes);
     in_.name_after('#');
   }
-  accept_all_attributes();
-  for (const std::string_view keyword : {"ins", "outs"}) {
-    op.groups.emplace_back();
-    if (!in_.accept_word(keyword)) continue;
-    in_.expect("(");
-    op.groups.back() = typed_uses();
-    in_.expect(")");
+  // Since MLIR 24 the kind stands alone, as in <add>. Properties start with <{.
+  if (Scanner ahead = in_; op.name == "linalg.elementwise" && ahead.accept("<") && ahead.peek() != '{') {
+    op.attributes["kind"] = in_.here();
+    in_.skip_brackets();
   }
+  accept_all_attributes();
+  ins_and_outs(op);
   if (!is_generic) {
     accept_all_attributes();
   } else {

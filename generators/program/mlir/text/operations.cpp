@@ -35,7 +35,7 @@ std::optional<Family> family_of(std::string_view name) {
       {"linalg.index", index}, {"linalg.yield", terminator},
       {"linalg.generic", structured}, {"linalg.contract", structured}, {"linalg.elementwise", structured},
       {"linalg.fill", structured}, {"linalg.copy", structured}, {"linalg.transpose", structured},
-      {"linalg.broadcast", structured}};
+      {"linalg.broadcast", structured}, {"linalg.map", structured}};
   // clang-format on
   if (const auto found = kFamilies.find(name); found != kFamilies.end()) return found->second;
   constexpr std::string_view kLinalg = "linalg.";
@@ -72,10 +72,15 @@ const ElementwiseKind* elementwise_kind(std::string_view name) {
       {"max", maximumf, maxsi, true}, {"min", minimumf, minsi, true}, {"abs", absf, absi, true},
       {"exp", exp, exp, true}, {"tanh", tanh, tanh, true}, {"erf", erf, erf, true}, {"sqrt", sqrt, sqrt, true},
       {"rsqrt", rsqrt, rsqrt, true}, {"negf", negf, negf, true}, {"select", select, select, true},
-      {"square", mulf, muli}, {"div_unsigned", divui, divui}, {"reciprocal", divf, divf}, {"powf", powf, powf},
+      {"square", mulf, muli, true}, {"div_unsigned", divui, divui, true}, {"reciprocal", divf, divf, true},
+      {"powf", powf, powf, true}, {"log", log, log, true}, {"ceil", ceil, ceil, true},
+      {"floor", floor, floor, true}, {"round", round, round, true},
       {"max_signed", maximumf, maxsi}, {"max_unsigned", maximumf, maxui},
       {"min_signed", minimumf, minsi}, {"min_unsigned", minimumf, minui},
-      {"log", log, log}, {"ceil", ceil, ceil}, {"floor", floor, floor}, {"round", round, round}};
+      {"sin", sin, sin}, {"cos", cos, cos}, {"tan", tan, tan},
+      {"asin", asin, asin}, {"acos", acos, acos}, {"atan", atan, atan},
+      {"asinh", asinh, asinh}, {"acosh", acosh, acosh}, {"atanh", atanh, atanh},
+      {"log2", log2, log2}, {"log10", log10, log10}, {"log1p", log1p, log1p}};
   // clang-format on
   const auto* found = std::ranges::find(kKinds, name, &ElementwiseKind::name);
   return found == std::end(kKinds) ? nullptr : found;

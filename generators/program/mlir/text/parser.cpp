@@ -72,14 +72,14 @@ void Parser::custom_function(Function& function) {
   in_.name_after('@');
   in_.list("(", ")", [&] { function.body.arguments.push_back(block_argument()); });
   if (in_.accept("->")) function.result_types = read_result_types(file_, in_);
-  if (in_.accept_word("attributes")) in_.skip_brackets();
+  if (in_.accept_word("attributes")) accept_attributes(in_, function.attributes);
   region(function.body);
 }
 
 void Parser::generic_function(Function& function) {
   in_.string();
   in_.skip_brackets();
-  Attributes attributes;
+  Attributes& attributes = function.attributes;
   accept_properties(in_, attributes);
   in_.expect("(");
   region(function.body);
@@ -135,18 +135,22 @@ Operation Parser::operation() {
     } while (in_.accept(","));
     in_.expect("=");
   }
-  op.at = in_.here();
   const bool is_generic = in_.peek() == '"';
-  if (!is_generic && in_.peek_word().empty()) in_.fail_expecting("an operation");
+  operation_name(op);
+  is_generic ? generic_syntax(op) : custom_syntax(op);
+  in_.skip_location();
+  return op;
+}
+
+void Parser::operation_name(Operation& op) {
+  op.at = in_.here();
+  if (in_.peek() != '"' && in_.peek_word().empty()) in_.fail_expecting("an operation");
   op.name = in_.key();
   if (op.name == "return") op.name = "func.return";
   if (op.name == "call") op.name = "func.call";
   const std::optional<Family> family = family_of(op.name);
   if (!family) file_.source().fail(op.at, fmt::format("the operation '{}' is not supported", op.name));
   op.family = *family;
-  is_generic ? generic_syntax(op) : custom_syntax(op);
-  in_.skip_location();
-  return op;
 }
 
 void Parser::generic_syntax(Operation& op) {
@@ -154,7 +158,8 @@ void Parser::generic_syntax(Operation& op) {
   accept_properties(in_, op.attributes);
   if (in_.accept("(")) {
     // A named linalg operation shows its region in this syntax, but its name says all that the region does.
-    const bool is_implied = op.family == Family::structured && op.name != "linalg.generic";
+    const bool is_implied =
+        op.family == Family::structured && op.name != "linalg.generic" && op.name != "linalg.map";
     is_implied ? in_.skip_brackets() : region(op.region.emplace());
     in_.expect(")");
   }

@@ -22,13 +22,19 @@ class Parser {
   BlockArgument block_argument();
   void region(Block& block);
   Operation operation();
+  // Sets its place, its name and its family.
+  void operation_name(Operation& op);
   void generic_syntax(Operation& op);
   void group_generic_operands(Operation& op, std::vector<Use> operands);
 
   void custom_syntax(Operation& op);
   void scalar_syntax(Operation& op);
   void affine_syntax(Operation& op);
+  void ins_and_outs(Operation& op);
   void structured_syntax(Operation& op);
+  void map_syntax(Operation& op);
+  // Gives `linalg.map { payload }` the region that it is short for.
+  void spell_out_map(Operation& op, Operation payload);
   void pack_syntax(Operation& op);
   void pad_syntax(Operation& op);
   void slice_syntax(Operation& op);

@@ -35,6 +35,26 @@ std::string assertion_format(const Check& check) {
   return format;
 }
 
+// Whether MLIR surely accepts the operation `name` with these maps. We read more: any maps that have a
+// meaning.
+bool allows_maps(std::string_view name, const node::Contraction& op) {
+  const std::vector<IndexingMap> standard = standard_maps(name);
+  if (!standard.empty()) {
+    // A matmul may transpose the last two dimensions of an input.
+    const auto fits = [](IndexingMap map, const IndexingMap& usual) {
+      if (map.size() == usual.size() && map != usual) std::swap(map[map.size() - 1], map[map.size() - 2]);
+      return map == usual;
+    };
+    return fits(op.maps[0], standard[0]) && fits(op.maps[1], standard[1]) && op.maps[2] == standard[2];
+  }
+  // In linalg.contract each loop indexes two operands at least, and none twice.
+  return std::ranges::all_of(identity_dims(op.loops.size()), [&](int loop) {
+    std::vector<std::ptrdiff_t> counts;
+    for (const IndexingMap& map : op.maps) counts.push_back(std::ranges::count(map, loop));
+    return std::ranges::max(counts) == 1 && std::ranges::count(counts, 1) >= 2;
+  });
+}
+
 // A value as an operand: its name and its type.
 struct Operand {
   std::string name;
@@ -244,7 +264,8 @@ class Printer {
     const bool is_standard = op.maps == standard_maps(name);
     const bool signs_agree = (op.lhs_unsigned || ins[0].type.element == node_->type) &&
                              (op.rhs_unsigned || ins[1].type.element == node_->type);
-    if (takes_options ? is_unsigned && !signs_agree : is_unsigned || !is_standard) {
+    if (takes_options ? (is_unsigned && !signs_agree) || !allows_maps(name, op)
+                      : is_unsigned || !is_standard) {
       ScalarPool& s = scalars();
       const Scalar product = s.mul(s.convert(s.input(0, ins[0].type.element), node_->type, op.lhs_unsigned),
                                    s.convert(s.input(1, ins[1].type.element), node_->type, op.rhs_unsigned));

@@ -85,6 +85,7 @@ struct Function {
   std::string_view name;
   std::vector<StaticType> result_types;
   Block body;
+  Attributes attributes = {};
 };
 
 }  // namespace tilewright::gen::mlir

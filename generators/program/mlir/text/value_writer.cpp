@@ -73,6 +73,8 @@ std::string ValueWriter::operation_text(Scalar scalar) {
   const std::string_view from = name_of(scalar->operands[0]->type);
   if (info.signature == Signature::cast)
     return fmt::format("{} {} : {} to {}", full_name(info.op), list, from, type);
+  if (info.signature == Signature::power)
+    return fmt::format("{} {} : {}, {}", full_name(info.op), list, type, name_of(scalar->operands[1]->type));
   if (info.signature != Signature::comparison)
     return fmt::format("{} {} : {}", full_name(info.op), list, type);
   return fmt::format("{} {}, {} : {}", full_name(info.op), predicate_names(scalar->op)[scalar->value], list,
