@@ -240,6 +240,20 @@ tuning::ProgramInputs read_inputs(const TuneOptions& options, const gen::Graph& 
   return inputs;
 }
 
+tuning::Shapes read_shapes(const TuneOptions& options) {
+  // Shards divide the list of shapes, so a search that resumes with more time should find the same list.
+  constexpr double kAlwaysListed = 5000;
+  const double affordable =
+      options.budget * static_cast<double>(options.shard_count) / tuning::kLeastJobSeconds;
+  const auto most = static_cast<std::size_t>(std::clamp(affordable, kAlwaysListed, double{INT32_MAX}));
+  tuning::Shapes shapes =
+      tuning::parse_shapes(gen::read_file(options.shapes, kMaxShapeFileBytes), options.shapes, most);
+  if (shapes.left_out != 0)
+    fmt::print(stderr, "Leaving out the {} shapes with the least work, which this budget cannot reach.\n",
+               shapes.left_out);
+  return shapes;
+}
+
 void search(const TuneOptions& options, const Start& start, double began) {
   tuning::Shapes shapes;
   std::optional<gen::Program> program;
@@ -248,7 +262,12 @@ void search(const TuneOptions& options, const Start& start, double began) {
     program.emplace(gen::read_graph(options.files[0], options.function_name()));
     inputs = read_inputs(options, program->graph);
   } else {
-    shapes = tuning::parse_shapes(gen::read_file(options.shapes, kMaxShapeFileBytes), options.shapes);
+    shapes = read_shapes(options);
+  }
+  if (const double seconds = host::clock_seconds() - began; seconds > std::max(options.budget / 2, 0.5)) {
+    fmt::print(stderr, "Reading the input took {:.1f} s. The search still gets half of the budget.\n",
+               seconds);
+    began += seconds - options.budget / 2;
   }
 
   host::catch_interrupts();

@@ -18,7 +18,10 @@ using Cells = std::vector<std::string>;
 
 /// Takes one row from `text`. A quoted cell may span lines. No cells means that one is never closed.
 Cells take_row(std::string_view& text, char separator, int& line) {
-  Cells cells(1);
+  constexpr std::size_t kUsualCells = 8;
+  Cells cells;
+  cells.reserve(kUsualCells);
+  cells.emplace_back();
   for (bool is_quoted = false; !text.empty();) {
     const char c = text.front();
     text.remove_prefix(text.starts_with("\r\n") ? 2 : 1);
@@ -87,8 +90,9 @@ std::string CsvRow::word(std::string_view name) const { return to_lower(text(nam
 
 int64_t CsvRow::number(std::string_view name, int64_t least, int64_t most,
                        std::optional<int64_t> otherwise) const {
-  if (text(name).empty() && otherwise) return *otherwise;
-  const std::optional<int64_t> value = whole_number(text(name));
+  const std::string digits = text(name);
+  if (digits.empty() && otherwise) return *otherwise;
+  const std::optional<int64_t> value = whole_number(digits);
   if (!value || *value < least || *value > most)
     refuse(name, fmt::format("a whole number from {} to {}, in digits alone", least, most));
   return *value;
@@ -164,8 +168,10 @@ std::optional<CsvRow> CsvReader::next_row() {
     row.cells = take_row(rest_, separator_, line_);
     if (row.cells.empty()) row.fail("a quoted cell is never closed");
     // Files that were joined repeat their header, and a spreadsheet may end in its sums.
-    const Cells words = as_names(row.cells);
-    if (words == header_ || words[0] == "total" || words[0] == "totals") continue;
+    if (!whole_number(row.cells[0])) {
+      const Cells words = as_names(row.cells);
+      if (words == header_ || words[0] == "total" || words[0] == "totals") continue;
+    }
     if (std::ranges::all_of(row.cells, &std::string::empty) || is_comment(row.cells[0])) continue;
     if (!std::ranges::all_of(row.cells | std::views::drop(header_.size()), &std::string::empty))
       row.fail("the row has more cells than the header");

@@ -191,17 +191,20 @@ Task matmul_task(const MatmulShape& shape, const gen::ScheduleFolder& schedules,
                      bytes(matmul.rhs_type, shape.batch + matmul.is_prepacked, shape.k, shape.n, matmul.rhs) +
                      bytes(matmul.sum_type, shape.batch, shape.m, shape.n, matmul.out),
                  shape.place, target);
-  const double work = static_cast<double>(shape.batch * shape.m) * static_cast<double>(shape.n * shape.k);
   return {
       {digest(fmt::format("{} {} {} {} {}", shape.name(), shape.batch, shape.lhs_stride, shape.rhs_stride,
                           shape.out_stride)),
-       shape.name(), 1, shape.count * work},
+       shape.name(), 1, shape.count * shape.work()},
       [shape, &schedules, &target] { return std::make_unique<MatmulWorkload>(shape, schedules, target); }};
 }
 
-Task move_task(const MoveClass& group, const gen::ScheduleFolder& schedules, const Target& target) {
-  // Moving a byte takes about as long as this many multiply-adds.
-  constexpr double kWorkOfByte = 4;
+Task move_task(MoveClass group, const gen::ScheduleFolder& schedules, const Target& target) {
+  // Every timing runs all of them.
+  constexpr std::size_t kMostMoves = 64;
+  if (group.moves.size() > kMostMoves) {
+    std::ranges::stable_sort(group.moves, std::greater(), &MoveShape::count);
+    group.moves.resize(kMostMoves);
+  }
   std::vector<probe::Move> moves;
   std::string identity;
   double bytes = 0;

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <climits>
 #include <map>
 #include <ranges>
 #include <utility>
@@ -41,13 +42,14 @@ std::string types_name(const gen::MatmulTypes& types) {
 
 gen::MatmulTypes read_types(const Row& row) {
   const std::string word = row.word("types");
-  std::vector<std::string> valid;
-  for (const gen::MatmulTypes& types : gen::stock_types()) {
-    valid.push_back(types_name(types));
-    if (word.empty() || word == valid.back() ||
-        word == fmt::format("{}x{}", name_of(types.lhs), name_of(types.rhs)))
-      return types;
+  static const std::vector<gen::MatmulTypes> all = gen::stock_types();
+  const std::string_view lhs = std::string_view(word).substr(0, word.find('x'));
+  const std::string_view rhs = std::string_view(word).substr(word.find('x') + 1);
+  for (const gen::MatmulTypes& types : all) {
+    if (word.empty() || (lhs == name_of(types.lhs) && rhs == name_of(types.rhs))) return types;
   }
+  std::vector<std::string> valid(all.size());
+  std::ranges::transform(all, valid.begin(), types_name);
   row.refuse("types", fmt::format("one of {}", fmt::join(valid, ", ")));
 }
 
@@ -119,6 +121,75 @@ MoveShape read_move(const Row& row, probe::Move::Kind kind) {
   return shape;
 }
 
+/// Nothing for a matmul.
+std::optional<probe::Move::Kind> read_move_kind(const Row& row) {
+  constexpr const char* kOps[] = {"matmul", "pack", "unpack", "pad"};
+  const std::size_t op = row.choice("op", kOps);
+  return op == 0 ? std::nullopt : std::optional(static_cast<probe::Move::Kind>(op - 1));
+}
+
+/// A row in a few numbers. Two rows have the same `name` if their shapes have the same name().
+struct RowKey {
+  std::array<std::int32_t, 6> name;
+  std::array<std::int32_t, 4> batch_and_strides = {};
+
+  auto operator<=>(const RowKey&) const = default;
+};
+
+template <class... Numbers>
+auto as_ints(Numbers... numbers) {
+  return std::array{static_cast<std::int32_t>(numbers)...};
+}
+
+/// Of the rows that have one key, or one name. Rows count from 0.
+struct Tally {
+  int first_row;
+  int typical_row;
+  double count = 0;
+  double work = 0;  // in multiply-adds
+};
+
+std::vector<Tally> tally_rows(gen::CsvReader& file) {
+  std::map<RowKey, Tally> by_key;
+  for (int number = 0; const std::optional<Row> row = file.next_row(); ++number) {
+    const auto add = [&](const RowKey& key, double count, double work) {
+      Tally& tally = by_key.try_emplace(key, Tally{number, number}).first->second;
+      tally.count += count;
+      tally.work += count * work;
+    };
+    if (const std::optional<probe::Move::Kind> kind = read_move_kind(*row)) {
+      const MoveShape shape = read_move(*row, *kind);
+      const probe::Move& move = shape.move;
+      const auto variety = ((static_cast<int>(*kind) * 2 + move.permutation[0]) * 2 + move.positions[0]);
+      // A move has either tiles or padding. Its last number is negative, as no matmul's is.
+      add({as_ints(move.shape[0], move.shape[1], move.tiles[0] + move.low[0], move.tiles[1] + move.low[1],
+                   variety, -shape.element_bytes)},
+          shape.count,
+          kWorkOfByte * static_cast<double>(move.shape[0] * move.shape[1] * shape.element_bytes));
+    } else {
+      const MatmulShape shape = read_matmul(*row);
+      add({as_ints(shape.m, shape.n, shape.k, shape.lhs << 8 | shape.rhs, shape.types.lhs, shape.types.rhs),
+           as_ints(shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride)},
+          shape.count, shape.work());
+    }
+  }
+  std::vector<Tally> by_name;
+  for (auto first = by_key.begin(); first != by_key.end();) {
+    Tally& all = by_name.emplace_back(Tally{INT_MAX, 0});
+    const auto name = first->first.name;
+    for (double most = 0; first != by_key.end() && first->first.name == name; ++first) {
+      const Tally& tally = first->second;
+      if (tally.count > most || (tally.count == most && tally.typical_row < all.typical_row))
+        all.typical_row = tally.typical_row;
+      most = std::max(most, tally.count);
+      all.first_row = std::min(all.first_row, tally.first_row);
+      all.count += tally.count;
+      all.work += tally.work;
+    }
+  }
+  return by_name;
+}
+
 gen::CsvColumns shape_columns() {
   return {.names = {"op", "m", "n", "k", "types", "lhs", "rhs", "batch", "lhs_stride", "rhs_stride",
                     "out_stride", "count", "tile", "layout", "padding"},
@@ -172,38 +243,36 @@ std::string MoveShape::name() const {
                      joined(move.tiles, move.tile_count, "x"));
 }
 
-Shapes parse_shapes(std::string_view text, const std::string& path) {
+Shapes parse_shapes(std::string_view text, const std::string& path, std::size_t most_shapes) {
+  // A file may have millions of rows. They are first only counted, and then the few that are kept are read
+  // again.
   gen::CsvReader file(text, path, shape_columns());
-  Shapes shapes;
-  shapes.has_counts = file.has("count");
-  struct Seen {
-    std::size_t place;
-    std::map<std::array<int64_t, 4>, double> counts = {};  // by batch and strides
-    double most = 0;
-  };
-  std::map<std::string, Seen> seen;
-  while (const std::optional<Row> next = file.next_row()) {
-    const Row& row = *next;
-    constexpr const char* kOps[] = {"matmul", "pack", "unpack", "pad"};
-    if (const std::size_t op = row.choice("op", kOps); op != 0) {
-      const MoveShape shape = read_move(row, static_cast<probe::Move::Kind>(op - 1));
-      const auto [entry, is_new] = seen.try_emplace(shape.name(), Seen{shapes.moves.size()});
-      is_new ? shapes.moves.push_back(shape) : void(shapes.moves[entry->second.place].count += shape.count);
-      continue;
-    }
-    MatmulShape shape = read_matmul(row);
-    const auto [entry, is_new] = seen.try_emplace(shape.name(), Seen{shapes.matmuls.size()});
-    if (is_new) shapes.matmuls.emplace_back().count = 0;
-    MatmulShape& kept = shapes.matmuls[entry->second.place];
-    const double total = kept.count + shape.count;
-    const double count =
-        entry->second.counts[{shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride}] +=
-        shape.count;
-    if (count > entry->second.most) kept = shape;
-    entry->second.most = std::max(entry->second.most, count);
-    kept.count = total;
+  std::vector<Tally> kept = tally_rows(file);
+  if (kept.empty()) throw gen::InputError(file.place() + ": error: there is no shape below the header");
+  Shapes shapes = {.has_counts = file.has("count"),
+                   .left_out = kept.size() - std::min(kept.size(), most_shapes)};
+  const auto last = kept.end() - static_cast<std::ptrdiff_t>(shapes.left_out);
+  std::ranges::nth_element(kept, last, {},
+                           [](const Tally& each) { return std::pair(-each.work, each.first_row); });
+  kept.erase(last, kept.end());
+
+  std::ranges::sort(kept, {}, &Tally::first_row);
+  std::map<int, std::optional<Row>> rows;
+  for (const Tally& tally : kept) rows[tally.typical_row];
+  gen::CsvReader again(text, path, shape_columns());
+  int number = 0;
+  for (auto& [wanted, row] : rows) {
+    while (number++ < wanted) again.next_row();
+    row = again.next_row();
   }
-  if (seen.empty()) throw gen::InputError(file.place() + ": error: there is no shape below the header");
+  for (const Tally& tally : kept) {
+    const Row& row = rows.at(tally.typical_row).value();
+    if (const std::optional<probe::Move::Kind> kind = read_move_kind(row)) {
+      shapes.moves.emplace_back(read_move(row, *kind)).count = tally.count;
+    } else {
+      shapes.matmuls.emplace_back(read_matmul(row)).count = tally.count;
+    }
+  }
   return shapes;
 }
 

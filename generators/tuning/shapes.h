@@ -11,6 +11,9 @@
 
 namespace tilewright::tuning {
 
+/// Moving a byte takes about as long as this many multiply-adds.
+inline constexpr double kWorkOfByte = 4;
+
 struct MatmulShape {
   std::int64_t m = 1;
   std::int64_t n = 1;
@@ -29,6 +32,8 @@ struct MatmulShape {
 
   /// As in "f32 128x768x768 rhs=packed". Shapes with one name get one rule.
   std::string name() const;
+  /// The multiply-adds of one call.
+  double work() const { return static_cast<double>(batch * m) * static_cast<double>(n * k); }
   /// With no layout for a packed rhs.
   probe::Matmul operands() const;
 };
@@ -43,13 +48,14 @@ struct MoveShape {
 };
 
 struct Shapes {
-  std::vector<MatmulShape> matmuls;
-  std::vector<MoveShape> moves;
+  std::vector<MatmulShape> matmuls = {};
+  std::vector<MoveShape> moves = {};
   bool has_counts = false;
+  std::size_t left_out = 0;
 };
 
 /// Rows with one name become one shape, with the sum of their counts and the batch and strides that have the
-/// most. Throws InputError.
-Shapes parse_shapes(std::string_view text, const std::string& path);
+/// most. Past `most_shapes`, those with the least work are left out. Throws InputError.
+Shapes parse_shapes(std::string_view text, const std::string& path, std::size_t most_shapes = SIZE_MAX);
 
 }  // namespace tilewright::tuning

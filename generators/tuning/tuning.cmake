@@ -1,12 +1,16 @@
 # The autotuner. tilewright_search chooses, logs and reports with neither Halide nor a clock, and tilewright_tuner
 # compiles and measures.
 add_library(tilewright_search STATIC)
-foreach(name log report shapes search/choice search/record search/search search/session
+foreach(name log report search/choice search/record search/search search/session
     spaces/matmul_space spaces/program_space spaces/walk_space)
   target_sources(tilewright_search PRIVATE tuning/${name}.cpp)
 endforeach()
-target_link_libraries(tilewright_search PUBLIC tilewright tilewright_files tilewright_stock_schedules)
+target_link_libraries(tilewright_search PUBLIC tilewright_shape_file tilewright_stock_schedules)
 tilewright_use_precompiled(tilewright_search tilewright_plain_headers)
+
+# A shape file may have millions of rows, so this is optimised.
+add_library(tilewright_shape_file STATIC tuning/shapes.cpp)
+target_link_libraries(tilewright_shape_file PUBLIC tilewright tilewright_files tilewright_stock_schedules)
 
 add_library(tilewright_tuner STATIC
   tuning/library_tasks.cpp tuning/measure/device.cpp tuning/measure/probe_builder.cpp tuning/program_tasks.cpp)

@@ -4,6 +4,7 @@ An integer is a signed Python int, so a true i1 is -1. A float of any type is a 
 exact number, which `fitted` then wraps or rounds, or None where the result is left open.
 """
 
+import ctypes
 import functools
 import math
 import operator
@@ -209,8 +210,12 @@ EXACT = {
 }
 
 
+# NumPy's takes a square root for an exponent of 0.5, which differs at -0.
+power = ctypes.CFUNCTYPE(*[ctypes.c_double] * 3)(("pow", ctypes.CDLL("libm.so.6")))
+
+
 def integer_power(x, n):
-    size = in_doubles(np.power)(abs(x), n)
+    size = power(abs(x), n)
     return math.copysign(size, x) if n % 2 else size
 
 
@@ -220,7 +225,7 @@ APPROXIMATE = {
     **{f"a{name}": in_doubles(getattr(np, f"arc{name}")) for name in "sin cos tan sinh cosh tanh".split()},
     "erf": math.erf,
     "rsqrt": in_doubles(lambda x: 1 / np.sqrt(x)),
-    "powf": in_doubles(np.power),
+    "powf": power,
     "fpowi": integer_power,
 }
 

@@ -1,6 +1,5 @@
 """Every scalar operation on one type, at its ties and edges, as a compiled app that any target can run."""
 
-import functools
 import itertools
 import math
 import os
@@ -92,6 +91,10 @@ def operands_of(name):
     return operands
 
 
+def bytes_of(name):
+    return (BITS[name] + 7) // 8
+
+
 def tensor(name):
     return f"tensor<?x{name}>"
 
@@ -134,16 +137,14 @@ def cases_of(operation, name):
 
 
 def is_near(got, true, name):
-    """Within 3 units in the last place, or 1 for a 16-bit float. A zero, an infinity or a NaN is as it should be."""
-    if repr(got) == repr(exact.rounded(true, name)):
-        return True
+    """Within 3 units in the last place, or 1 for a 16-bit float. Nothing is near a zero or an infinity."""
     units = 1 if BITS[name] == 16 else 3
     return true != 0 and math.isfinite(true) and abs(got - true) <= units * exact.spacing(true, name)
 
 
 class Cases:
     def __init__(self, name):
-        self.name = name
+        self.verdicts = {}
         self.operands = operands_of(name)
         self.size = len(self.operands["a"][0])
         self.cases = [case for operation in TABLE for case in cases_of(operation, name)]
@@ -158,7 +159,7 @@ class Cases:
     def app(self):
         """Runs the program on all elements at once, and then on one at a time, which no vector code does."""
         types = [name for _, name in self.operands.values()] + [case.type for case in self.cases]
-        sizes = [(BITS[name] + 7) // 8 for name in types]
+        sizes = [bytes_of(name) for name in types]
         arguments = ", ".join(
             f"(void*)((char*)data[{i}] + at * bytes[{i}]), &count" for i in range(len(sizes))
         )
@@ -168,8 +169,10 @@ class Cases:
             static const int bytes[ALL] = {{{", ".join(map(str, sizes))}}};
             static int64_t data[ALL][SIZE];
             static int run(int64_t count) {{
-              for (int64_t at = 0; at < SIZE; at += count)
-                if (cases_f({arguments}, NULL) != 0) return fprintf(stderr, "%s", tilewright_last_error());
+              for (int64_t at = 0; at < SIZE; at += count) {{
+                const tilewright_status status = cases_f({arguments}, NULL);
+                if (status.code != TILEWRIGHT_OK) return fprintf(stderr, "%s", status.message);
+              }}
               for (int i = INPUTS; i < ALL; ++i) fwrite(data[i], bytes[i], SIZE, stdout);
               return 0;
             }}
@@ -192,39 +195,30 @@ class Cases:
             [link[0], "app.c", "libcases.a", *link[1:], "-lm", "-o", "app"], cwd=folder, check=True
         )
 
-    @functools.cached_property
-    def truths(self):
-        found = []
-        for case in self.cases:
-            values = map(case.meaning, *(self.operands[word][0] for word in case.operands))
-            found.append([exact.fitted(x, case.type) for x in values] if case.is_exact else list(values))
-        return found
+    def first_fault(self, number, data):
+        case = self.cases[number]
+        rows = zip(*(self.operands[word][0] for word in case.operands), strict=True)
+        results = exact.from_array(np.frombuffer(data, exact.to_array([], case.type).dtype), case.type)
+        for got, row in zip(results, rows, strict=True):
+            true = case.meaning(*row)
+            wanted = exact.fitted(true, case.type)
+            if (
+                true is not None
+                and repr(got) != repr(wanted)
+                and (case.is_exact or not is_near(got, true, case.type))
+            ):
+                return f"{case.text} of {row} is {got!r} and not {wanted!r}"
+        return None
 
     def faults(self, emulator=(), **variables):
-        """The first wrong element of each case."""
+        """The first wrong element of each case. Most runs give the same bytes, which are judged only once."""
         with open(self.folder / "in") as given, open(self.folder / "out", "w+b") as out:
-            subprocess.run(
-                [*emulator, self.folder / "app"],
-                stdin=given,
-                stdout=out,
-                env=os.environ | variables,
-                check=True,
-            )
+            command = [*emulator, self.folder / "app"]
+            subprocess.run(command, stdin=given, stdout=out, env=os.environ | variables, check=True)
             out.seek(0)
-            for way, (case, truths) in itertools.product(
-                ("together", "alone"), zip(self.cases, self.truths, strict=True)
-            ):
-                dtype = exact.to_array([], case.type).dtype
-                results = exact.from_array(
-                    np.frombuffer(out.read(self.size * dtype.itemsize), dtype), case.type
-                )
-                for i, (got, true) in enumerate(zip(results, truths, strict=True)):
-                    if (
-                        true is None
-                        or repr(got) == repr(true)
-                        or (not case.is_exact and is_near(got, true, case.type))
-                    ):
-                        continue
-                    operands = [self.operands[word][0][i] for word in case.operands]
-                    yield f"{case.text} of {operands}, {way}, is {got!r} and not {true!r}"
-                    break
+            for way, (number, case) in itertools.product(("together", "alone"), enumerate(self.cases)):
+                key = number, out.read(self.size * bytes_of(case.type))
+                if key not in self.verdicts:
+                    self.verdicts[key] = self.first_fault(*key)
+                if self.verdicts[key]:
+                    yield f"{self.verdicts[key]}, for elements {way}"

@@ -56,8 +56,13 @@ std::string layout_fault(const Check& check) {
   const std::vector<std::int64_t> positions = widened(check.tiling.inner_dims_pos);
   const std::vector<std::int64_t> permutation = widened(check.tiling.outer_dims_perm);
   const List plain = sizes.first(check.rank);
-  const TilingLists tiling = {positions, sizes.subspan(check.rank, check.tile_count), permutation};
   const List packed = sizes.subspan(check.rank + check.tile_count);
+  // The packed shape ends with the tiles, so it may know one that is dynamic.
+  std::vector<std::int64_t> tiles(sizes.begin() + check.rank, sizes.begin() + check.rank + check.tile_count);
+  for (std::size_t i = 0; i < tiles.size() && packed.size() == plain.size() + tiles.size(); ++i) {
+    if (tiles[i] == kDynamic) tiles[i] = packed[plain.size() + i];
+  }
+  const TilingLists tiling = {positions, tiles, permutation};
   const Status status = check.kind == Check::Kind::pack
                             ? check_pack_shapes(plain, tiling, packed, check.has_padding, Sizes::partly_known)
                             : check_unpack_shapes(plain, tiling, packed, Sizes::partly_known);

@@ -17,9 +17,6 @@ namespace {
 
 using Outcome = Bench::Outcome;
 
-/// In less than this, a job cannot compile its start, try a few candidates and race one.
-constexpr double kLeastJobSeconds = 0.5;
-
 /// The part of the budget by which a race may overrun it.
 constexpr double kMostOvertime = 0.06;
 constexpr int kMostRacePairs = 240;

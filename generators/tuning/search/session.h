@@ -11,6 +11,9 @@
 
 namespace tilewright::tuning {
 
+/// In less than this, a job cannot compile its start, try a few candidates and race one.
+inline constexpr double kLeastJobSeconds = 0.5;
+
 /// One thing to tune, such as a shape.
 struct Job {
   std::string id;

@@ -141,6 +141,8 @@ Padding padding_of(List plain, const TilingLists& tiling, List packed) {
       } else if (packed[outer] != kDynamic) {
         here = Padding::not_needed;
       }
+    } else if (plain[dim] != kDynamic && packed[outer] != kDynamic && plain[dim] % packed[outer] != 0) {
+      here = Padding::needed;  // whatever the tile turns out to be
     }
     padding = std::max(padding, here);
   }

@@ -124,12 +124,13 @@ class Printer {
             type};
   }
 
-  // A tensor.empty of the current node's shape.
-  Operand destination() {
-    const StaticType type = type_of(node_);
-    return {out_.define(fmt::format("tensor.empty({}) : {}", out_.dynamic_sizes(node_->shape), type.text())),
-            type};
+  // These have the current node's elements.
+  StaticType type_with(const Shape& shape) const { return {node_->type, true, static_extents(shape)}; }
+  Operand empty(const Shape& shape) {
+    const StaticType type = type_with(shape);
+    return {out_.define(fmt::format("tensor.empty({}) : {}", out_.dynamic_sizes(shape), type.text())), type};
   }
+  Operand destination() { return empty(node_->shape); }
 
   // Defines the current node, under its own name where that is free.
   std::string define(std::string_view operation) {
@@ -264,8 +265,10 @@ class Printer {
     const bool is_standard = op.maps == standard_maps(name);
     const bool signs_agree = (op.lhs_unsigned || ins[0].type.element == node_->type) &&
                              (op.rhs_unsigned || ins[1].type.element == node_->type);
-    if (takes_options ? (is_unsigned && !signs_agree) || !allows_maps(name, op)
-                      : is_unsigned || !is_standard) {
+    const bool can_be_named =
+        takes_options ? (!is_unsigned || signs_agree) && allows_maps(name, op) : !is_unsigned && is_standard;
+    const auto has_indices = [](Tensor input) { return input->type == Element::index; };
+    if (!can_be_named || std::ranges::any_of(node_->inputs, has_indices)) {
       ScalarPool& s = scalars();
       const Scalar product = s.mul(s.convert(s.input(0, ins[0].type.element), node_->type, op.lhs_unsigned),
                                    s.convert(s.input(1, ins[1].type.element), node_->type, op.rhs_unsigned));
@@ -278,8 +281,7 @@ class Printer {
                               operands_text("ins", ins), operands_text("outs", {out}), type()));
   }
 
-  std::string print(const node::Pad& pad) {
-    const Operand source = operand(node_->inputs[0]);
+  std::string print_pad(const Operand& source, const node::Pad& pad) {
     const std::string low = out_.mixed_list(pad.low);
     const std::string high = out_.mixed_list(pad.high);
     return define(fmt::format(
@@ -287,22 +289,58 @@ class Printer {
         out_.region(indices(), pad.value, fmt::format("tensor.yield {{}} : {}", name_of(node_->type))),
         source.type.text(), type()));
   }
+  std::string print(const node::Pad& pad) { return print_pad(operand(node_->inputs[0]), pad); }
 
-  std::string print_tiling(std::string_view name, const Tiling& tiling, const Shape& packed, Scalar padding) {
-    const Operand source = operand(node_->inputs[0]);
-    std::string text = fmt::format("{} {}", name, source.name);
-    if (padding) text += operands_text("padding_value", {{out_.name(padding), {node_->type, false, {}}}});
+  // MLIR 22 refuses the spare tiles that static sizes show. So they are padded on after a pack, and sliced
+  // off before an unpack.
+  Shape without_spare_tiles(const Shape& plain, const Tiling& tiling, Shape packed) {
+    const Shape least = least_packed_shape(scalars(), plain, tiling, tiles_of(tiling, packed));
+    for (std::size_t d = 0; d < plain.size(); ++d) {
+      if (packed[d]->is_constant() && least[d]->is_constant()) packed[d] = least[d];
+    }
+    return packed;
+  }
+
+  std::string tiling_text(const Tiling& tiling, const Shape& packed, const Operand& source,
+                          const Shape& result) {
+    std::string text;
     if (!std::ranges::is_sorted(tiling.outer_dims_perm))
       text += " outer_dims_perm = " + list_text(tiling.outer_dims_perm);
     text += fmt::format(" inner_dims_pos = {} inner_tiles = {}", list_text(tiling.inner_dims_pos),
                         out_.mixed_list(tiles_of(tiling, packed)));
-    return define(fmt::format("{} into {} : {} -> {}", text, destination().name, source.type.text(), type()));
+    const Operand out = empty(result);
+    return fmt::format("{} into {} : {} -> {}", text, out.name, source.type.text(), out.type.text());
   }
+
   std::string print(const node::Pack& pack) {
-    return print_tiling("linalg.pack", pack.tiling, node_->shape, pack.padding);
+    // MLIR wants a padding value for a partial tile, even if there are no elements.
+    if (!pack.padding && is_statically_empty(node_->shape)) return destination().name;
+    const Operand source = operand(node_->inputs[0]);
+    const Shape tight = without_spare_tiles(node_->inputs[0]->shape, pack.tiling, node_->shape);
+    std::string text = "linalg.pack " + source.name;
+    if (pack.padding)
+      text += operands_text("padding_value", {{out_.name(pack.padding), {node_->type, false, {}}}});
+    text += tiling_text(pack.tiling, tight, source, tight);
+    if (tight == node_->shape) return define(text);
+    node::Pad spare = {Shape(tight.size(), scalars().size(0)), {}, pack.padding};
+    spare.high = spare.low;
+    for (std::size_t d = 0; d < tight.size(); ++d) {
+      if (tight[d] != node_->shape[d]) spare.high[d] = scalars().sub(node_->shape[d], tight[d]);
+    }
+    if (!pack.padding) spare.value = scalars().constant(node_->type, 0);
+    return print_pad({out_.define(text), type_with(tight)}, spare);
   }
+
   std::string print(const node::Unpack& unpack) {
-    return print_tiling("linalg.unpack", unpack.tiling, node_->inputs[0]->shape, nullptr);
+    if (is_statically_empty(node_->shape)) return destination().name;
+    Operand source = operand(node_->inputs[0]);
+    const Shape tight = without_spare_tiles(node_->shape, unpack.tiling, node_->inputs[0]->shape);
+    if (tight != node_->inputs[0]->shape) {
+      const auto all = [&](int value) { return Shape(tight.size(), scalars().size(value)); };
+      source = {out_.define(slice_text(source, {all(0), tight, all(1), {}}, type_with(tight))),
+                type_with(tight)};
+    }
+    return define("linalg.unpack " + source.name + tiling_text(unpack.tiling, tight, source, node_->shape));
   }
 
   std::string window_text(const node::Window& window) {
@@ -310,12 +348,14 @@ class Printer {
     for (const Shape* list : {&window.sizes, &window.strides}) text += " " + out_.mixed_list(*list);
     return text;
   }
+  std::string slice_text(const Operand& source, const node::Window& window, const StaticType& result) {
+    return fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(window),
+                       source.type.text(), result.text());
+  }
   // MLIR wants even an empty slice to start at an element.
   std::string print(const node::Slice& slice) {
     if (is_statically_empty(slice.sizes)) return destination().name;
-    const Operand source = operand(node_->inputs[0]);
-    return define(fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(slice),
-                              source.type.text(), type()));
+    return define(slice_text(operand(node_->inputs[0]), slice, type_of(node_)));
   }
   std::string print(const node::Insert& insert) {
     if (is_statically_empty(insert.sizes)) return cast(operand(node_->inputs[1]), type_of(node_)).name;
