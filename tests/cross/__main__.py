@@ -12,11 +12,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 from cross import inner_loops
 from package.outside import CHECKOUT, App, StepFailed, multiply_with_pkg_config, run
+from program import scalar_cases
 
 NATIVE = "x86-64-linux"
 JOBS = os.environ.get("JOBS", len(os.sched_getaffinity(0)))
@@ -149,6 +151,27 @@ def check_tune(name, tool, folder):
     report(f"{name}: tune checked and timed {len(records)} candidates with {isa}")
 
 
+def check_scalars(name, tool, prefix, folder):
+    """Every scalar operation, against exact arithmetic."""
+    target = TARGETS[name]
+    compiler, *options = target.c_compiler.split()
+    link = [compiler, *options, f"-I{prefix}/include", prefix / "lib/libtilewright.a", "-lpthread"]
+    if "wasm" in name:
+        link.append("-Wl,-z,stack-size=1048576")
+
+    def faults_of(element):
+        cases = scalar_cases.Cases(element)
+        cases.build(folder / element, tool / "bin/tilewright", link, ["--target", name])
+        emulator = target.emulator.split(maxsplit=2)
+        return [f"{cpu}: {fault}" for cpu in target.cpus for fault in cases.faults(emulator, QEMU_CPU=cpu)]
+
+    with ThreadPoolExecutor(int(JOBS)) as pool:
+        faults = sum(pool.map(faults_of, scalar_cases.BITS), [])
+    if faults:
+        raise StepFailed("\n".join(faults))
+    report(f"{name}: every scalar operation is right on each CPU")
+
+
 def check_target(name, tool, folder, quick):
     target = TARGETS[name]
     build_folder = build("release" if quick and name == NATIVE else name, "tilewright_products")
@@ -165,6 +188,8 @@ def check_target(name, tool, folder, quick):
     for cpu, isa in (target.cpus | ODD_CPUS.get(name, {})).items():
         app.test(QEMU_CPU=cpu, EXPECTED_ISA=isa)
         report(f"{name}: the archive's app passed with {isa} on {cpu}")
+    if name != NATIVE:  # `make test` has those
+        check_scalars(name, tool, prefix, folder)
     if not quick or name == "arm-64-linux":
         check_tune(name, tool, folder)
     if quick:

@@ -80,6 +80,15 @@ class Options(unittest.TestCase):
                 run("cmake", "-S", CHECKOUT, "-B", folder, "-G", "Ninja", f"-D{setting}")
             self.assertRegex(" ".join(str(refusal.exception).split()), message)
 
+    def test_a_relative_library_folder_stays_under_the_prefix(self):
+        with tempfile.TemporaryDirectory() as folder:
+            settings = ["-DCMAKE_INSTALL_LIBDIR=lib64", "-DTILEWRIGHT_BUILD_TESTS=OFF"]
+            run("cmake", "-S", CHECKOUT, "-B", "build", "-G", "Ninja", *settings, cwd=folder)
+            scripts = "".join(path.read_text() for path in Path(folder).rglob("cmake_install.cmake"))
+        places = set(re.findall(r'INSTALL DESTINATION "([^"]*)"', scripts))
+        self.assertIn("${CMAKE_INSTALL_PREFIX}/lib64", places)
+        self.assertEqual([place for place in places if not place.startswith("${CMAKE_INSTALL_PREFIX}/")], [])
+
 
 if __name__ == "__main__":
     unittest.main()

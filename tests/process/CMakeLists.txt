@@ -23,6 +23,7 @@ add_dependencies(process_test process_plugin)
 
 if(TARGET tilewright_codegen)
   tilewright_add_python_test(linking_test linking_test.py)
+  tilewright_add_python_test(output_files_test output_files_test.py)
   add_library(unusual_host OBJECT unusual_host.cpp)
   target_include_directories(unusual_host PRIVATE ${PROJECT_SOURCE_DIR}/tests)
   target_link_libraries(unusual_host PRIVATE tilewright)

@@ -2,13 +2,14 @@
 
 import io
 import os
+import re
 import resource
 import shutil
 import unittest
 from pathlib import Path
 
 import numpy as np
-from program.tool import BUILD, MLIR_OPT, ToolTest
+from program.tool import BUILD, LINK, MLIR_OPT, ToolTest, function
 
 HERE = Path(__file__).parent
 CHECKOUT = HERE.parents[1]
@@ -149,6 +150,18 @@ class Errors(ToolTest):
         self.assertIn(
             "has 3 arguments, but the command names 1 input file", self.run_program(MATMUL, [A], status=1)
         )
+
+    def test_a_number_of_threads_that_is_no_number_gets_a_warning(self):
+        for text, is_bad in (
+            ("", False),
+            ("3", False),
+            (" 3 ", False),
+            ("four", True),
+            ("2x", True),
+            ("-1", True),
+        ):
+            message = self.call("info", wants_stderr=True, TILEWRIGHT_NUM_THREADS=text)
+            self.assertEqual(f'warning: TILEWRIGHT_NUM_THREADS is "{text}"' in message, is_bad, text)
 
     def test_a_missing_function_is_met_with_those_that_exist(self):
         self.write("p.mlir", "func.func @f() { return }\nfunc.func @g() { return }")
@@ -311,27 +324,9 @@ class Plans(ToolTest):
 
 class Libraries(ToolTest):
     def link(self, source, *libraries):
-        flags = [
-            "-std=c99",
-            "-Wall",
-            "-Wextra",
-            "-Wpedantic",
-            "-Werror",
-            "-I",
-            CHECKOUT / "runtime/include",
-            "-I",
-            ".",
-        ]
+        flags = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-I."]
         self.call(
-            *flags,
-            self.write("main.c", source),
-            *libraries,
-            BUILD / "lib/libtilewright.a",
-            "-lpthread",
-            "-lm",
-            "-o",
-            "app",
-            program="cc",
+            *flags, self.write("main.c", source), *libraries, *LINK[1:], "-lm", "-o", "app", program="cc"
         )
         return self.folder / "app"
 
@@ -361,6 +356,42 @@ class Libraries(ToolTest):
         app = self.link(source, "libleft.a", "lib2 right.a")
         self.assertEqual(self.call(program=app), "712 128")
         self.assertNotRegex(self.call(app, program="nm"), "halide_|PieceWalker|tilewright_move_4")
+
+    def compile_number(self, library, name, number):
+        text = function([], f"%r = arith.constant dense<{number}> : tensor<1xi32>", "tensor<1xi32>")
+        self.call(
+            "compile", self.write("p.mlir", text.replace("@f", f'@"{name}"')), "--name", library, "-o", "."
+        )
+        return re.search(r"(?m)^int (\w+)_program\(", (self.folder / f"{library}.h").read_text())[1]
+
+    def test_libraries_with_different_names_never_run_each_other(self):
+        pairs = [("\u6a21\u578b", "f"), ("\u7f51\u7edc", "f"), ("a-b", "f"), ("a_b", "f"), ("a", "b_f")]
+        for number, (library, name) in enumerate(pairs):
+            prefix = self.compile_number(library, name, number)
+            caller = f"int get{number}(void) {{ int32_t x = -1; {prefix}(&x, NULL); return x; }}"
+            self.write(f"get{number}.c", f'#include "{library}.h"\n{caller}\n')
+        numbers = range(len(pairs))
+        source = "".join(f"int get{i}(void);\n" for i in numbers)
+        source += f"int main(void) {{ return {' || '.join(f'get{i}() != {i}' for i in numbers)}; }}\n"
+        self.call(
+            program=self.link(source, *(f"get{i}.c" for i in numbers), *(f"lib{each}.a" for each, _ in pairs))
+        )
+
+    def test_names_that_join_into_a_reserved_word_get_a_prefix(self):
+        words = [
+            "static_assert",
+            "thread_local",
+            "size_t",
+            "co_await",
+            "INT8_MAX",
+            "tilewright_status",
+            "tilewright_program",
+        ]
+        for word in words:
+            self.assertEqual(self.compile_number(*word.split("_"), 1), f"program_{word}")
+            header = f"{word.split('_')[0]}.h"
+            for language in (["-xc", "-std=c2x"], ["-xc++", "-std=c++20"]):
+                self.call(*language, "-fsyntax-only", LINK[1], header, program="cc")
 
     def test_a_large_constant_is_packed_once_for_all_instruction_sets(self):
         weights = (np.arange(1024 * 1024) % 7).astype(np.float32).reshape(1024, 1024)

@@ -25,3 +25,11 @@ func.func @accumulate(%a: tensor<13x7xf32>, %b: tensor<7x19xf32>, %c: tensor<13x
   %sums = linalg.matmul ins(%a, %b : tensor<13x7xf32>, tensor<7x19xf32>) outs(%c : tensor<13x19xf32>) -> tensor<13x19xf32>
   return %sums : tensor<13x19xf32>
 }
+
+// One kernel, whose last vector hangs over the end of each row of %scales and of the result.
+func.func @scale(%a: tensor<2x5xf32>, %b: tensor<5x21xf32>, %scales: tensor<2x21xf32>) -> tensor<2x21xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<2x21xf32>
+  %sums = linalg.matmul ins(%a, %b : tensor<2x5xf32>, tensor<5x21xf32>) outs(%zeros : tensor<2x21xf32>) -> tensor<2x21xf32>
+  %scaled = arith.mulf %sums, %scales : tensor<2x21xf32>
+  return %scaled : tensor<2x21xf32>
+}

@@ -3,11 +3,13 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cfenv>
 #include <numeric>
 #include <vector>
 
 #include "contract/link.h"
 #include "layers.h"
+#include "ragged.h"
 #include "small.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"
@@ -123,6 +125,36 @@ TEST_P(CompiledLibrary, StaticShapesGiveTheSameCheckedOrNot) {
     EXPECT_EQ(c.copy(), wanted);
   }
 }
+
+TEST_P(CompiledLibrary, AFusedMapStaysWithinItsOperands) {
+  for (const Flush flush : {Flush::start, Flush::end}) {
+    const Numbers a(2 * 5, 1, flush), b(5 * 21, 2, flush), scales(2 * 21, 3, flush), out(2 * 21, 4, flush);
+    std::vector<float> wanted(out.copy().size());
+    for (int i = 0; i < 2 * 21; ++i) {
+      for (int k = 0; k < 5; ++k) wanted[i] += a[i / 21 * 5 + k] * b[k * 21 + i % 21] * scales[i];
+    }
+    ASSERT_THAT(ragged_scale(a.data(), b.data(), scales.data(), out.data(), nullptr), Succeeds());
+    EXPECT_EQ(out.copy(), wanted);
+  }
+}
+
+#if defined(FE_UPWARD)
+TEST_P(CompiledLibrary, RoundsToNearestWhateverTheCallersMode) {
+  const Numbers a(2 * 5, 1), b(5 * 21, 2), scales(2 * 21, 3), out(2 * 21, 4);
+  for (float& scale : scales) scale /= 7;
+  ASSERT_THAT(ragged_scale(a.data(), b.data(), scales.data(), out.data(), nullptr), Succeeds());
+  const std::vector<float> nearest = out.copy();
+  for (const int mode : {FE_UPWARD, FE_DOWNWARD, FE_TOWARDZERO}) {
+    std::fesetround(mode);
+    const tilewright_status status = ragged_scale(a.data(), b.data(), scales.data(), out.data(), nullptr);
+    const int after = std::fegetround();
+    std::fesetround(FE_TONEAREST);
+    EXPECT_THAT(status, Succeeds());
+    EXPECT_EQ(after, mode);
+    EXPECT_EQ(out.copy(), nearest);
+  }
+}
+#endif
 
 TEST_P(CompiledLibrary, ChecksOnElementsComeBeforeAnyResultIsWritten) {
   Guarded<int64_t> keys(21), copied(21);

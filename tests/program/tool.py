@@ -16,6 +16,12 @@ LINK = ["cc", f"-I{ROOT}/runtime/include", BUILD / "lib/libtilewright.a", "-pthr
 MLIR_OPT = Path("/usr/lib/llvm-22/bin/mlir-opt")
 
 
+def function(arguments, body, result):
+    """Of arguments %a0, %a1 and so on, which have these types. It returns %r."""
+    listed = ", ".join(f"%a{i}: {each}" for i, each in enumerate(arguments))
+    return f"func.func @f({listed}) -> {result} {{\n{body}\nreturn %r : {result}\n}}"
+
+
 class ToolTest(unittest.TestCase):
     def setUp(self):
         self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -28,7 +34,7 @@ class ToolTest(unittest.TestCase):
             np.save(self.folder / name, content)
         return name
 
-    def call(self, *words, status=0, program=TOOL, before=None, **variables):
+    def call(self, *words, status=0, program=TOOL, before=None, wants_stderr=False, **variables):
         """Returns stdout or, if the command is to fail, stderr."""
         done = subprocess.run(
             [program, *map(str, words)],
@@ -40,7 +46,7 @@ class ToolTest(unittest.TestCase):
             errors="replace",
         )
         self.assertEqual(done.returncode, status, done.stderr)
-        return done.stderr if status else done.stdout
+        return done.stderr if status or wants_stderr else done.stdout
 
     def run_program(self, text, inputs, results=1, flags=(), status=0, **variables):
         """Returns the results, or the message of a run that is to fail."""

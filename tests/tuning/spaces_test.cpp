@@ -53,6 +53,23 @@ TEST(ShapeFile, RowsOfOneShapeAddUp) {
   EXPECT_EQ(shapes.matmuls[0].operands().lhs.row_stride, 20);
 }
 
+TEST(ShapeFile, PastTheLimitOnlyTheMostWorkIsKeptInTheOrderOfTheFile) {
+  const Shapes shapes =
+      parse_shapes("m,n,k,count\n5,1,1,1\n2,1,1,1\n1,1,1,9\n3,1,1,1\n4,1,1,1\n3,1,1,1", "s.csv", 3);
+  std::vector<std::string> places;
+  for (const MatmulShape& shape : shapes.matmuls) places.push_back(shape.place);
+  EXPECT_THAT(places, ElementsAre("s.csv:2:1", "s.csv:4:1", "s.csv:5:1"));
+  EXPECT_EQ(shapes.left_out, 2);
+}
+
+TEST(ShapeFile, MovesThatDifferInAnyWayStayApart) {
+  EXPECT_EQ(
+      names("op,m,n,type,tile,layout,padding\npack,8,8,,2x4\nunpack,8,8,,2x4\npack,8,8,,4x2\n"
+            "pack,8,8,,4x2,MNnm\npack,8,8,,2x4,NMmn\npack,8,8,f64,2x4\npad,8,8,,,,2x4\npack,8,8,i32,2x4")
+          .size(),
+      7);
+}
+
 TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
   const std::pair<const char*, const char*> cases[] = {
       {"", "s.csv:1:1: error: no line"},
@@ -61,6 +78,7 @@ TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
       {"m,n,k,M\n1,2,3,4", "two columns named m"},
       {"m,n,k\n1,2,3\n\n1,0,3", "s.csv:4:1: error: n is \"0\""},
       {"m,n,k\n1.02E+03,2,3", "in digits alone"},
+      {"m,n,k\n#1,2,3\n#VALUE!,2,3", "s.csv:3:1: error: m is \"#VALUE!\""},
       {"m,n,k\n1,2", "k is \"\""},
       {"m,n,k\n1,024,2,3", "more cells"},
       {"m;n;k\n1.000;2;3", "m is \"1.000\""},

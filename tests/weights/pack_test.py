@@ -4,7 +4,6 @@ import json
 import os
 import shlex
 import subprocess
-import sys
 import tempfile
 import unittest
 from pathlib import Path
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from support.memory import peak_bytes
 
 COMMAND = os.environ["TILEWRIGHT_COMMAND"]
 TARGET = os.environ["TILEWRIGHT_TARGET"]
@@ -167,17 +167,102 @@ class Command(InFolder):
             "in.safetensors: error: it is truncated: its tensors have 64 bytes, but 63 follow"
         )
 
-    def test_memory_is_for_one_matrix(self):
-        def peak_bytes(count):
-            save_file({str(i): np.zeros((512, 512), np.float32) for i in range(count)}, self.source)
-            # A child starts with its parent's peak, so a small process runs the command.
-            script = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
-            command = [sys.executable, "-c", script, COMMAND, "pack", self.source, "-o", self.packed]
-            peak = int(subprocess.check_output(command, stderr=subprocess.DEVNULL)) * 1024
-            self.assertGreater(self.packed.stat().st_size, count << 20)
-            return peak
+    def test_unknown_keys_of_a_tensor_are_ignored(self):
+        weights = matrix(np.float32, 2, 2)
 
-        self.assertLess(peak_bytes(64) - peak_bytes(2), 16 << 20)
+        def save(extra):
+            header = f'{{"w":{{"x":{extra},"dtype":"F32","shape":[2,2],"data_offsets":[0,16]}}}}'.encode()
+            self.source.write_bytes(len(header).to_bytes(8, "little") + header + weights.tobytes())
+
+        for extra in ("null", "true", "-1.5e+3", r'"a\"}"', '[1, {"dtype": [], "b": {}}]'):
+            save(extra)
+            np.testing.assert_array_equal(load_file(self.source)["w"], weights)
+            self.pack()
+            self.assert_packed("w", weights.T)
+        for extra in ("", "1.", "nul", "[1,]", "[" * 200 + "]" * 200):
+            save(extra)
+            self.assert_refused("its header is damaged")
+
+    def test_matrices_that_are_larger_than_a_piece(self):
+        shapes = {"wide": (9001, 1003), "tall": (70, 150_001), "k-by-n": (1003, 9001)}
+        matrices = {name: matrix(np.int8, *shape) for name, shape in shapes.items()}
+        save_file(matrices, self.source)
+        # The last two are packed again, between tiles that do not divide each other.
+        for source, isa in ((self.source, "avx512"), (self.packed, "sse2"), (self.packed, "avx2")):
+            self.pack("--k-by-n", "k-by-n", "--isa", isa, source=source)
+            for name, weights in matrices.items():
+                self.assert_packed(name, weights if name == "k-by-n" else weights.T)
+
+    def test_any_documented_layout_is_packed_again(self):
+        weights = matrix(np.float32, 1501, 1603)
+        for order in ("NKnk", "NKkn", "KNnk", "KNkn"):
+            description = f"f32 k=1501 n=1603 tile_k=3 tile_n=7 order={order}"
+            tensors = {"w": np.frombuffer(pack_as_documented(weights, description), np.uint8)}
+            save_file(tensors, self.source, {"tilewright.format": "1", "tilewright.packed.w": description})
+            self.pack()
+            self.assert_packed("w", weights)
+
+    def test_memory_does_not_grow_with_a_matrix_or_with_their_number(self):
+        def peak(count, *shape):
+            save_file({str(i): np.zeros(shape, np.float32) for i in range(count)}, self.source)
+            found = peak_bytes([COMMAND, "pack", self.source, "-o", self.packed])
+            self.assertGreater(self.packed.stat().st_size, self.source.stat().st_size)
+            return found
+
+        least = peak(1, 2048, 1024)
+        for count, *shape in ((64, 512, 512), (1, 4096, 4096), (1, 64, 1 << 18)):
+            self.assertLess(peak(count, *shape) - least, 16 << 20)
+
+
+@unittest.skipIf(os.environ["EMULATOR"], "the command is tested in the build machine's own build")
+class Shards(InFolder):
+    def setUp(self):
+        super().setUp()
+        self.tensors = {name: matrix(np.float32, 9, 20) for name in "abcd"} | {"bias": matrix(np.float16, 9)}
+        self.index = self.folder / "model.safetensors.index.json"
+        self.files = {name: f"part-{i % 2}.safetensors" for i, name in enumerate(self.tensors)}
+        for file in set(self.files.values()):
+            part = {name: tensor for name, tensor in self.tensors.items() if self.files[name] == file}
+            save_file(part, self.folder / file, {"format": "pt"})
+
+    def write_index(self, files):
+        self.index.write_text(json.dumps({"metadata": {"total_size": 1}, "weight_map": files}, indent=2))
+
+    def test_give_the_file_that_the_whole_model_does(self):
+        save_file(self.tensors, self.source, {"format": "pt"})
+        self.pack("--exclude", "d")
+        whole = self.packed.read_bytes()
+        for files in (self.files, {name: self.files[name] for name in "ab"}):
+            self.write_index(files)
+            self.index.write_bytes(b"\xef\xbb\xbf" + self.index.read_bytes().replace(b"\n", b"\r\n"))
+            self.pack("--exclude", "d", source=self.index)
+            self.assertEqual(self.packed.read_bytes(), whole)
+
+    def test_a_wrong_index_is_refused_with_the_cause(self):
+        def assert_refused(cause):
+            done = self.run_pack(source=self.index)
+            self.assertEqual(done.returncode, 1)
+            self.assertIn(cause, done.stderr)
+            self.assertFalse(self.packed.exists())
+
+        for file, cause in (
+            ("gone.safetensors", "gone.safetensors: error: cannot read it: No such file"),
+            (self.files["b"], "it says that tensor 'a' is in part-1.safetensors, but it is not"),
+            ("../part-0.safetensors", "no file in the index's folder"),
+            (str(self.folder / self.files["a"]), "no file in the index's folder"),
+            (7, 'it needs a "weight_map"'),
+        ):
+            self.write_index(self.files | {"a": file})
+            assert_refused(cause)
+        for text, cause in (("{", "it is not JSON"), ("{}", "weight_map"), ("[" * 999, "levels of nesting")):
+            self.index.write_text(text)
+            assert_refused(cause)
+
+    def test_no_part_of_the_model_is_replaced(self):
+        self.write_index(self.files)
+        for part in (self.index, self.folder / self.files["a"]):
+            self.packed = part
+            self.assertIn("it is a part of the sharded input", self.run_pack(source=self.index).stderr)
 
 
 if __name__ == "__main__":
