@@ -1,13 +1,16 @@
 // An app that sets itself up as its arguments say, in their order, and then reports what the pool did.
 // unusual_hosts_test.py runs it.
+#include <dlfcn.h>
+#include <link.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 
+#include <atomic>
 #include <cstddef>
-#include <span>
 #include <string_view>
 
 #include "process/host.h"
@@ -22,12 +25,14 @@ void require(bool holds) {
 }
 
 /// For this thread and those that it starts.
-void forbid_setting_affinity() {
+void forbid(unsigned call) {
   sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_sched_setaffinity, 1, 0),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 1, 0),
                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
                          BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS)};
   const sock_fprog filter = {std::size(steps), steps};
+  // Root need not give up new privileges, and under systemd it does not.
+  if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0) return;
   require(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
   require(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
 }
@@ -70,20 +75,52 @@ void on_a_bound_thread(void (*steps)()) {
   require(eventually([&] { return !std::filesystem::exists("/proc/self/task/" + std::to_string(id)); }));
 }
 
+/// Another thread is listing the loaded modules, as unwinders and profilers do.
+void fork_while_the_loader_is_busy() {
+  static std::atomic<int> stage = 0;
+  std::thread lister([] {
+    const auto hold = [](dl_phdr_info*, std::size_t, void*) {
+      stage = 1;
+      while (stage != 2) std::this_thread::yield();
+      return 1;
+    };
+    dl_iterate_phdr(hold, nullptr);
+  });
+  while (stage != 1) std::this_thread::yield();
+  if (fork() == 0) {
+    alarm(20);
+    multiply();
+    _exit(0);
+  }
+  int status = -1;
+  wait(&status);
+  stage = 2;
+  lister.join();
+  require(status == 0);
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
   cpu_set_t at_start = {};
   require(sched_getaffinity(0, sizeof at_start, &at_start) == 0);
-  for (const std::string_view step : std::span(arguments + 1, count - 1)) {
+  for (int i = 1; i < count; ++i) {
+    const std::string_view step = arguments[i];
+    if (step == "exec") {
+      arguments[i] = arguments[0];
+      require(execv(arguments[0], arguments + i) == 0);
+    }
+    if (step == "harmless-filter") forbid(SYS_reboot);
+    if (step == "load-openmp") require(dlopen("libgomp.so.1", RTLD_NOW) != nullptr);
+    if (step == "fork-while-the-loader-is-busy") fork_while_the_loader_is_busy();
     if (step == "multiply") multiply();
-    if (step == "filter") forbid_setting_affinity();
+    if (step == "filter") forbid(SYS_sched_setaffinity);
     if (step == "bind") bind_to_one_cpu();
     if (step == "unbind") require(sched_setaffinity(0, sizeof at_start, &at_start) == 0);
     if (step == "multiply-on-a-bound-thread") on_a_bound_thread(multiply);
     if (step == "multiply-on-a-bound-and-filtered-thread") {
       on_a_bound_thread([] {
-        forbid_setting_affinity();
+        forbid(SYS_sched_setaffinity);
         multiply();
       });
     }

@@ -21,7 +21,7 @@ class UnusualHosts(unittest.TestCase):
 
     @classmethod
     def link(cls, name, *options):
-        inputs = [os.environ["HOST_OBJECT"], BUILD / "lib/libtilewright.a", "-lpthread"]
+        inputs = [os.environ["HOST_OBJECT"], BUILD / "lib/libtilewright.a", "-lpthread", "-ldl"]
         subprocess.run(["c++", *options, *inputs, "-o", name], cwd=cls.folder, check=True)
         return cls.folder / name
 
@@ -46,6 +46,31 @@ class UnusualHosts(unittest.TestCase):
             with self.subTest(steps):
                 self.assertEqual(self.pool_of(self.plain, *steps)[0], 1)
         self.assertEqual(self.pool_of(self.openmp, "filter", "multiply", OMP_PROC_BIND="true"), (1, 1))
+
+    def test_an_openmp_that_starts_when_it_is_asked_is_left_alone(self):
+        stand_in = "#include <stdlib.h>\n" + "".join(
+            f"void {name}(void) {{ abort(); }}\n"
+            for name in ("__kmpc_fork_call", "omp_get_num_places", "omp_get_place_proc_ids")
+        )
+        (self.folder / "kmp.c").write_text(stand_in)
+        app = self.link("kmp", "-xc", "kmp.c", "-xnone")
+        self.assertEqual(self.pool_of(app, "multiply", OMP_PROC_BIND="true"), (1, len(CPUS)))
+
+    def test_a_child_starts_threads_whatever_its_parent_was_doing(self):
+        self.pool_of(self.plain, "fork-while-the-loader-is-busy")
+
+    def test_thread_local_room_that_the_user_reserves(self):
+        for size in (1042000, 1 << 20, 3000000):
+            tunable = f"glibc.rtld.optional_static_tls={size}"
+            self.assertEqual(self.pool_of(self.plain, "multiply", GLIBC_TUNABLES=tunable)[0], 1)
+
+    @can_widen
+    def test_openmp_may_come_later_or_bind_under_a_filter(self):
+        options = {"cpus": CPUS[:2], "threads": "", "OMP_PROC_BIND": "true"}
+        self.assertEqual(self.pool_of(self.plain, "load-openmp", "multiply", **options), (1, 2))
+        contained = ["harmless-filter", "exec", "load-openmp"]
+        self.assertEqual(self.pool_of(self.plain, *contained, "multiply", **options), (1, 2))
+        self.assertEqual(self.pool_of(self.plain, *contained, "filter", "multiply", **options), (0, 0))
 
     def test_thread_local_data_of_any_size(self):
         for kilobytes in (900, 1016, 1024, 2048, 8184, 20000):

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -137,6 +138,18 @@ TEST_P(CompiledLibrary, AFusedMapStaysWithinItsOperands) {
     EXPECT_EQ(out.copy(), wanted);
   }
 }
+
+#if defined(__x86_64__)
+TEST_P(CompiledLibrary, PaddingRaisesNoFlagBesideAnInfinity) {
+  const Numbers a(2 * 5, 1), b(5 * 21, 2), scales(2 * 21, 3), out(2 * 21, 4);
+  for (const Numbers* operand : {&a, &b, &scales}) std::ranges::fill(*operand, 1);
+  a[3] = INFINITY;
+  std::feclearexcept(FE_ALL_EXCEPT);
+  ASSERT_THAT(ragged_scale(a.data(), b.data(), scales.data(), out.data(), nullptr), Succeeds());
+  EXPECT_EQ(std::fetestexcept(FE_INVALID), 0);
+  EXPECT_EQ(out[20], INFINITY);
+}
+#endif
 
 #if defined(FE_UPWARD)
 TEST_P(CompiledLibrary, RoundsToNearestWhateverTheCallersMode) {

@@ -58,6 +58,14 @@ std::size_t field(int number) { return number * sizeof(detail::Address); }
 std::string base_name(int operand) { return fmt::format("base{}", operand); }
 std::string tensor_name(int tensor) { return fmt::format("tensor{}", tensor); }
 
+// Plain arithmetic raises no flag for the NaN in a tile's padding. A comparison or a conversion does.
+bool passes_nan_quietly(Scalar epilogue) {
+  using enum ScalarOp;
+  constexpr ScalarOp kQuiet[] = {constant, input, addf, subf, mulf, divf, negf};
+  return std::ranges::all_of(post_order({&epilogue, 1}),
+                             [&](Scalar each) { return std::ranges::count(kQuiet, each->op) != 0; });
+}
+
 // The stock algorithm and tile schedule, with constants for strides and the epilogue on the sums' registers.
 struct DirectKernel {
   // An operand of a base, with its offset in `data`. An absent one has a base below 0.
@@ -130,7 +138,7 @@ struct DirectKernel {
     shape.prefetch_lines = 0;
     // A shorter vector needs no mask. Two f32 are not one, but the half of one whose other lanes also
     // multiply.
-    const bool is_half_vector = columns == 2 && size_of(rule.sum) == 4 && !epilogue;
+    const bool is_half_vector = columns == 2 && size_of(rule.sum) == 4;
     if (shape.masked && rule.kind == detail::KernelKind::rows && columns < shape.lanes &&
         std::has_single_bit<std::uint64_t>(columns) && !is_half_vector) {
       shape.columns = shape.lanes = static_cast<int>(columns);
@@ -169,18 +177,20 @@ struct DirectKernel {
     const Expr nothing = walk.is_always ? Halide::cast(sum, 0) : hidden(Halide::cast(sum, 0), zero);
     const auto start = [&](const Expr& n, const Expr& m) {
       const Expr first = operands[kStart].base < 0 ? nothing : of_sums(kStart, sum, n, m);
-      // An epilogue that compared such padding would raise the flag for any operands.
-      return shape.masked && !epilogue ? hidden(with_quiet_padding(first, n, constant(columns)), zero)
-                                       : first;
+      return shape.masked ? hidden(with_quiet_padding(first, n, constant(columns)), zero) : first;
     };
     const int64_t steps = detail::ceil_div(depth, shape.tile_k);
     MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, start, shape.tile_k, constant(steps));
     if (epilogue) {
       const auto leaf = [&](Scalar input, const Expr&) {
         const Halide::Type type = value_type(input->type);
-        if (input->value == 0)
-          return hidden(Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m)), zero);
-        return of_sums(kFirstOfEpilogue + static_cast<int>(input->value) - 1, type, matmul.n, matmul.m);
+        if (input->value != 0)
+          return of_sums(kFirstOfEpilogue + static_cast<int>(input->value) - 1, type, matmul.n, matmul.m);
+        Expr sums = Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m));
+        // Halide would take the test for granted if it knew the number.
+        if (shape.masked && type.is_float() && !passes_nan_quietly(epilogue))
+          sums = choose(matmul.n < constant(columns) + Halide::cast<int>(zero), sums, Halide::cast(type, 0));
+        return hidden(sums, zero);
       };
       matmul.out = Halide::Func("finished");
       matmul.out(matmul.n, matmul.m) = element_expr(epilogue, leaf, zero);

@@ -153,12 +153,13 @@ Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
   return choose(equals(a, b), of_equals, choose(takes_a, a, b));
 }
 
+Expr quiet_nan(Halide::Type type) { return Halide::reinterpret(type, Halide::UInt(type.bits()).max() >> 1); }
+
 // The instruction might be replaced by an estimate that is wrong at 0 and at infinity, so neither reaches it.
 Expr square_root(const Expr& x) {
   const Expr is_plain = below(number_as(x.type(), 0), x) && below(x, x.type().max());
-  const Expr not_a_number = Halide::reinterpret(x.type(), Halide::UInt(x.type().bits()).max() >> 1);
   return choose(is_plain, Halide::sqrt(choose(is_plain, x, number_as(x.type(), 1))),
-                choose(below(x, 0), not_a_number, x));
+                choose(below(x, 0), quiet_nan(x.type()), x));
 }
 
 Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
@@ -177,9 +178,9 @@ Expr round_magnitude(Expr x) {
   return choose(below(minus(magnitude_of(x), whole), half), whole, plus(whole, 1));
 }
 
-// a * b + c for three 16-bit floats, as the f64 next to it whose last bit is set, unless one is equal. The
+// a * b + c for three f32 values, as the f64 next to it whose last bit is set, unless one is equal. The
 // product is exact, and Knuth's two-sum gives what the addition has lost.
-Expr narrow_fma(const std::vector<Expr>& x) {
+Expr fma_of_singles(const std::vector<Expr>& x) {
   const Expr product = times(Halide::cast<double>(x[0]), Halide::cast<double>(x[1]));
   const Expr addend = Halide::cast<double>(x[2]);
   const Expr sum = plus(product, addend);
@@ -188,6 +189,13 @@ Expr narrow_fma(const std::vector<Expr>& x) {
   const Expr is_inexact = below(number_as(lost.type(), 0), magnitude_of(lost));
   const Expr towards_zero = bits_of(sum) - ((bits_of(sum) ^ bits_of(lost)) >> 63);
   return choose(is_inexact, Halide::reinterpret<double>(towards_zero | 1), sum);
+}
+
+// Some versions of musl round the product before they add a zero, and so lose the sign of one that
+// underflows.
+Expr fma_of_doubles(const std::vector<Expr>& x) {
+  const auto is_zero = [](const Expr& value) { return equals(value, number_as(value.type(), 0)); };
+  return choose(is_zero(x[2]) && !is_zero(x[0]) && !is_zero(x[1]), times(x[0], x[1]), call_libm("fma", x));
 }
 
 // A small constant exponent multiplies. Any other goes through f64, which cannot tell whether a huge one is
@@ -224,7 +232,9 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case ceil: return to_whole(x[0], [](Expr of) { return Halide::ceil(of); });
     case roundeven: return to_whole(x[0], [](Expr of) { return Halide::round(of); });
     case round: return to_whole(x[0], round_magnitude);
-    case fma: return is_narrow(node.type) ? narrow_fma(x) : call_libm("fma", x);
+    case fma: return is_single ? fma_of_singles(x) : fma_of_doubles(x);
+    // Some versions of musl, which WASI has, give a number outside the domain.
+    case acosh: return choose(below(x[0], 1), quiet_nan(x[0].type()), call_libm("acosh", x));
     case log:
     case log2:
     case log10:
@@ -236,7 +246,6 @@ Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
     case acos:
     case atan:
     case asinh:
-    case acosh:
     case atanh: return call_libm(std::string(info_of(node.op).name), x);
     case minimumf:
     case maximumf:

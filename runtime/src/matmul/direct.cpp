@@ -46,6 +46,62 @@ class Tests {
 /// The most of a transposed rhs that is packed on the stack.
 constexpr Size kStackBytes = 16 * 1024;
 
+/// c = a * b, with strides in elements.
+struct Product {
+  Address a, b, c;
+  Size m, n, k;
+  Size lhs_row, lhs_step, rhs_row, out_row;
+  Size panel;  // the columns that are adjacent in the rhs
+};
+
+/// The old values of c start the sums, or are added to them at the end, or neither.
+template <int64_t kBytes>
+[[gnu::always_inline]] inline void call_kernels(const MatmulRule& rule, const Kernel* kernels,
+                                                const Product& product, bool adds_first, bool adds_last) {
+  const auto [a, b, c, m, n, k, lhs_row, lhs_step, rhs_row, out_row, panel] = product;
+  TileArguments arguments;
+  arguments.prefetch = a;
+  arguments.prefetch_step = 0;
+  arguments.steps = static_cast<int32_t>(k);
+  arguments.lhs_row = static_cast<int32_t>(lhs_row);
+  arguments.lhs_step = static_cast<int32_t>(lhs_step);
+  arguments.rhs_step = static_cast<int32_t>(rhs_row);
+  arguments.start_row = adds_first ? static_cast<int32_t>(out_row) : 0;
+  arguments.sums_row = arguments.addend_row = static_cast<int32_t>(out_row);
+  // The smallest products are one call of one kernel.
+  if (m <= rule.rows[0] && n <= panel && n <= rule.columns[0] && has_every_height(rule)) {
+    int width = 0;
+    while (rule.least_columns[width] > n) ++width;
+    if (n <= rule.columns[width]) {
+      arguments.lhs = a;
+      arguments.rhs = b;
+      arguments.start = adds_first ? c : address_of(kZeros);
+      arguments.addend = adds_last ? c : 0;
+      arguments.sums = c;
+      arguments.columns = static_cast<int32_t>(n);
+      kernels[rule.first_kernel + (rule.rows[0] - m) * rule.column_sizes + width](&arguments);
+      return;
+    }
+  }
+  const TileSteps steps = {.lhs_row = arguments.lhs_row * kBytes,
+                           .rhs_column = kBytes,
+                           .start_row = arguments.start_row * kBytes,
+                           .start_column = adds_first ? kBytes : 0,
+                           .sums_row = arguments.sums_row * kBytes,
+                           .sums_column = kBytes,
+                           .addend_row = adds_last ? arguments.sums_row * kBytes : 0,
+                           .addend_column = adds_last ? kBytes : 0};
+  for (Size first = 0; first < n; first += panel) {
+    arguments.lhs = a;
+    arguments.rhs = b + first * k * kBytes;
+    arguments.sums = c + first * kBytes;
+    arguments.start = adds_first ? arguments.sums : address_of(kZeros);
+    arguments.addend = adds_last ? arguments.sums : 0;
+    cover(rule, kernels, arguments, steps, static_cast<int64_t>(m), std::min(panel, n - first),
+          [](Kernel kernel, const TileArguments& call) { kernel(&call); });
+  }
+}
+
 /// `RhsForm` is one bit, and says what `Rhs` is.
 template <ElementType Type, Form RhsForm, class Rhs>
 [[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
@@ -131,50 +187,10 @@ template <ElementType Type, Form RhsForm, class Rhs>
     b = address_of(packed);
   }
 
-  TileArguments arguments;
-  arguments.prefetch = a;
-  arguments.prefetch_step = 0;
-  arguments.steps = static_cast<int32_t>(k);
-  arguments.lhs_row = static_cast<int32_t>(lhs_row);
-  arguments.lhs_step = static_cast<int32_t>(lhs_step);
-  arguments.rhs_step = static_cast<int32_t>(rhs_row);
+  const Size panel = kIsPacked ? rhs_row : n;
   const bool adds_last = accumulate && !kIsPacked && k > kMostProductsOntoOut;
-  const bool adds_first = accumulate && !adds_last;
-  arguments.start_row = adds_first ? static_cast<int32_t>(out_row) : 0;
-  arguments.sums_row = arguments.addend_row = static_cast<int32_t>(out_row);
-  const Size panel = kIsPacked ? rhs_row : n;  // the columns that are adjacent in the rhs
-  // The smallest products are one call of one kernel.
-  if (m <= rule->rows[0] && n <= panel && n <= rule->columns[0] && has_every_height(*rule)) {
-    int width = 0;
-    while (rule->least_columns[width] > n) ++width;
-    if (n <= rule->columns[width]) {
-      arguments.lhs = a;
-      arguments.rhs = b;
-      arguments.start = adds_first ? c : address_of(kZeros);
-      arguments.addend = adds_last ? c : 0;
-      arguments.sums = c;
-      arguments.columns = static_cast<int32_t>(n);
-      entry->kernels[rule->first_kernel + (rule->rows[0] - m) * rule->column_sizes + width](&arguments);
-      return true;
-    }
-  }
-  const TileSteps steps = {.lhs_row = arguments.lhs_row * kBytes,
-                           .rhs_column = kBytes,
-                           .start_row = arguments.start_row * kBytes,
-                           .start_column = adds_first ? kBytes : 0,
-                           .sums_row = arguments.sums_row * kBytes,
-                           .sums_column = kBytes,
-                           .addend_row = adds_last ? arguments.sums_row * kBytes : 0,
-                           .addend_column = adds_last ? kBytes : 0};
-  for (Size first = 0; first < n; first += panel) {
-    arguments.lhs = a;
-    arguments.rhs = b + first * k * kBytes;
-    arguments.sums = c + first * kBytes;
-    arguments.start = adds_first ? arguments.sums : address_of(kZeros);
-    arguments.addend = adds_last ? arguments.sums : 0;
-    cover(*rule, entry->kernels, arguments, steps, extent[kM], std::min(panel, n - first),
-          [](Kernel kernel, const TileArguments& call) { kernel(&call); });
-  }
+  call_kernels<kBytes>(*rule, entry->kernels, {a, b, c, m, n, k, lhs_row, lhs_step, rhs_row, out_row, panel},
+                       accumulate && !adds_last, adds_last);
   return true;
 }
 

@@ -19,6 +19,8 @@ class CpuSet {
   static CpuSet of_process();
 
   int count() const { return CPU_COUNT_S(sizeof sets_, sets_); }
+  /// -1 if it is empty.
+  int first() const;
   void add(int cpu) { CPU_SET_S(cpu, sizeof sets_, sets_); }
   void add(const CpuSet& other) { CPU_OR_S(sizeof sets_, sets_, sets_, other.sets_); }
   void remove(int cpu) { CPU_CLR_S(cpu, sizeof sets_, sets_); }

@@ -1,15 +1,13 @@
 // Files are read into the stack, because a call that was given a workspace must not allocate.
 #include "os/cpu_limit.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "contract/basics.h"
+#include "os/small_file.h"
 
 #if defined(__linux__)
 #include "os/affinity.h"
@@ -18,23 +16,13 @@
 namespace tilewright::detail::os {
 namespace {
 
-/// Leaves `text` empty if the file cannot be read.
-template <std::size_t Size>
-void read_file(const char* path, char (&text)[Size]) {
-  text[0] = '\0';
-  const int file = open(path, O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-  text[std::max<ssize_t>(read(file, text, Size - 1), 0)] = '\0';
-  close(file);
-}
-
 /// The number at `position` in one of a cgroup's files; 0 or less for "max", -1 and a missing file.
 int64_t read_number(const char* mount, const char* controller, const char* group, const char* file,
                     int position) {
   char path[1024];
   char text[64];
   std::snprintf(path, sizeof path, "%s%s%s/%s", mount, controller, group, file);
-  read_file(path, text);
+  read_small_file(path, text);
   char* next = text;
   int64_t number = 0;
   for (int i = 0; i <= position; ++i) number = std::strtoll(next, &next, 10);
@@ -71,7 +59,7 @@ int allowed_cpus() {
 
 int cgroup_cpu_limit(const char* membership, const char* mount) {
   char text[4096];
-  read_file(membership, text);
+  read_small_file(membership, text);
   int64_t least = 0;
   char* rest = text;
   while (char* group = strsep(&rest, "\n")) {  // each line is id:controllers:group

@@ -11,6 +11,8 @@
 
 #include <bit>
 #include <csignal>
+#include <cstdlib>
+#include <cstring>
 #include <ctime>
 #include <initializer_list>
 #include <span>
@@ -31,13 +33,23 @@ std::size_t thread_local_bytes() {
   };
   std::size_t bytes = 0;
   dl_iterate_phdr(add, &bytes);
-  return bytes;
+  // It also keeps room for libraries that are loaded later, as much as the user asks.
+  constexpr char kReserve[] = "optional_static_tls=";
+  const char* tunables = std::getenv("GLIBC_TUNABLES");
+  const char* reserve = tunables != nullptr ? std::strstr(tunables, kReserve) : nullptr;
+  return bytes + (reserve != nullptr ? std::strtol(reserve + sizeof kReserve - 1, nullptr, 0) : 0);
 }
+
+/// Found as the library is loaded, because in a forked child the list of modules may be locked for good. It
+/// is still 0 for a call from an earlier constructor.
+constinit std::size_t stack_bytes_at_load = 0;
+
+[[gnu::constructor]] void measure_stack() { stack_bytes_at_load = kStackBytes + thread_local_bytes(); }
 
 }  // namespace
 
 ThreadSetup::ThreadSetup()
-    : stack_bytes(kStackBytes + thread_local_bytes()),
+    : stack_bytes(stack_bytes_at_load != 0 ? stack_bytes_at_load : kStackBytes + thread_local_bytes()),
       cpus(CpuSet::of_process()),
       inherits_cpus(cpus == CpuSet::of_thread()) {}
 
