@@ -21,14 +21,15 @@ struct QuietReporter : CompileTimeErrorReporter {
 }  // namespace
 
 Target halide_target(const Machine& machine) {
+  // Nothing is lowered or compiled without a target, so this comes before any error.
+  static QuietReporter reporter;
+  set_custom_compile_time_error_reporter(&reporter);
   const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
   return Target(machine.halide_base + features + "-no_runtime-no_asserts-no_bounds_query");
 }
 
 Module make_module(const std::string& name, const Machine& machine,
                    const std::vector<LoweredKernel>& kernels) {
-  static QuietReporter reporter;
-  set_custom_compile_time_error_reporter(&reporter);
   Module module(name, halide_target(machine));
   // This makes fast-math a property of each instruction rather than of the module, so strict_float holds.
   module.set_any_strict_float(true);

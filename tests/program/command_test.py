@@ -377,6 +377,14 @@ class Libraries(ToolTest):
             program=self.link(source, *(f"get{i}.c" for i in numbers), *(f"lib{each}.a" for each, _ in pairs))
         )
 
+    def test_a_shorter_name_gives_way_to_a_true_one(self):
+        self.compile_number("caf\u00e9", "f", 1)
+        self.compile_number("caf__", "f", 2)
+        for names, wanted in ((["caf\u00e9"], 1), (["caf\u00e9", "caf__"], 2), (["caf__", "caf\u00e9"], 2)):
+            source = "".join(f'#include "{name}.h"\n' for name in names)
+            source += f"int main(void) {{ int32_t x = 0; caf___f(&x, NULL); return x != {wanted}; }}\n"
+            self.call(program=self.link(source, "libcaf\u00e9.a", "libcaf__.a"))
+
     def test_names_that_join_into_a_reserved_word_get_a_prefix(self):
         words = [
             "static_assert",

@@ -96,7 +96,7 @@ class IntegerLayers(ToolTest):
         lines += generic(name, [(f"{name}_wide", wide, "i, j"), (zero, zero_type, dims)], wide, subtract)
         return lines, narrow, zero_type, wide
 
-    def check(self, lhs_type, rhs_type, lhs_dims, rhs_dims, rhs_is):
+    def check(self, lhs_type, rhs_type, lhs_dims, rhs_dims, rhs_is, sums="i32", ending=""):
         def draw(dtype, shape):
             return np.array(RANDOM.integers(0, 256, shape), np.uint8).view(dtype)
 
@@ -111,6 +111,11 @@ class IntegerLayers(ToolTest):
         out = f"tensor<{m}x{n}xi32>"
         body = f"""{lhs}{rhs}%start = arith.constant dense<5> : {out}
           %r = linalg.matmul ins(%lhs, %rhs : {wide_a}, {wide_b}) outs(%start : {out}) -> {out}"""
+        if sums != "i32":
+            wide = out.replace("i32", sums)
+            body = body.replace(out, wide).replace("%r =", "%sums =") + f"\n{ending}".format(
+                wide=wide, out=out
+            )
         types, inputs = [a_type, za_type, zb_type], [a, za, zb]
         if rhs_is == "constant":
             body = constant(b, b_type) + body
@@ -132,6 +137,20 @@ class IntegerLayers(ToolTest):
                 plan = self.check(*case, kind)
                 self.assertIn("narrow-integer-layer", plan)
                 self.assertEqual("the rhs is packed ahead" in plan, kind != "argument")
+
+    def test_sums_in_i64_that_are_then_truncated(self):
+        truncate = "%r = arith.trunci %sums : {wide} to {out}"
+        for kind in ("weight", "constant"):
+            self.assertIn(
+                "narrow-integer-layer", self.check(np.uint8, np.int8, "", "j", kind, "i64", truncate)
+            )
+
+    def test_sums_in_i64_whose_high_half_is_used_are_left_alone(self):
+        ending = """%bits = arith.constant dense<20> : {wide}
+          %high = arith.shli %sums, %bits : {wide}
+          %back = arith.shrsi %high, %bits : {wide}
+          %r = arith.trunci %back : {wide} to {out}"""
+        self.assertNotIn("narrow-", self.check(np.uint8, np.int8, "", "", "weight", "i64", ending))
 
     def test_a_zero_point_that_changes_along_k_is_left_alone(self):
         self.assertNotIn("narrow-integer-layer", self.check(np.uint8, np.int8, "j", "", "weight"))

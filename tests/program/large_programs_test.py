@@ -4,6 +4,7 @@ import re
 import unittest
 
 import numpy as np
+from program.exact_scalars import on_integers
 from program.tool import TOOL, ToolTest, function
 from support.memory import peak_bytes
 
@@ -48,6 +49,66 @@ class LargePrograms(ToolTest):
         text = self.long_body(steps)
         np.testing.assert_allclose(self.run_program(text, [x])[0], values[-1], rtol=1e-4, atol=1e-5)
         self.assertGreater(self.call("explain", "p.mlir").count("in the workspace"), 1)
+
+    def test_a_long_sum_of_functions_keeps_few_buffers(self):
+        steps = ["%y = math.tanh %x : f32"]
+        for i in range(40):
+            steps.append(f"""%c{i} = arith.constant {i}.5 : f32
+              %m{i} = arith.mulf %a0, %c{i} : f32
+              %t{i} = math.tanh %m{i} : f32
+              %y = arith.addf %x, %t{i} : f32""")
+        plan = self.call("explain", self.write("p.mlir", self.long_body(steps)))
+        self.assertLessEqual(int(re.search(r"workspace: (\d+) bytes", plan)[1]), 2 * 192)
+
+    def test_a_chain_of_table_reads(self):
+        table = np.random.default_rng(1).permutation(50)
+        body = chain(["%y = tensor.extract %table[%x] : tensor<50xindex>"] * 60).replace("%r =", "%last =")
+        region = f"^bb0(%i: index):\n{body}\ntensor.yield %last : index".replace("%a0", "%i").replace(
+            "%table", "%a0"
+        )
+        text = function(
+            ["tensor<50xindex>"],
+            f"%r = tensor.generate {{\n{region}\n}} : tensor<50xindex>",
+            "tensor<50xindex>",
+        )
+        wanted = np.arange(50)
+        for _ in range(60):
+            wanted = table[wanted]
+        np.testing.assert_array_equal(self.run_program(text, [table])[0], wanted)
+
+    def test_a_table_read_whose_index_is_used_again(self):
+        """Halide lost track of the index's bounds, once the body was long enough for it to name the index."""
+        mix = "addi x,shrui one,addi x,shrsi seven,xori j,xori x,addi x,shrui one,addi x,shrsi seven,muli x,addi x"
+        steps = [
+            step.split()
+            for step in ("addi found", *f"{mix},shrui one,addi x,shrui one,addi x".split(",")[1:])
+        ]
+        lines = "\n".join(
+            f"%v{i + 1} = arith.{name} %v{i}, %{other} : i32" for i, (name, other) in enumerate(steps)
+        )
+        column = "tensor<7x1xi32>"
+        body = f"""%one = arith.constant 1 : i32
+          %seven = arith.constant 7 : i32
+          %r = linalg.generic {{indexing_maps = [affine_map<(i, j) -> (i, j)>], iterator_types = ["parallel", "parallel"]}}
+              outs(%a0 : {column}) {{
+          ^bb0(%x: i32):
+            %column = linalg.index 1 : index
+            %j = arith.index_cast %column : index to i32
+            %low = arith.andi %j, %seven : i32
+            %at = arith.index_cast %low : i32 to index
+            %found = tensor.extract %a1[%at] : tensor<8xi32>
+            {lines.replace("%v0", "%x")}
+            linalg.yield %v{len(steps)} : i32
+          }} -> {column}"""
+        given = np.arange(7, dtype=np.int32).reshape(7, 1) * 50
+        (got,) = self.run_program(
+            function([column, "tensor<8xi32>"], body, column), [given, np.full(8, 900, np.int32)]
+        )
+        for x, result in zip(given.flat, got.flat, strict=True):
+            wanted, values = int(x), {"x": int(x), "one": 1, "seven": 7, "j": 0, "found": 900}
+            for name, other in steps:
+                wanted = on_integers("i32")[name](wanted, values[other])
+            self.assertEqual(result, wanted)
 
     def test_equal_static_layers_share_a_kernel(self):
         square = "tensor<16x16xf32>"

@@ -126,7 +126,7 @@ class Reading(TextTest):
 
 
 class Printing(TextTest):
-    """mlir-opt refuses each of these programs as it is given."""
+    """mlir-opt refuses each of these programs, as it is given or once its constants are folded in."""
 
     def test_spare_tiles(self):
         tiling = "inner_dims_pos = [0] inner_tiles = [3] into %e"
@@ -142,6 +142,10 @@ class Printing(TextTest):
             [packed],
             X,
         )
+
+    def test_an_empty_slice_at_the_end(self):
+        body = f"%end = arith.constant 4 : index\n%r = tensor.extract_slice %a0[%end] [%a1] [1] : {T} to tensor<?xf32>"
+        self.check(body, [X, np.array(0)], X[:0], [T, "index"], "tensor<?xf32>")
 
     def test_a_contraction_of_indices(self):
         a, square = np.arange(4).reshape(2, 2), "tensor<2x2xindex>"

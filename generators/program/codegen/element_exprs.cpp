@@ -288,6 +288,13 @@ Expr conversion(ScalarOp op, const Expr& x, Element from, Element to) {
   }
 }
 
+// Halide wants bounds for a position in a table, and gives up if they mention a value that has none. It knows
+// nothing of what an xor gives, so these are just the clamp's.
+Expr as_position(const Expr& index, const Expr& zero) {
+  return Halide::clamp(Halide::cast<std::int32_t>(index) ^ Halide::cast<std::int32_t>(zero), 0,
+                       INT32_MAX - 1);
+}
+
 Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   using enum ScalarOp;
   const Element type = node.operands.back()->type;
@@ -329,9 +336,7 @@ Expr element_expr(Scalar body, const Leaves& leaves, const Expr& zero) {
       value = Halide::reinterpret(value_type(node->type),
                                   number_as(bits, detail::zero_extend(node->value, bits_of(node->type))));
     } else if (info_of(node->op).signature == Signature::leaf) {
-      value = leaves(node, operands.empty()
-                               ? Expr()
-                               : Halide::clamp(Halide::cast<std::int32_t>(operands[0]), 0, INT32_MAX - 1));
+      value = leaves(node, operands.empty() ? Expr() : as_position(operands[0], zero));
       if (node->type == Element::i1) value = as_truth(value != 0);
     } else {
       value = operation(*node, std::move(operands));

@@ -153,8 +153,8 @@ class HeaderWriter {
     }
     std::vector<std::string> isas;
     for (const Machine& machine : machines) isas.push_back(machine.isa_name());
-    text_ =
-        fmt::format(R"(/* The function @{function}, compiled by tilewright {version} for {target} ({isas}).
+    text_ = fmt::format(
+        R"(/* The function @{function}, compiled by tilewright {version} for {target} ({isas}).
  * Link its library, and then libtilewright.a of the same version.
  *
 {table} *
@@ -176,16 +176,16 @@ class HeaderWriter {
 extern "C" {{
 #endif
 
-int {prefix}_program(void* link);
+{claim}int {prefix}_program(void* link);
 /* The same function, by a symbol that no library of another name has. */
 extern int {linked}_program(void* link);
 #define {prefix}_program {linked}_program
 
 )",
-                    fmt::arg("function", identifier(graph_.name)), fmt::arg("version", TILEWRIGHT_VERSION),
-                    fmt::arg("target", machines[0].target), fmt::arg("isas", join(isas)),
-                    fmt::arg("table", table), fmt::arg("prefix", prefix_), fmt::arg("linked", names_.linked),
-                    fmt::arg("but", in_place_.empty() ? "." : ", but:"), fmt::arg("in_place", in_place_));
+        fmt::arg("function", identifier(graph_.name)), fmt::arg("version", TILEWRIGHT_VERSION),
+        fmt::arg("target", machines[0].target), fmt::arg("isas", join(isas)), fmt::arg("table", table),
+        fmt::arg("claim", claim_of_names()), fmt::arg("prefix", prefix_), fmt::arg("linked", names_.linked),
+        fmt::arg("but", in_place_.empty() ? "." : ", but:"), fmt::arg("in_place", in_place_));
   }
 
   void write_prepare() {
@@ -228,17 +228,31 @@ static inline tilewright_code {}_unchecked(
         join({"selected->memory", addresses()}), data_list());
   }
 
+  // For each function, `format` with its former name and its present one.
+  std::string for_each_name(fmt::format_string<std::string, std::string> format) const {
+    std::string lines;
+    for (const std::string_view suffix : kFunctionSuffixes)
+      lines += fmt::format(format, names_.former_prefix + std::string(suffix), prefix_ + std::string(suffix));
+    return lines;
+  }
+
+  // TILEWRIGHT_SHORT_X is 1 once a header has made X a shorter name, and 2 once one has X for its true name.
   void write_former_names() {
-    std::string defined;
-    std::string undefined;
-    for (const std::string_view suffix : kFunctionSuffixes) {
-      defined += fmt::format("#define {0}{2} {1}{2}\n", names_.former_prefix, prefix_, suffix);
-      undefined += fmt::format("#undef {}{}\n", names_.former_prefix, suffix);
-    }
     text_ += fmt::format(
         "/* Shorter names, which are withdrawn if another header has them too. */\n"
-        "#ifndef TILEWRIGHT_SHORT_{0}\n#define TILEWRIGHT_SHORT_{0}\n{1}#else\n{2}#endif\n\n",
-        names_.former_prefix, defined, undefined);
+        "#ifndef TILEWRIGHT_SHORT_{0}\n#define TILEWRIGHT_SHORT_{0} 1\n{1}"
+        "#elif TILEWRIGHT_SHORT_{0} == 1\n{2}#endif\n\n",
+        names_.former_prefix, for_each_name("#define {} {}\n"), for_each_name("#undef {0}\n"));
+  }
+
+  // A character outside ASCII has at least two bytes, so only a name with two underscores can be a shorter
+  // one.
+  std::string claim_of_names() const {
+    if (names_.former_prefix != prefix_ || prefix_.find("__") == std::string::npos) return "";
+    return fmt::format(
+        "/* Another header may have taken these for shorter names. */\n"
+        "{1}#undef TILEWRIGHT_SHORT_{0}\n#define TILEWRIGHT_SHORT_{0} 2\n\n",
+        prefix_, for_each_name("#undef {0}\n"));
   }
 
   std::string addresses() const {

@@ -11,6 +11,8 @@ namespace {
 
 // The weights are from timing chains of each operation.
 constexpr int kFunctionWeight = 24;
+// The time doubles with each read whose index comes from the one before.
+constexpr int kExtractWeight = 40;
 // For each tensor that a part reads. It keeps their number within what a kernel can take.
 constexpr int kOperandWeight = 6;
 constexpr int kMostPartWeight = kOperandWeight * kMaxMapInputs;
@@ -18,6 +20,7 @@ constexpr int kMostPartWeight = kOperandWeight * kMaxMapInputs;
 int own_weight(Scalar part) {
   using enum ScalarOp;
   if (part->operands.empty()) return 0;
+  if (part->op == extract) return kExtractWeight;
   const auto is_narrow = [](Scalar value) { return is_float(value->type) && bits_of(value->type) < 32; };
   const bool converts = is_narrow(part) || is_narrow(part->operands[0]);
   if (part->op == exp || part->op == tanh || part->op == erf || (part->op == fma && converts))
@@ -65,15 +68,16 @@ class Cutter {
         for (const Scalar operand : part->operands) sum += load_of(operand);
         return sum;
       };
-      // A function alone is the same kernel wherever it is used. The last map has no room for many more
-      // inputs.
-      const bool stands_alone = own_weight(part) == kFunctionWeight || part == op_.body;
-      for (const Scalar operand : part->operands) {
-        if (!is_leaf(operand) && (stands_alone || weight() > kMostPartWeight)) cuts_.insert(operand);
+      // The heaviest goes first, so that a long sum passes on its total and not each of its terms. The last
+      // map has no room for many more inputs.
+      std::vector<Scalar> operands = part->operands;
+      std::ranges::stable_sort(operands, std::greater(), [&](Scalar operand) { return load_of(operand); });
+      for (const Scalar operand : operands) {
+        if (!is_leaf(operand) && (part == op_.body || weight() > kMostPartWeight)) cuts_.insert(operand);
       }
       weights_[part] = weight();
       // Several kernels would each compute it again.
-      if (stands_alone || (uses[part] > 1 && weights_[part] > kFunctionWeight)) cuts_.insert(part);
+      if (uses[part] > 1 && weights_[part] > kFunctionWeight) cuts_.insert(part);
     }
   }
 

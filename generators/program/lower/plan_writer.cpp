@@ -107,7 +107,10 @@ class PlanWriter {
         free.push_back(slots.size());
         slots.push_back(bytes);
       }
-      const auto best = std::ranges::min_element(free, {}, [&](std::size_t slot) {
+      // Looking at every one would take quadratic time.
+      constexpr std::ptrdiff_t kMostCompared = 64;
+      const auto first = free.end() - std::min(std::ssize(free), kMostCompared);
+      const auto best = std::ranges::min_element(first, free.end(), {}, [&](std::size_t slot) {
         const auto [has, needs] = std::pair(sizes_.value_of(slots[slot]), sizes_.value_of(bytes));
         return std::pair(slots[slot] == bytes ? 0
                          : !has || !needs     ? 3

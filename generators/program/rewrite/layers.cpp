@@ -68,7 +68,9 @@ class IntegerLayer {
     if (operand.tensor->type == Element::i8)
       return ByteFactor{operand, side == 0 ? op_.lhs_unsigned : op_.rhs_unsigned, {{}, number(0)}};
     // What computes the bytes themselves stays as it is.
-    const auto enters = [](const Node& map) { return map.type != Element::i8 && !is_float(map.type); };
+    const auto enters = [](const Node& map) {
+      return is_plain_copy(map) || (map.type != Element::i8 && !is_float(map.type));
+    };
     const auto [inputs, body] = expression_of(rewriter_, operand, enters);
     const auto extends = [](Scalar value) { return value->op == extsi || value->op == extui; };
     if (body->type != Element::i32) return std::nullopt;
@@ -191,6 +193,35 @@ class IntegerLayer {
   node::Map correcting_ = {{}, nullptr};
 };
 
+// Whether `wide` is a contraction of integers that fit 32 bits into an i64, perhaps reshaped, which nothing
+// else reads.
+bool is_wide_sum(const Rewriter& rewriter, Tensor wide) {
+  for (int reshapes = 0; reshapes < 4 && wide->type == Element::i64 && rewriter.has_one_use(wide);
+       ++reshapes) {
+    if (wide->as<node::Contraction>())
+      return bits_of(wide->inputs[0]->type) <= 32 && bits_of(wide->inputs[1]->type) <= 32;
+    if (!wide->as<node::Reshape>() && !wide->as<node::Cast>()) break;
+    wide = wide->inputs[0];
+  }
+  return false;
+}
+
+// The low 32 bits of such a sum, which depend on no higher bit of its terms.
+Tensor low_half(Rewriter& rewriter, Tensor wide) {
+  ScalarPool& scalars = rewriter.scalars();
+  Node narrow = *wide;
+  narrow.type = Element::i32;
+  Tensor& source = narrow.inputs.back();
+  if (!wide->as<node::Contraction>()) {
+    source = low_half(rewriter, source);
+  } else if (const Scalar start = fill_value(scalars, source)) {
+    source = rewriter.add(make_fill(scalars.convert(start, Element::i32), source->shape, source->origin));
+  } else {
+    source = rewriter.add(make_conversion(scalars, source, Element::i32, false, {wide->origin.at}));
+  }
+  return rewriter.add(std::move(narrow));
+}
+
 }  // namespace
 
 // A loop that no longer indexes the rhs counts as m.
@@ -210,6 +241,30 @@ Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node) {
   folded.inputs[1] = source.tensor;
   std::get<node::Contraction>(folded.op).maps[1] = source.map;
   return rewriter.add(std::move(folded));
+}
+
+// torch-mlir sums MatMulInteger's products in i64, and then truncates them.
+Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node) {
+  const auto* map = node.as<node::Map>();
+  if (!map) return nullptr;
+  ScalarPool& scalars = rewriter.scalars();
+  for (const int i : identity_dims(node.inputs.size())) {
+    if (!is_wide_sum(rewriter, node.inputs[i])) continue;
+    const Scalar wide = scalars.input(i, Element::i64);
+    const auto is_low_half = [&](Scalar part) {
+      return part->op == ScalarOp::trunci && part->operands[0] == wide && bits_of(part->type) <= 32;
+    };
+    if (std::ranges::count(post_order({&map->body, 1}, is_low_half), wide) != 0) continue;
+    Node narrowed = node;
+    narrowed.inputs[i] = low_half(rewriter, node.inputs[i]);
+    std::vector<Scalar> elements;
+    for (const Tensor input : narrowed.inputs)
+      elements.push_back(scalars.input(elements.size(), input->type));
+    elements[i] = scalars.convert(elements[i], Element::i64);
+    std::get<node::Map>(narrowed.op).body = scalars.substitute(map->body, elements);
+    return rewriter.add(std::move(narrowed));
+  }
+  return nullptr;
 }
 
 Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node) {

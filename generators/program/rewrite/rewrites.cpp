@@ -32,6 +32,7 @@ std::vector<FiredRewrite> simplify(Graph& graph) {
 std::vector<FiredRewrite> find_layers(Graph& graph) {
   static const Rewrite kRewrites[] = {
       {12, "fold-batch-broadcast", fold_batch_broadcast},
+      {13, "narrow-truncated-sum", narrow_truncated_sum},
       {13, "narrow-integer-layer", narrow_integer_layer},
   };
   return Rewriter(graph, kRewrites).run();

@@ -28,6 +28,7 @@ std::optional<Node> folded_constant(const Node& node);
 
 // layers.cpp
 Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node);
+Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node);
 Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node);
 
 // Those that simplify, in the order of their numbers.
@@ -36,7 +37,7 @@ std::span<const Rewrite> all_rewrites();
 // Applies all of them.
 std::vector<FiredRewrite> simplify(Graph& graph);
 
-// Applies the two of layers.cpp. What they make suits our kernels, but is no simpler to read.
+// Applies those of layers.cpp. What they make suits our kernels, but is no simpler to read.
 std::vector<FiredRewrite> find_layers(Graph& graph);
 
 }  // namespace tilewright::gen

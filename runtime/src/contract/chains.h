@@ -15,12 +15,12 @@
 namespace tilewright::detail {
 
 // Rounding errors grow with the length of the chains, and with their number. Other BLAS libraries cut after
-// 256 to 512 steps, and chains between these two bounds stay within four times their error at any k.
-inline constexpr int64_t kLongestChain = 1024;
+// 256 to 512 steps. Each cut costs a load and a store of the tile.
+inline constexpr int64_t kLongestChain = 512;
 inline constexpr int64_t kShortestChain = 128;
 
 /// A caller may make a long sum out of many calls that each add to out. So the products are summed first, and
-/// then added to out, unless there are at most this many.
+/// then added to out. With at most this many, that would take a few percent longer, and is not done.
 inline constexpr int64_t kMostProductsOntoOut = 16;
 
 /// The tiles of k in the longest chain. A kernel along k has a chain for each element of its tile.

@@ -110,7 +110,7 @@ class Printer {
     std::vector<std::string> entries;
     entries.reserve(graph_.parameters.size());
     for (const Parameter& parameter : graph_.parameters) {
-      entries.push_back(fmt::format("%{}: {}{}", parameter.name, parameter.type.text(),
+      entries.push_back(fmt::format("{}: {}{}", out_.name(parameter), parameter.type.text(),
                                     parameter.is_weight ? " {tilewright.constant}" : ""));
     }
     return fmt::format("{}", fmt::join(entries, ", "));
@@ -343,13 +343,21 @@ class Printer {
     return define("linalg.unpack " + source.name + tiling_text(unpack.tiling, tight, source, node_->shape));
   }
 
-  std::string window_text(const node::Window& window) {
-    std::string text = out_.mixed_list(window.offsets);
+  // MLIR refuses a literal offset that is outside the tensor, even if the slice may turn out to be empty.
+  std::string window_text(const node::Window& window, const StaticType& whole) {
+    std::vector<std::string> offsets;
+    for (const Scalar offset : window.offsets) {
+      const std::int64_t extent = whole.extents[offsets.size()];
+      const bool is_literal = offset->is_constant() && offset->value >= 0 &&
+                              (extent == StaticType::kDynamic || offset->value < extent);
+      offsets.push_back(is_literal ? std::to_string(offset->value) : out_.name(offset));
+    }
+    std::string text = fmt::format("[{}]", fmt::join(offsets, ", "));
     for (const Shape* list : {&window.sizes, &window.strides}) text += " " + out_.mixed_list(*list);
     return text;
   }
   std::string slice_text(const Operand& source, const node::Window& window, const StaticType& result) {
-    return fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(window),
+    return fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(window, source.type),
                        source.type.text(), result.text());
   }
   // MLIR wants even an empty slice to start at an element.
@@ -363,7 +371,7 @@ class Printer {
         cast(operand(node_->inputs[0]), {node_->type, true, static_extents(pick(insert.sizes, insert.kept))});
     const Operand whole = cast(operand(node_->inputs[1]), type_of(node_));
     return define(fmt::format("tensor.insert_slice {} into {}{} : {} into {}", part.name, whole.name,
-                              window_text(insert), part.type.text(), type()));
+                              window_text(insert, whole.type), part.type.text(), type()));
   }
 
   std::string print(const node::Reshape& reshape) {

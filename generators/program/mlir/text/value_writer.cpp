@@ -25,11 +25,18 @@ std::string literal_text(Scalar constant) {
 }
 
 ValueWriter::ValueWriter(const Graph& graph) : graph_(graph) {
+  for (const Parameter& parameter : graph.parameters) taken_.insert("%" + parameter.name);
   for (const Parameter& parameter : graph.parameters) {
-    const std::string name = "%" + parameter.name;
-    taken_.insert(name);
+    // In MLIR, a name that starts with a digit has only digits.
+    const std::size_t digits = parameter.name.find_first_not_of("0123456789");
+    const std::string name =
+        digits == 0 || digits == std::string::npos ? "%" + parameter.name : fresh_name("");
     (parameter.value.tensor ? tensors_[parameter.value.tensor] : scalars_[parameter.value.scalar]) = name;
   }
+}
+
+const std::string& ValueWriter::name(const Parameter& parameter) const {
+  return parameter.value.tensor ? name(parameter.value.tensor) : scalars_.at(parameter.value.scalar);
 }
 
 void ValueWriter::line(std::string_view text) { text_.append(2 * indent_, ' ').append(text).append("\n"); }
@@ -61,7 +68,7 @@ std::string ValueWriter::operation_text(Scalar scalar) {
       const Parameter& parameter = graph_.parameters[scalar->value / kMaxTensorRank];
       const std::string which =
           define(fmt::format("arith.constant {} : index", scalar->value % kMaxTensorRank));
-      return fmt::format("tensor.dim %{}, {} : {}", parameter.name, which, parameter.type.text());
+      return fmt::format("tensor.dim {}, {} : {}", name(parameter), which, parameter.type.text());
     }
     case ScalarOp::index: return fmt::format("linalg.index {} : index", scalar->value);
     case ScalarOp::extract:

@@ -20,6 +20,7 @@ class ValueWriter {
 
   void bind(Tensor tensor, std::string name) { tensors_[tensor] = std::move(name); }
   const std::string& name(Tensor tensor) const { return tensors_.at(tensor); }
+  const std::string& name(const Parameter& parameter) const;
   // Each of these first writes whatever the value needs that has not been written yet.
   std::string name(Scalar scalar);
   // `[4, %n]`
