@@ -33,3 +33,10 @@ func.func @scale(%a: tensor<2x5xf32>, %b: tensor<5x21xf32>, %scales: tensor<2x21
   %scaled = arith.mulf %sums, %scales : tensor<2x21xf32>
   return %scaled : tensor<2x21xf32>
 }
+
+func.func @rectify(%a: tensor<2x5xf32>, %b: tensor<5x21xf32>) -> tensor<2x21xf32> {
+  %zeros = arith.constant dense<0.0> : tensor<2x21xf32>
+  %sums = linalg.matmul ins(%a, %b : tensor<2x5xf32>, tensor<5x21xf32>) outs(%zeros : tensor<2x21xf32>) -> tensor<2x21xf32>
+  %positive = arith.maximumf %sums, %zeros : tensor<2x21xf32>
+  return %positive : tensor<2x21xf32>
+}

@@ -11,6 +11,7 @@
 #include "contract/link.h"
 #include "layers.h"
 #include "ragged.h"
+#include "relu.h"
 #include "small.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"
@@ -146,6 +147,7 @@ TEST_P(CompiledLibrary, PaddingRaisesNoFlagBesideAnInfinity) {
   a[3] = INFINITY;
   std::feclearexcept(FE_ALL_EXCEPT);
   ASSERT_THAT(ragged_scale(a.data(), b.data(), scales.data(), out.data(), nullptr), Succeeds());
+  ASSERT_THAT(relu_rectify(a.data(), b.data(), out.data(), nullptr), Succeeds());
   EXPECT_EQ(std::fetestexcept(FE_INVALID), 0);
   EXPECT_EQ(out[20], INFINITY);
 }

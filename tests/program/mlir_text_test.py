@@ -158,6 +158,11 @@ class Printing(TextTest):
         operands = f"ins(%a0, %a0 : {square}, {square}) outs(%a0 : {square}) -> {square}"
         self.check(f"%r = linalg.matmul indexing_maps = [{maps}] {operands}", [a], (a @ a).T + a)
 
+    def test_a_collapse_that_no_size_could_allow_is_refused(self):
+        body = "%r = tensor.collapse_shape %a0 [] : tensor<4x?xf32> into tensor<f32>"
+        text = function(["tensor<4x?xf32>"], body, "tensor<f32>")
+        self.assertIn("cannot become scalar", self.call("opt", self.write("p.mlir", text), status=1))
+
     def test_a_pack_that_no_tile_could_fit_is_refused(self):
         for packed, cause in (
             ("4x?", "padding_value is needed"),

@@ -186,11 +186,11 @@ struct DirectKernel {
         const Halide::Type type = value_type(input->type);
         if (input->value != 0)
           return of_sums(kFirstOfEpilogue + static_cast<int>(input->value) - 1, type, matmul.n, matmul.m);
-        Expr sums = Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m));
-        // Halide would take the test for granted if it knew the number.
-        if (shape.masked && type.is_float() && !passes_nan_quietly(epilogue))
-          sums = choose(matmul.n < constant(columns) + Halide::cast<int>(zero), sums, Halide::cast(type, 0));
-        return hidden(sums, zero);
+        const Expr sums = Halide::reinterpret(type, matmul.sums(matmul.n, matmul.m));
+        if (!shape.masked || !type.is_float() || passes_nan_quietly(epilogue)) return hidden(sums, zero);
+        // This mask clears the padding. No compiler knows it, so it hides the sums too, at no further cost.
+        const Expr kept = (matmul.n - constant(columns) + Halide::cast<int>(zero)) >> 31;
+        return Halide::reinterpret(type, bits_of(sums) & Halide::cast(bits_of(sums).type(), kept));
       };
       matmul.out = Halide::Func("finished");
       matmul.out(matmul.n, matmul.m) = element_expr(epilogue, leaf, zero);

@@ -138,7 +138,7 @@ Tensor GraphBuilder::reshape(const Site& site, Tensor source, const std::vector<
                       concatenate({source->shape, shape}));
   };
   // A tensor of no dimensions has no groups, and one element.
-  if (low.empty()) require_count(high, size(1));
+  for (const Scalar extent : low.empty() ? high : Shape()) require_count({extent}, size(1));
   for (std::size_t g = 0; g < groups.size(); ++g) require_count(pick(high, groups[g]), low[g]);
   if (high.size() == low.size()) return source;
   return add({node::Reshape{groups}, source->type, shape, {source}, site.origin});
