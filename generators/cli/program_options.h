@@ -23,8 +23,9 @@ struct ProgramOptions {
   std::string_view function_name() const {
     return std::string_view(function).substr(function.starts_with('@') ? 1 : 0);
   }
-  gen::Graph graph() const {
-    gen::Graph read = gen::read_graph(path, function_name());
+  gen::Graph graph() const { return graph_of(path); }
+  gen::Graph graph_of(const std::string& file) const {
+    gen::Graph read = gen::read_graph(file, function_name());
     for (const std::string& warning : read.warnings) std::fprintf(stderr, "%s\n", warning.c_str());
     return read;
   }

@@ -259,7 +259,7 @@ void search(const TuneOptions& options, const Start& start, double began) {
   std::optional<gen::Program> program;
   tuning::ProgramInputs inputs = {};
   if (options.shapes.empty()) {
-    program.emplace(gen::read_graph(options.files[0], options.function_name()));
+    program.emplace(options.graph_of(options.files[0]));
     inputs = read_inputs(options, program->graph);
   } else {
     shapes = read_shapes(options);

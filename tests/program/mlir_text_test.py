@@ -124,6 +124,12 @@ class Reading(TextTest):
                 warnings(on_argument, on_operation), rf"p.mlir:\d:\d+: warning: .*'{named}' is ignored"
             )
 
+    def test_tune_gives_that_warning_too(self):
+        text = function([f"{T} {{tilewright.const}}"], f"%r = arith.negf %a0 : {T}", T)
+        # The arguments are counted after the program is read, so this stops before any search.
+        message = self.call("tune", self.write("p.mlir", text), "a.npy", "b.npy", "-o", "s.toml", status=1)
+        self.assertIn("'tilewright.const' is ignored", message)
+
 
 class Printing(TextTest):
     """mlir-opt refuses each of these programs, as it is given or once its constants are folded in."""
