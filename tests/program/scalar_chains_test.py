@@ -183,6 +183,23 @@ class ScalarChains(ToolTest):
                 results.append(chains.finish(use(chains.apply(operation, x, by))))
         self.check(chains, results, self.isas[-1])
 
+    def test_a_remainder_by_an_odd_neighbour_keeps_its_sign(self):
+        """Halide took these two remainders to be positive."""
+        chains = Chains(0)
+        x = chains.inputs["i64"]
+        x.elements[:2] = [-16, -118]
+
+        def remainder(dividend):
+            return chains.apply("remui", dividend, chains.apply("ori", x, chains.constant("i64", 1)))
+
+        root = chains.finish(chains.apply("sqrt", chains.cast("sitofp", remainder(x), "f64")))
+        of_multiple = remainder(chains.apply("muli", chains.constant("i64", 127), x))
+        larger = chains.apply("maxsi", of_multiple, chains.constant("i64", 0))
+        results = [root, chains.finish(chains.cast("trunci", larger, "i16"))]
+        for isa, result in itertools.product(self.isas, results):
+            with self.subTest(isa=isa, type=result[0].type):
+                self.check(chains, [result], isa)
+
     def test_random_chains(self):
         for seed in range(*map(int, os.environ.get("SEEDS", "1:6").split(":"))):
             with self.subTest(seed=seed):
