@@ -50,9 +50,10 @@ Cells take_row(std::string_view& text, char separator, int& line) {
 
 /// A spreadsheet writes a formula that failed as #VALUE!, #NAME? or #N/A. That is a bad cell, not a comment.
 bool is_comment(const std::string& cell) {
+  if (!cell.starts_with('#')) return false;
   const bool is_failure = cell.find(' ') == std::string::npos && to_lower(cell) != cell &&
                           (cell.ends_with('!') || cell.ends_with('?') || cell == "#N/A");
-  return cell.starts_with('#') && !is_failure;
+  return !is_failure;
 }
 
 /// As in "m, n and k".

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <ostream>
 
+#include "contract/operand.h"
 #include "contract/types.h"
 
 namespace tilewright::gen {
@@ -11,18 +12,16 @@ namespace {
 
 using detail::ceil_div;
 using detail::round_up;
+using detail::Span;
 using std::int64_t;
 
 /// Large enough that a block's rows are worth a read each, even when it is a band of a tall matrix.
 constexpr int64_t kPieceBytes = 8 << 20;
 
-struct Range {
-  int64_t first;
-  int64_t size;
-
-  /// The tiles that it touches.
-  Range in_tiles(int64_t tile) const { return {first / tile, ceil_div(first + size, tile) - first / tile}; }
-};
+/// The tiles that it touches.
+Span in_tiles(Span span, int64_t tile) {
+  return {span.first / tile, ceil_div(span.end(), tile) - span.first / tile};
+}
 
 /// Reads blocks of a stored matrix. Each lasts until the next is read.
 class BlockReader {
@@ -30,10 +29,10 @@ class BlockReader {
   BlockReader(Model& model, const Model::Tensor& tensor, bool is_k_by_n, ElementType type)
       : model_(model), tensor_(tensor), is_k_by_n_(is_k_by_n), type_(type) {}
 
-  AnyView read(Range k, Range n) {
+  AnyView read(Span k, Span n) {
     if (const auto& layout = tensor_.stored->packed) return read_packed(*layout, k, n);
-    const Range rows = is_k_by_n_ ? k : n;
-    const Range columns = is_k_by_n_ ? n : k;
+    const Span rows = is_k_by_n_ ? k : n;
+    const Span columns = is_k_by_n_ ? n : k;
     plain_.resize(k.size * n.size * size_of(type_));
     read_cells(rows, columns, tensor_.stored->shape[1], size_of(type_), plain_.data());
     AnyView block = detail::matrix_view(plain_.data(), type_, rows.size, columns.size);
@@ -46,17 +45,17 @@ class BlockReader {
 
  private:
   /// A rectangle of a dense table that has `width` cells in a row.
-  void read_cells(Range rows, Range columns, int64_t width, int64_t cell_bytes, char* to) {
+  void read_cells(Span rows, Span columns, int64_t width, int64_t cell_bytes, char* to) {
     const int64_t rows_at_once = columns.size == width ? rows.size : 1;
     const auto bytes = static_cast<std::size_t>(rows_at_once * columns.size * cell_bytes);
-    for (int64_t row = rows.first; row < rows.first + rows.size; row += rows_at_once, to += bytes)
+    for (int64_t row = rows.first; row < rows.end(); row += rows_at_once, to += bytes)
       model_.read(tensor_, (row * width + columns.first) * cell_bytes, {to, bytes});
   }
 
   /// The tiles that the block touches are themselves a packed matrix.
-  AnyView read_packed(const PackedLayout& whole, Range k, Range n) {
-    const Range down = k.in_tiles(whole.tile_k);
-    const Range across = n.in_tiles(whole.tile_n);
+  AnyView read_packed(const PackedLayout& whole, Span k, Span n) {
+    const Span down = in_tiles(k, whole.tile_k);
+    const Span across = in_tiles(n, whole.tile_n);
     PackedLayout part = whole;
     part.k = down.size * whole.tile_k;
     part.n = across.size * whole.tile_n;
@@ -98,8 +97,8 @@ void for_each_block(const PackedLayout& layout, const Visit& visit) {
   const int64_t inner_step = tiles * inner_tile;
   for (int64_t i = 0; i < outer; i += outer_step) {
     for (int64_t j = 0; j < inner; j += inner_step) {
-      const Range panels = {i, std::min(outer_step, outer - i)};
-      const Range along = {j, std::min(inner_step, inner - j)};
+      const Span panels = {i, std::min(outer_step, outer - i)};
+      const Span along = {j, std::min(inner_step, inner - j)};
       is_n_outer ? visit(along, panels) : visit(panels, along);
     }
   }
@@ -139,7 +138,7 @@ void pack_tensor(Model& model, const Model::Tensor& tensor, bool is_k_by_n, cons
   std::vector<char> packed;
   // Unsigned, as the sums wrap.
   std::vector<std::uint32_t> sums(detail::is_quantized(layout.type) ? layout.n : 0);
-  for_each_block(layout, [&](Range k, Range n) {
+  for_each_block(layout, [&](Span k, Span n) {
     if (!stream) return;
     PackedLayout part = layout;
     part.k = k.size;

@@ -10,11 +10,10 @@ import math
 import operator
 import re
 from fractions import Fraction
-from pathlib import Path
 
 import numpy as np
+from package.outside import CHECKOUT
 
-ROOT = Path(__file__).resolve().parents[2]
 BITS = {"i1": 1, "i8": 8, "i16": 16, "i32": 32, "i64": 64, "index": 64}
 INTEGERS = list(BITS)
 BITS |= {"f16": 16, "bf16": 16, "f32": 32, "f64": 64}
@@ -24,7 +23,7 @@ FORMATS = {"f16": (11, 16), "bf16": (8, 128), "f32": (24, 128), "f64": (53, 1024
 
 def table_of_operations():
     """The dialect, signature and arity of each operation, from the compiler's own table."""
-    text = (ROOT / "generators/program/graph/scalar_ops.h").read_text()
+    text = (CHECKOUT / "generators/program/graph/scalar_ops.h").read_text()
     rows = re.findall(r"(?m)^ +ROW\((\w+), +(\w+), +(\w+), +(\d),", text)
     assert len(rows) == text.count(" ROW(")
     return {name: (dialect, signature, int(arity)) for name, dialect, signature, arity in rows}

@@ -4,6 +4,7 @@ import math
 import unittest
 
 import numpy as np
+from package.outside import CHECKOUT
 from program import exact_scalars as exact
 from program import scalar_cases
 from program.tool import LINK, TOOL, ToolTest
@@ -15,7 +16,7 @@ class ScalarOperations(ToolTest):
             self.assertTrue(any(scalar_cases.cases_of(operation, name) for name in exact.BITS), operation)
 
     def test_the_manual_lists_every_math_operation(self):
-        manual = (exact.ROOT / "docs/programs.md").read_text().splitlines()
+        manual = (CHECKOUT / "docs/programs.md").read_text().splitlines()
         (row,) = [line for line in manual if line.startswith("| math |")]
         self.assertEqual(
             set(row.split("`")[1::2]),

@@ -7,12 +7,12 @@ import unittest
 from pathlib import Path
 
 import numpy as np
+from package.outside import CHECKOUT
 
 BUILD = Path(os.environ["TILEWRIGHT_BUILD"])
 TOOL = BUILD / "bin/tilewright"
-ROOT = Path(__file__).resolve().parents[2]
 # Compiles C, and links it with the runtime.
-LINK = ["cc", f"-I{ROOT}/runtime/include", BUILD / "lib/libtilewright.a", "-pthread"]
+LINK = ["cc", f"-I{CHECKOUT}/runtime/include", BUILD / "lib/libtilewright.a", "-pthread"]
 MLIR_OPT = Path("/usr/lib/llvm-22/bin/mlir-opt")
 
 
