@@ -8,6 +8,7 @@ add_library(tilewright_bench_harness OBJECT
   harness/json.cpp
   harness/machine.cpp
   harness/main.cpp
+  harness/read_rate.cpp
   harness/report.cpp
   harness/shapes.cpp
   harness/suite.cpp
@@ -26,12 +27,14 @@ add_executable(tilewright-bench
   layout/problem.cpp
   layout/suites.cpp
   matmul/blas.cpp
+  matmul/cliffs.cpp
   matmul/libxsmm.cpp
-  matmul/suites.cpp)
+  matmul/suites.cpp
+  matmul/thin.cpp)
 target_link_libraries(tilewright-bench PRIVATE tilewright_bench_harness)
 set_source_files_properties(harness/main.cpp harness/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(layout/plain_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
-set_source_files_properties(harness/machine.cpp PROPERTIES COMPILE_OPTIONS "-O2;-ffp-contract=fast")
+set_source_files_properties(harness/machine.cpp PROPERTIES COMPILE_OPTIONS -O2)
 set_property(SOURCE harness/main.cpp APPEND PROPERTY COMPILE_DEFINITIONS
   TILEWRIGHT_BENCH_SHAPES="${CMAKE_CURRENT_SOURCE_DIR}/shapes.csv")
 set_property(SOURCE peers/peers.cpp APPEND PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_BENCH_PEERS="${TILEWRIGHT_PEERS}")

@@ -52,7 +52,8 @@ void write_json(const Report& report, const std::string& path) {
     json["summaries"].push_back({{"against", summary.label.substr(summary.label.find_first_not_of(' '))},
                                  {"cases", summary.cases},
                                  {"geometric_mean", summary.mean},
-                                 {"worst", summary.worst},
+                                 {"fifth_percentile", summary.fifth_percentile},
+{"worst", summary.worst},
                                  {"worst_case", summary.worst_case}});
   }
   const std::string partial = path + ".partial";

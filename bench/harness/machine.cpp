@@ -25,39 +25,50 @@ std::string cpu_info(const std::string& key) {
 constexpr int kChains = 12;
 constexpr int kSteps = 1'000'000;
 
-struct FmaLoop {
+struct PeakLoop {
   void (*run)() = nullptr;
-  int lanes = 0;
+  int products = 0;  // in one step of one chain
 };
 
 #if defined(__x86_64__)
-template <class Vector>
-[[gnu::always_inline]] inline void multiply_add_chains() {
-  volatile float opaque = 0.5F;
-  const Vector factor = Vector{} + opaque;
-  Vector sums[kChains];
-  for (Vector& sum : sums) sum = Vector{} + opaque;
-  for (int step = 0; step < kSteps; ++step) {
-#pragma GCC unroll kChains
-    for (Vector& sum : sums) sum = sum * factor + factor;
+// A loop of `step` on each chain. %0 is the chain's register, and %1 a spare one. Every register holds 0.
+#define TILEWRIGHT_PEAK_LOOP(name, features, bytes, step)                                  \
+  [[gnu::target(features)]] void name() {                                                  \
+    using Vector [[gnu::vector_size(bytes)]] = int;                                        \
+    Vector sums[kChains] = {};                                                             \
+    Vector spare = {};                                                                     \
+    for (int i = 0; i < kSteps; ++i) {                                                     \
+      _Pragma("GCC unroll 12") for (Vector& sum : sums)                                    \
+          asm volatile(step : "+x"(sum), "=&x"(spare) : "x"(Vector{}));                    \
+    }                                                                                      \
   }
-  Vector total{};
-  for (const Vector& sum : sums) total += sum;
-  for (std::size_t lane = 0; lane < sizeof total / sizeof(float); ++lane) opaque = total[lane];
-}
 
-using Floats8 [[gnu::vector_size(32)]] = float;
-using Floats16 [[gnu::vector_size(64)]] = float;
-[[gnu::target("avx2,fma")]] void run_avx2() { multiply_add_chains<Floats8>(); }
-[[gnu::target("avx512f")]] void run_avx512() { multiply_add_chains<Floats16>(); }
+TILEWRIGHT_PEAK_LOOP(fma_256, "avx2", 32, "vfmadd231ps %2, %2, %0")
+TILEWRIGHT_PEAK_LOOP(fma_512, "avx512f", 64, "vfmadd231ps %2, %2, %0")
+TILEWRIGHT_PEAK_LOOP(pairs_256, "avx2", 32, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+TILEWRIGHT_PEAK_LOOP(pairs_512, "avx512f", 64, "vpmaddwd %2, %2, %1; vpaddd %1, %0, %0")
+TILEWRIGHT_PEAK_LOOP(vnni_512, "avx512f", 64, "vpdpbusd %2, %2, %0")
+TILEWRIGHT_PEAK_LOOP(bf16_512, "avx512f", 64, "vdpbf16ps %2, %2, %0")
+#undef TILEWRIGHT_PEAK_LOOP
 
-FmaLoop fma_loop() {
+/// The best instruction that gives exact results for the type.
+PeakLoop peak_loop(Peak peak) {
   const std::string_view isa = instruction_set();
-  if (isa.starts_with("avx512")) return {run_avx512, 16};
-  return isa == "avx2" ? FmaLoop{run_avx2, 8} : FmaLoop{};
+  const bool is_wide = isa.starts_with("avx512");
+  if (!is_wide && isa != "avx2") return {};
+  const PeakLoop fma = is_wide ? PeakLoop{fma_512, 16} : PeakLoop{fma_256, 8};
+  switch (peak) {
+    case Peak::f32: return fma;
+    case Peak::f64: return {fma.run, fma.products / 2};
+    case Peak::bf16: return isa == "avx512_bf16" ? PeakLoop{bf16_512, 32} : fma;
+    case Peak::int8:
+      if (isa.starts_with("avx512_")) return {vnni_512, 64};
+      return is_wide ? PeakLoop{pairs_512, 32} : PeakLoop{pairs_256, 16};
+    default: return {};
+  }
 }
 #else
-FmaLoop fma_loop() { return {}; }
+PeakLoop peak_loop(Peak /*peak*/) { return {}; }
 #endif
 
 }  // namespace
@@ -70,8 +81,8 @@ bool cpu_has(const std::string& feature) {
   return (" " + cpu_info("flags") + " ").find(" " + feature + " ") != std::string::npos;
 }
 
-double measure_fma_peak(int threads) {
-  const FmaLoop loop = fma_loop();
+double measure_peak(Peak instruction, int threads) {
+  const PeakLoop loop = peak_loop(instruction);
   double peak = 0;
   for (int attempt = 0; attempt < 9 && loop.run != nullptr; ++attempt) {
     const auto start = std::chrono::steady_clock::now();
@@ -81,7 +92,7 @@ double measure_fma_peak(int threads) {
       loop.run();
     }
     const std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    peak = std::max(peak, 2.0 * loop.lanes * kChains * kSteps * threads / time.count());
+    peak = std::max(peak, 2.0 * loop.products * kChains * kSteps * threads / time.count());
   }
   return peak;
 }

@@ -15,6 +15,7 @@ struct Request {
   std::vector<std::string> suites = {"f32"};
   std::string shape_file = TILEWRIGHT_BENCH_SHAPES;
   std::vector<std::string> shapes;
+  std::uint64_t seed = 1;
   std::string filter;
   std::string contenders;
   Conditions conditions;
@@ -41,6 +42,7 @@ class TimedSession : public Session {
       : filter_(request.filter, std::regex::icase),
         contenders_(request.contenders, std::regex::icase),
         shapes_(shapes_of(request)),
+        seed_(request.seed),
         report_{suite, request.conditions, request.turn_taking, libraries(), suite.columns} {
     std::erase_if(shapes_, [&](const Shape& shape) { return !wants_case(shape.group, shape.name()); });
     std::erase_if(report_.columns, [&](const std::string& column) { return !wants_contender(column); });
@@ -49,6 +51,7 @@ class TimedSession : public Session {
 
   const Conditions& conditions() const final { return report_.conditions; }
   const std::vector<Shape>& shapes() const final { return shapes_; }
+  std::uint64_t seed() const final { return seed_; }
   const Report& report() const { return report_; }
 
   bool wants_case(const std::string& group, const std::string& name) const final {
@@ -69,14 +72,13 @@ class TimedSession : public Session {
  private:
   /// The clock speed drifts, so the peak is the best that has been seen beside any case so far.
   void update_peak() {
-    const double factor = report_.suite.peak_factor;
-    if (factor > 0)
-      report_.peak = std::max(report_.peak, factor * measure_fma_peak(report_.conditions.threads));
+    report_.peak = std::max(report_.peak, measure_peak(report_.suite.peak, report_.conditions.threads));
   }
 
   std::regex filter_;
   std::regex contenders_;
   std::vector<Shape> shapes_;
+  std::uint64_t seed_;
   Report report_;
 };
 
@@ -118,6 +120,7 @@ void add_options(CLI::App& app, Request& request) {
       ->check(CLI::IsMember(names).description(""));
   app.add_option("--shapes", request.shape_file, "A CSV file with the columns group, m, n and k");
   app.add_option("--shape", request.shapes, "Shapes as MxNxK, in place of the file")->delimiter(',');
+  app.add_option("--seed", request.seed, "For the shapes of `cliffs`; 1 by default");
   app.add_option("-f,--filter", request.filter,
                  "Only cases whose \"group name\" has this regular expression");
   app.add_option("-c,--contenders", request.contenders, "Only peers whose name has this regular expression");

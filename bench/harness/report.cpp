@@ -22,16 +22,20 @@ using RatioOf = std::function<std::optional<double>(const Row&)>;
 Summary summary_of(const Report& report, const std::string& label, const RatioOf& ratio_of) {
   Summary summary{label};
   double logarithms = 0;
+  std::vector<double> ratios;
   for (const Row& row : report.rows) {
     const std::optional<double> ratio = ratio_of(row);
     if (!ratio) continue;
     logarithms += std::log(*ratio);
+    ratios.push_back(*ratio);
     if (++summary.cases == 1 || *ratio < summary.worst) {
       summary.worst = *ratio;
       summary.worst_case = row.name;
     }
   }
   summary.mean = std::exp(logarithms / std::max(summary.cases, 1));
+  std::ranges::sort(ratios);
+  if (!ratios.empty()) summary.fifth_percentile = ratios[ratios.size() / 20];
   return summary;
 }
 
@@ -92,11 +96,11 @@ void print_row(const Report& report, const Row& row) {
 }
 
 void print_summary(const Report& report) {
-  if (report.peak > 0) fmt::print("Measured FMA peak: {:.1f} {}\n", report.peak, report.suite.unit);
+  if (report.peak > 0) fmt::print("Measured peak of the instruction: {:.1f} {}\n", report.peak, report.suite.unit);
   for (const Summary& summary : summarize(report)) {
-    fmt::print("{:<30} geometric mean {:5.2f} over {:3}; worst {:5.2f} at {}\n",
+    fmt::print("{:<30} geometric mean {:5.2f} over {:3}; 95% at {:5.2f} or more; worst {:5.2f} at {}\n",
                (summary.label.starts_with(' ') ? "" : "Ratio to ") + summary.label, summary.mean,
-               summary.cases, summary.worst, summary.worst_case);
+               summary.cases, summary.fifth_percentile, summary.worst, summary.worst_case);
   }
   const auto largest = std::ranges::max_element(report.rows, {}, &Row::workspace_bytes);
   if (largest != report.rows.end() && largest->workspace_bytes > 0) {

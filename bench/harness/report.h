@@ -27,6 +27,8 @@ struct Summary {
   std::string label;
   int cases = 0;
   double mean = 0;
+  /// At least 95% of the ratios are this or more.
+  double fifth_percentile = 0;
   double worst = 0;
   std::string worst_case = {};
 };

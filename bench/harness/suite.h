@@ -53,6 +53,12 @@ struct Conditions {
   std::string cap = {};
 };
 
+/// One thread and two, each with all instructions and with none beyond AVX2.
+inline std::vector<Conditions> every_condition() { return {{1}, {2}, {1, "avx2"}, {2, "avx2"}}; }
+
+/// The instruction whose best rate a suite is shown beside.
+enum class Peak { none, f32, f64, bf16, int8 };
+
 class Session {
  public:
   virtual ~Session() = default;
@@ -60,6 +66,8 @@ class Session {
   virtual const Conditions& conditions() const = 0;
   /// The rows of the shape file that pass the filter.
   virtual const std::vector<Shape>& shapes() const = 0;
+  /// For a suite that makes up its own shapes.
+  virtual std::uint64_t seed() const = 0;
   /// Whether a case passes the filter. Ask before building one that is not from shapes().
   virtual bool wants_case(const std::string& group, const std::string& name) const = 0;
   /// Whether --contenders leaves this one in. Asking only saves its set-up: measure() drops the others.
@@ -75,8 +83,7 @@ struct Suite {
   /// The columns, ours first. One that no case fills stays empty.
   std::vector<std::string> columns;
   std::function<void(Session&)> run;
-  /// The rate that FMA units allow, as a multiple of their f32 peak; 0 where that is no yardstick.
-  double peak_factor = 0;
+  Peak peak = Peak::none;
   /// The runs that `make bench` makes. It adds one without AMX where that could matter.
   std::vector<Conditions> runs = {{}};
   bool amx_matters = false;

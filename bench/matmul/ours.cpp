@@ -51,6 +51,9 @@ void add_tilewright(const Problem& problem, [[maybe_unused]] Case& to) {
 #if TILEWRIGHT_BENCH_TYPE_f64
   if (add_typed<double, double, double>(problem, to)) return;
 #endif
+#if TILEWRIGHT_BENCH_TYPE_f16
+  if (add_typed<Float16, Float16, float>(problem, to)) return;
+#endif
 #if TILEWRIGHT_BENCH_TYPE_bf16
   if (add_typed<BFloat16, BFloat16, float>(problem, to) ||
       add_typed<BFloat16, BFloat16, BFloat16>(problem, to) ||

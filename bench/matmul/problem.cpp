@@ -30,8 +30,14 @@ void randomize(const Matrix& matrix, std::uint64_t state) {
     case ElementType::f64: return generate<double>(matrix, [&] { return bits() * 0x1p-31; });
     case ElementType::bf16:
       return generate<std::uint16_t>(matrix, [&] { return std::bit_cast<std::uint32_t>(real()) >> 16; });
+    case ElementType::f16:  // either sign, from 1/4 to 1
+      return generate<std::uint16_t>(matrix, [&] { return (bits() >> 16 & 0x87ff) + 0x3400; });
     default: return generate<std::int8_t>(matrix, [&] { return bits() >> 24; });
   }
+}
+
+double normal_f16(int bits) {
+  return std::ldexp((bits >> 15 != 0 ? -1 : 1) * (0x400 | (bits & 0x3ff)), (bits >> 10 & 0x1f) - 25);
 }
 
 struct Sample {
@@ -74,14 +80,15 @@ Sample reference(const Problem& problem, std::int64_t row, std::int64_t column) 
 }  // namespace
 
 Matrix::Matrix(ElementType element_type, std::int64_t row_count, std::int64_t column_count,
-               bool is_transposed, std::int64_t (*leading_for)(std::int64_t))
+               bool is_transposed, const Variant& variant)
     : type(element_type),
       rows(row_count),
       columns(column_count),
       transposed(is_transposed),
       leading(transposed ? rows : columns) {
-  if (leading_for != nullptr) leading = leading_for(leading);
-  memory = allocate(bytes());
+  if (variant.leading != nullptr) leading = variant.leading(leading);
+  memory = variant.from_malloc ? std::shared_ptr<void>(std::malloc(bytes()), std::free) : allocate(bytes());
+  if (memory == nullptr) throw std::bad_alloc();
 }
 
 double Matrix::at(std::int64_t row, std::int64_t column) const {
@@ -90,6 +97,7 @@ double Matrix::at(std::int64_t row, std::int64_t column) const {
     case ElementType::f32: return data<float>()[i];
     case ElementType::f64: return data<double>()[i];
     case ElementType::bf16: return std::bit_cast<float>(std::uint32_t{data<std::uint16_t>()[i]} << 16);
+    case ElementType::f16: return normal_f16(data<std::uint16_t>()[i]);
     case ElementType::i8: return data<std::int8_t>()[i];
     case ElementType::u8: return data<std::uint8_t>()[i];
     case ElementType::i32: return data<std::int32_t>()[i];
@@ -100,9 +108,9 @@ double Matrix::at(std::int64_t row, std::int64_t column) const {
 Problem::Problem(const Shape& shape, const Variant& kind)
     : Shape(shape),
       variant(kind),
-      lhs(kind.lhs, m, k, kind.transpose_lhs, kind.leading),
-      rhs(kind.rhs, k, n, kind.transpose_rhs, kind.leading),
-      out(kind.out, m, n, false, kind.leading),
+      lhs(kind.lhs, m, k, kind.transpose_lhs, kind),
+      rhs(kind.rhs, k, n, kind.transpose_rhs, kind),
+      out(kind.out, m, n, false, kind),
       bias(ElementType::f32, 1, n),
       scales(ElementType::f32, 1, n) {
   randomize(lhs, 1);

@@ -21,6 +21,8 @@ struct Variant {
   bool transpose_rhs = false;
   /// The leading dimension for rows of a given length; dense if null.
   std::int64_t (*leading)(std::int64_t length) = nullptr;
+  /// Whether each operand is a block of its own from malloc, as in most apps, and not on a cache line.
+  bool from_malloc = false;
   /// Anything but none makes it a layer, with an f32 bias, and for int8 a scale for each column.
   Activation activation = Activation::none;
 
@@ -30,7 +32,7 @@ struct Variant {
 /// Row-major, or column-major if `transposed`.
 struct Matrix {
   Matrix(ElementType element_type, std::int64_t row_count, std::int64_t column_count,
-         bool is_transposed = false, std::int64_t (*leading_for)(std::int64_t) = nullptr);
+         bool is_transposed = false, const Variant& variant = {});
 
   std::int64_t row_stride() const { return transposed ? 1 : leading; }
   std::int64_t column_stride() const { return transposed ? leading : 1; }
@@ -75,5 +77,9 @@ void add_tilewright(const Problem& problem, Case& to);
 void add_blas_libraries(const Problem& problem, const Session& session, Case& to);
 void add_onednn(const Problem& problem, const Session& session, Case& to);
 void add_libxsmm(const Problem& problem, Case& to);
+
+/// Times all of those.
+void measure_beside_peers(const Problem& problem, Session& session);
+std::vector<std::string> all_matmul_columns();
 
 }  // namespace tilewright::bench

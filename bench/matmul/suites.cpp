@@ -19,24 +19,19 @@ bool is_synthetic(const Shape& shape) {
 }
 
 Suite against_peers(const std::string& name, const std::string& title, const Variant& variant, Shapes shapes,
-                    const std::vector<Conditions>& runs = {{}}) {
+                    const std::vector<Conditions>& runs = every_condition()) {
   const auto run = [=](Session& session) {
     for (const Shape& shape : session.shapes()) {
       if (shapes == Shapes::of_models && is_synthetic(shape)) continue;
-      const Problem problem(shape, variant);
-      Case measured = problem.to_case();
-      add_tilewright(problem, measured);
-      add_blas_libraries(problem, session, measured);
-      add_onednn(problem, session, measured);
-      add_libxsmm(problem, measured);
-      session.measure(std::move(measured));
+      measure_beside_peers(Problem(shape, variant), session);
     }
   };
   Suite suite{name, title, variant.rhs == i8 ? "GOP/s" : "GFLOP/s", {kOurs, "oneDNN"}, run};
-  if (!variant.is_layer()) {
-    suite.columns = {kOurs, "OpenBLAS", "BLIS", "MKL", "oneDNN", "oneDNN-gemm", "libxsmm"};
-  }
-  suite.peak_factor = variant.rhs == f32 ? 1 : variant.rhs == f64 ? 0.5 : 0;
+  if (!variant.is_layer()) suite.columns = all_matmul_columns();
+  suite.peak = variant.rhs == f32    ? Peak::f32
+               : variant.rhs == f64  ? Peak::f64
+               : variant.rhs == bf16 ? Peak::bf16
+                                     : Peak::int8;
   suite.runs = runs;
   suite.amx_matters = variant.rhs == bf16 || variant.rhs == i8;
   return suite;
@@ -95,19 +90,19 @@ std::int64_t power_of_two(std::int64_t length) { return std::bit_ceil(static_cas
 
 std::vector<Suite> matmul_suites() {
   std::vector<Suite> all = {
-      against_peers("f32", "f32 matmul", {}, Shapes::all, {{1}, {2}, {1, "avx2"}}),
+      against_peers("f32", "f32 matmul", {}, Shapes::all),
       against_peers("f32-prepacked", "f32, rhs prepacked where a library can", {.prepacked = true},
                     Shapes::all),
       against_peers("f32-lhs-t", "f32, lhs transposed", {.transpose_lhs = true}, Shapes::all),
       against_peers("f32-rhs-t", "f32, rhs transposed", {.transpose_rhs = true}, Shapes::all),
       against_peers("f32-pow2", "f32, leading dimensions rounded up to powers of two",
-                    {.leading = power_of_two}, Shapes::all),
+                    {.leading = power_of_two}, Shapes::all, {{}}),
       {"f32-aliasing",
        "f32, row strides of 1024 against our own with 1040",
        "GFLOP/s",
        {kOurs, "stride 1040"},
        run_aliasing,
-       1},
+       Peak::f32},
   };
   const std::pair<std::string, Variant> types[] = {{"f64", {f64, f64, f64}},
                                                    {"bf16", {bf16, bf16, f32}},
@@ -143,4 +138,18 @@ std::vector<Suite> matmul_suites() {
 const bool kAdded = add_suites(matmul_suites());
 
 }  // namespace
+
+void measure_beside_peers(const Problem& problem, Session& session) {
+  Case measured = problem.to_case();
+  add_tilewright(problem, measured);
+  add_blas_libraries(problem, session, measured);
+  add_onednn(problem, session, measured);
+  add_libxsmm(problem, measured);
+  session.measure(std::move(measured));
+}
+
+std::vector<std::string> all_matmul_columns() {
+  return {kOurs, "OpenBLAS", "BLIS", "MKL", "oneDNN", "oneDNN-gemm", "libxsmm"};
+}
+
 }  // namespace tilewright::bench
