@@ -5,6 +5,8 @@ set(CMAKE_INSTALL_LIBDIR lib CACHE STRING "Where libraries are installed")
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
+# The global property TILEWRIGHT_INSTALLED lists the libraries and the package files of the component `runtime`.
+
 # Installs a library as tilewright::NAME. Given a DESCRIPTION, it gets a pkg-config file too.
 function(tilewright_install_library target name)
   set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
@@ -13,12 +15,14 @@ function(tilewright_install_library target name)
   endif()
   add_dependencies(tilewright_products ${target})
   install(TARGETS ${target} EXPORT tilewright COMPONENT runtime)
+  set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_INSTALLED ${target})
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "DESCRIPTION;LIBS" "")
   if(arg_DESCRIPTION)
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
       OUTPUT_VARIABLE include_from_lib)
     configure_file(${PROJECT_SOURCE_DIR}/cmake/tilewright.pc.in ${target}.pc @ONLY)
     install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${target}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT runtime)
+    set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_INSTALLED ${CMAKE_CURRENT_BINARY_DIR}/${target}.pc)
   endif()
 endfunction()
 
@@ -39,8 +43,10 @@ endif()
 ")
 install(EXPORT tilewright NAMESPACE tilewright:: FILE tilewright-targets.cmake DESTINATION ${package_folder}
   COMPONENT runtime)
-install(FILES ${PROJECT_BINARY_DIR}/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake
-  cmake/TilewrightAddLibrary.cmake DESTINATION ${package_folder} COMPONENT runtime)
+set(package_files ${PROJECT_BINARY_DIR}/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake
+  ${PROJECT_SOURCE_DIR}/cmake/TilewrightAddLibrary.cmake)
+install(FILES ${package_files} DESTINATION ${package_folder} COMPONENT runtime)
+set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_INSTALLED ${package_files})
 install(DIRECTORY runtime/include/ TYPE INCLUDE COMPONENT runtime)
 install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright COMPONENT runtime)
 

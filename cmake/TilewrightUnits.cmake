@@ -78,4 +78,7 @@ function(tilewright_add_unit unit)
     DEPENDS ${arg_GENERATOR} ${all_schedules} ${tuned}
     COMMENT "Generating the ${unit} table" VERBATIM)
   target_sources(tilewright PRIVATE ${folder}/${unit}_table.cpp)
+  # `tilewright library` makes the same units again.
+  set_property(TARGET tilewright APPEND PROPERTY TILEWRIGHT_UNITS ${unit})
+  set_property(TARGET tilewright PROPERTY TILEWRIGHT_ISAS_OF_${unit} ${isas})
 endfunction()

@@ -15,7 +15,7 @@ tilewright_add_precompiled(tilewright_halide_headers HEADERS <Halide.h> ${plain_
 
 # The build machine's operating system.
 add_library(tilewright_host STATIC
-  host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp
+  host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp host/temporary_folder.cpp
   ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
 target_include_directories(tilewright_host PUBLIC .)
 target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt)
@@ -59,6 +59,7 @@ add_library(tilewright_codegen STATIC
   ${pass_sources}
   kernels/instruction_check.cpp
   kernels/object_file.cpp
+  kernels/rule_descriptions.cpp
   kernels/unit.cpp)
 target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide
   PRIVATE tilewright_files CLI11::CLI11)
@@ -73,5 +74,6 @@ set_source_files_properties(halide/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS 
 include(kernels/move.cmake)
 include(kernels/matmul.cmake)
 include(program/program.cmake)
+include(library/library.cmake)
 include(cli/cli.cmake)
 include(tuning/tuning.cmake)

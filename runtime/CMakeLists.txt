@@ -23,6 +23,7 @@ add_library(tilewright STATIC
   src/support/region.cpp
   src/support/scratch.cpp
   src/support/status.cpp
+  src/support/tuned_rules.cpp
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
@@ -50,4 +51,7 @@ include(weights/weights.cmake)
 # The tuner's probe holds the generated objects too, so its target must be made in this directory.
 if(TARGET tilewright_cli)
   include(${PROJECT_SOURCE_DIR}/generators/tuning/probe/probe.cmake)
+endif()
+if(TARGET tilewright_cli AND NOT CMAKE_SKIP_INSTALL_RULES)
+  include(${PROJECT_SOURCE_DIR}/generators/library/stock_tree.cmake)
 endif()

@@ -2,10 +2,11 @@
 add_executable(tilewright_cli
   cli/compile.cpp
   cli/info.cpp
+  cli/library.cpp
   cli/main.cpp
   cli/run.cpp)
 target_link_libraries(tilewright_cli PRIVATE
-  tilewright tilewright_compiler tilewright_files tilewright_stock_schedules CLI11::CLI11)
+  tilewright tilewright_compiler tilewright_files tilewright_stock_schedules tilewright_tuned_library CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
 target_sources(tilewright_cli PRIVATE cli/pack.cpp weights/model.cpp weights/tensor_writer.cpp)
@@ -19,6 +20,7 @@ set_property(SOURCE weights/tensor_writer.cpp PROPERTY COMPILE_DEFINITIONS TILEW
 include(GNUInstallDirs)
 set(halide_folder ${CMAKE_INSTALL_LIBDIR}/tilewright)
 file(RELATIVE_PATH halide_from_command /${CMAKE_INSTALL_BINDIR} /${halide_folder})
+set_property(SOURCE host/system.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TOOL_FOLDER="${halide_from_command}")
 set_target_properties(tilewright_cli PROPERTIES
   OUTPUT_NAME tilewright EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${halide_from_command}")
 install(TARGETS tilewright_cli)

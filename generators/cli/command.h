@@ -41,6 +41,7 @@ Command opt_command();
 Command explain_command();
 Command compile_command();
 Command tune_command();
+Command library_command();
 Command info_command();
 Command pack_command();
 

@@ -16,13 +16,8 @@ namespace {
 
 struct TargetOptions : ProgramOptions {
   Option target_option() {
-    std::set<std::string> targets;
-    for (const gen::Machine& machine : gen::all_machines()) targets.insert(machine.target);
-    return {"--target",
-            &target,
-            "The machine to compile for; the default is this one",
-            false,
-            {targets.begin(), targets.end()}};
+    return {"--target", &target, "The machine to compile for; the default is this one", false,
+            gen::target_names()};
   }
 
   /// For this target, the best that the CPU has. For another, its best.

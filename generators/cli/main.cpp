@@ -59,6 +59,7 @@ int run_tool(int argc, char** argv) {
            explain_command(),
            compile_command(),
            tune_command(),
+           library_command(),
            pack_command(),
            info_command(),
        }) {

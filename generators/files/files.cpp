@@ -43,6 +43,12 @@ std::string read_file(const fs::path& path, std::size_t most_bytes) {
   return bytes;
 }
 
+void write_file(const fs::path& path, std::string_view bytes) {
+  OutputFiles files;
+  files.write(path, {bytes});
+  files.commit();
+}
+
 void OutputFiles::write(const fs::path& path, const std::vector<std::string_view>& pieces) {
   write(path, [&](std::ostream& stream) {
     for (const std::string_view piece : pieces) stream << piece;

@@ -16,6 +16,9 @@ namespace tilewright::gen {
 /// Throws InputError if the file cannot be read or has more than `most_bytes`.
 std::string read_file(const std::filesystem::path& path, std::size_t most_bytes);
 
+/// The file appears whole or not at all. Throws InputError.
+void write_file(const std::filesystem::path& path, std::string_view bytes);
+
 /// Files that take their names together, once all are complete. Those that are not committed leave nothing.
 class OutputFiles {
  public:

@@ -161,7 +161,8 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-bool run_all(const std::vector<Process::Body>& bodies, double deadline, std::size_t* finished) {
+bool run_all(const std::vector<Process::Body>& bodies, double deadline,
+             const std::function<void()>& on_finished) {
   cpu_set_t cpus;
   const int width = sched_getaffinity(0, sizeof cpus, &cpus) == 0 ? CPU_COUNT(&cpus) : 1;
   std::deque<Process> running;
@@ -175,7 +176,7 @@ bool run_all(const std::vector<Process::Body>& bodies, double deadline, std::siz
     if (!oldest.has_ended()) return false;
     if (const std::string failure = oldest.wait(); !failure.empty())
       throw std::runtime_error(failure + output);
-    if (finished != nullptr) ++*finished;
+    if (on_finished) on_finished();
   }
   return true;
 }

@@ -59,8 +59,9 @@ Process::Body shell(const std::string& command);
 /// As one word of such a line.
 std::string shell_word(const std::string& text);
 
-/// Runs each in a child, as many at a time as there are CPUs, and counts those that are done in `finished`.
+/// Runs each in a child, as many at a time as there are CPUs, and calls `on_finished` for each in turn.
 /// False if the deadline passed first. Throws std::runtime_error with the output of one that fails.
-bool run_all(const std::vector<Process::Body>& bodies, double deadline, std::size_t* finished = nullptr);
+bool run_all(const std::vector<Process::Body>& bodies, double deadline,
+             const std::function<void()>& on_finished = {});
 
 }  // namespace tilewright::host

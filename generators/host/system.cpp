@@ -20,6 +20,11 @@ std::int64_t memory_bytes() { return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sys
 
 std::filesystem::path this_program() { return "/proc/self/exe"; }
 
+std::filesystem::path tool_folder() {
+  return (std::filesystem::read_symlink(this_program()).parent_path() / TILEWRIGHT_TOOL_FOLDER)
+      .lexically_normal();
+}
+
 std::filesystem::path standard_input() { return "/dev/stdin"; }
 
 std::optional<std::filesystem::path> cache_folder() {

@@ -17,6 +17,9 @@ std::int64_t memory_bytes();
 /// The file that this program was started from. It stays readable if that is replaced or deleted.
 std::filesystem::path this_program();
 
+/// Where the command keeps what it needs besides itself, such as Halide and the runtime's headers.
+std::filesystem::path tool_folder();
+
 /// A path from which the standard input can be read.
 std::filesystem::path standard_input();
 

@@ -2,6 +2,7 @@
 target_sources(tilewright_schedules PRIVATE rules/matmul_keys.cpp rules/matmul_rules.cpp)
 add_library(tilewright_matmul_kernels STATIC
   kernels/matmul_kernels.cpp
+  kernels/matmul_unit.cpp
   kernels/stage_kernels.cpp
   scheduling/tile_passes.cpp
   scheduling/tile_schedule.cpp)

@@ -1,5 +1,5 @@
 #include "kernels/move_unit.h"
 
 int main(int argc, char** argv) {
-  return tilewright::gen::generator_main(argc, argv, tilewright::gen::find_move_unit);
+  return tilewright::gen::generator_main(argc, argv, tilewright::gen::move_units());
 }

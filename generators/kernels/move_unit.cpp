@@ -9,6 +9,7 @@
 
 #include "algorithms/move.h"
 #include "halide/kernel_builder.h"
+#include "kernels/rule_descriptions.h"
 #include "rules/move_rules.h"
 #include "scheduling/move_shuffles.h"
 
@@ -71,12 +72,14 @@ class MoveKernels {
         rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)),
         walks_(library_walks(schedules, machine.isa, element_bytes)) {}
 
-  std::vector<LoweredKernel> lower() const {
-    std::vector<LoweredKernel> kernels;
-    for (const int run : rules_.copies) kernels.push_back(lower_run("copy", run, &MoveBuilder::copy));
-    for (const int run : rules_.fills) kernels.push_back(lower_run("fill", run, &MoveBuilder::fill));
-    for (const TransposeRule& rule : rules_.transposes) kernels.push_back(lower_transpose(rule));
-    return kernels;
+  void list(std::vector<UnitKernel>& kernels) const {
+    const auto add_run = [&](std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) {
+      kernels.push_back({symbol(kind, run), machine_, [=, *this] { return lower_run(kind, run, define); }});
+    };
+    for (const int run : rules_.copies) add_run("copy", run, &MoveBuilder::copy);
+    for (const int run : rules_.fills) add_run("fill", run, &MoveBuilder::fill);
+    for (const TransposeRule& rule : rules_.transposes)
+      kernels.push_back({symbol(rule.tile), machine_, [rule, *this] { return lower_transpose(rule); }});
   }
 
   /// Appends the C++ for the kernels and rules to `source`, and returns the initializers of their Movers.
@@ -184,36 +187,54 @@ class MoveKernels {
   std::vector<WalkKeys> walks_;
 };
 
-std::string move_table(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
-                       int element_bytes) {
+void add_tuned_walks(RuleDescriptions& descriptions, const ScheduleFolder& schedules, Isa isa,
+                     int element_bytes) {
+  for (const Section& file : schedules.tuned) {
+    for (const Section& rule : file.tables(walk_key_table().header)) {
+      const WalkKeys keys = walk_key_table().read(rule);
+      if (keys.applies(isa, element_bytes))
+        descriptions.add(rule, [&] { return walk_key_table().write(keys); });
+    }
+  }
+}
+
+UnitContents move_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
+                           int element_bytes) {
+  UnitContents contents;
+  RuleDescriptions descriptions(schedules);
   std::string source =
       "#include <array>\n#include <bit>\n\n#include \"contract/move_table.h\"\n\nnamespace "
       "tilewright::detail {\n"
       "using WalkBytes = std::array<unsigned char, sizeof(WalkRule)>;\n";
   std::string movers;
   for (const Machine& machine : std::views::reverse(machines)) {
-    movers += MoveKernels(machine, schedules, element_bytes).describe(source);
+    if (machine.is_extension()) continue;
+    const MoveKernels kernels(machine, schedules, element_bytes);
+    kernels.list(contents.kernels);
+    movers += kernels.describe(source);
+    add_tuned_walks(descriptions, schedules, machine.isa, element_bytes);
   }
-  return source + fmt::format(
-                      "static constexpr Mover movers[] = {{\n{}}};\n"
-                      "extern \"C\" constinit const MoveTable tilewright_move_{} = {{movers}};\n}}\n",
-                      movers, element_bytes);
+  const std::string tuned = descriptions.define_tuned(source);
+  contents.table =
+      source + fmt::format(
+                   "static constexpr Mover movers[] = {{\n{}}};\n"
+                   "extern \"C\" constinit const MoveTable tilewright_move_{} = {{movers, {}}};\n}}\n",
+                   movers, element_bytes, tuned);
+  contents.tuned_rules = descriptions.tuned_rules();
+  return contents;
 }
 
 }  // namespace
 
-Unit find_move_unit(const std::string& name) {
+std::vector<Unit> move_units() {
+  std::vector<Unit> units;
   for (const int bytes : {1, 2, 4, 8}) {
-    if (name != fmt::format("move_{}", bytes)) continue;
-    return {[=](const Machine& machine, const ScheduleFolder& schedules) {
-              return MoveKernels(machine, schedules, bytes).lower();
-            },
-            [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
-              return move_table(machines, schedules, bytes);
-            }};
+    units.push_back({fmt::format("move_{}", bytes),
+                     [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+                       return move_contents(machines, schedules, bytes);
+                     }});
   }
-  throw std::runtime_error(
-      fmt::format("unknown unit '{}'; the units are move_1, move_2, move_4 and move_8", name));
+  return units;
 }
 
 }  // namespace tilewright::gen

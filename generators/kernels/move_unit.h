@@ -6,7 +6,6 @@
 
 namespace tilewright::gen {
 
-/// Throws std::runtime_error for any other name.
-Unit find_move_unit(const std::string& name);
+std::vector<Unit> move_units();
 
 }  // namespace tilewright::gen

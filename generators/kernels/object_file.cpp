@@ -15,9 +15,7 @@ std::string compile_object(const Halide::Module& module, const Machine& machine)
 }
 
 void write_object(const Halide::Module& module, const Machine& machine, const std::filesystem::path& path) {
-  OutputFiles files;
-  files.write(path, {compile_object(module, machine)});
-  files.commit();
+  write_file(path, compile_object(module, machine));
 }
 
 }  // namespace tilewright::gen

@@ -1,10 +1,11 @@
 #include "kernels/unit.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <CLI/CLI.hpp>
-#include <fstream>
 
+#include "files/files.h"
 #include "halide/module.h"
 #include "kernels/instruction_check.h"
 #include "kernels/object_file.h"
@@ -38,21 +39,39 @@ void generate(const Request& request, const Unit& unit) {
   for (const std::string& isa : request.isas) machines.push_back(find_machine(request.target, isa));
   std::ranges::sort(machines, {}, &Machine::isa);
 
-  if (request.product == "kernels") {
-    const Machine machine = unit.converts_f16 ? with_f16_conversions(machines.front()) : machines.front();
-    write_object(make_module(request.unit, machine, unit.kernels(machine, schedules)), machine,
-                 request.output);
+  if (request.product == "table") {
+    write_file(request.output, "// Generated from the schedule files. Edit those instead.\n" +
+                                   unit.contents(machines, schedules).table);
     return;
   }
-  const std::string table = unit.table(machines, schedules);
-  std::ofstream file(request.output);
-  file << "// Generated from the schedule files. Edit those instead.\n" << table;
-  if (!file.flush()) throw std::runtime_error("cannot write " + request.output);
+  // A machine's object also holds what its extensions need of it.
+  const Machine& machine = machines.front();
+  std::vector<Machine> relatives = machines_of(request.target);
+  std::erase_if(relatives, [&](const Machine& each) { return root_of(each.isa) != root_of(machine.isa); });
+  write_file(request.output, unit.compile(unit.contents(relatives, schedules).kernels, machine));
 }
 
 }  // namespace
 
-int generator_main(int argc, char** argv, const std::function<Unit(const std::string& name)>& find_unit) {
+std::string Unit::compile(const std::vector<UnitKernel>& kernels, const Machine& machine) const {
+  std::vector<LoweredKernel> lowered;
+  for (const UnitKernel& kernel : kernels) {
+    if (kernel.machine.isa == machine.isa) lowered.push_back(kernel.lower());
+  }
+  const Machine capable = converts_f16 ? with_f16_conversions(machine) : machine;
+  return compile_object(make_module(name, capable, lowered), capable);
+}
+
+const Unit& find_unit(const std::vector<Unit>& units, const std::string& name) {
+  std::vector<std::string> names;
+  for (const Unit& unit : units) {
+    if (unit.name == name) return unit;
+    names.push_back(unit.name);
+  }
+  throw std::runtime_error(fmt::format("unknown unit '{}'; the units are {}", name, fmt::join(names, ", ")));
+}
+
+int generator_main(int argc, char** argv, const std::vector<Unit>& units) {
   try {
     Request request;
     CLI::App app("Generates one unit of tilewright's stock library.");
@@ -64,7 +83,7 @@ int generator_main(int argc, char** argv, const std::function<Unit(const std::st
     app.add_option("--tuned", request.tuned);
     app.add_option("-o", request.output)->required();
     CLI11_PARSE(app, argc, argv);
-    generate(request, find_unit(request.unit));
+    generate(request, find_unit(units, request.unit));
     return 0;
   } catch (const ScheduleError& error) {
     fmt::print(stderr, "{}\n", error.what());

@@ -1,11 +1,12 @@
-// A unit is the part of the stock library that an app links or drops as a whole, such as matmul_f32: one
-// object of kernels for each instruction set, and one C++ table that lists them.
+// A unit is the part of the stock library that an app links or drops as a whole, such as matmul_f32: kernels
+// for each instruction set, and one C++ table that lists them with their rules. The build, `tilewright
+// library` and the tuner all make units from these definitions.
 #pragma once
 
 #include <Halide.h>
 
-#include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -15,14 +16,39 @@
 
 namespace tilewright::gen {
 
+struct UnitKernel {
+  /// Tuned schedules never change the code behind a symbol. They only ask for more symbols.
+  std::string symbol;
+  /// What it must be compiled for.
+  Machine machine;
+  std::function<LoweredKernel()> lower;
+  /// The first rule that needs it, if that may be a tuned one.
+  std::optional<Section> rule = {};
+};
+
+struct UnitContents {
+  /// Each once. Listing them is cheap, and lowering them is not.
+  std::vector<UnitKernel> kernels;
+  /// C++ source.
+  std::string table;
+  /// Those of the tuned schedules' rules that the table holds.
+  std::vector<Section> tuned_rules;
+};
+
 struct Unit {
-  /// May be empty, where an instruction set adds nothing to the one below it.
-  std::function<std::vector<LoweredKernel>(const Machine&, const ScheduleFolder&)> kernels;
-  /// C++ source. The machines come from the baseline up.
-  std::function<std::string(const std::vector<Machine>&, const ScheduleFolder&)> table;
+  std::string name;
+  /// The machines come from the baseline up. Throws ScheduleError for a rule that is not valid.
+  std::function<UnitContents(const std::vector<Machine>&, const ScheduleFolder&)> contents;
   /// Whether its kernels convert f16, though they never compute in it.
   bool converts_f16 = false;
+
+  /// The bytes of an object file with those of `kernels` that are for `machine`. There may be none, where an
+  /// instruction set adds nothing to the one below it.
+  std::string compile(const std::vector<UnitKernel>& kernels, const Machine& machine) const;
 };
+
+/// Throws std::runtime_error, listing the valid names, if there is none.
+const Unit& find_unit(const std::vector<Unit>& units, const std::string& name);
 
 /// The C++ that declares a kernel. It is hidden, so that a shared library neither exports it nor takes
 /// another's.
@@ -34,6 +60,6 @@ inline std::string declare_kernel(const std::string& symbol) {
 ///   PROGRAM kernels UNIT --target T --isa ISA    --schedules DIR... -o FILE.o
 ///   PROGRAM table   UNIT --target T --isa ISA... --schedules DIR... -o FILE.cpp
 /// A schedule comes from the first folder that has it. --tuned FILE... names the tuned ones.
-int generator_main(int argc, char** argv, const std::function<Unit(const std::string& name)>& find_unit);
+int generator_main(int argc, char** argv, const std::vector<Unit>& units);
 
 }  // namespace tilewright::gen

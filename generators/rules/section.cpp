@@ -61,6 +61,10 @@ SourcePlace Section::place(std::string_view key) const {
   return node_->place_of((node != nullptr ? node : node_->table)->source());
 }
 
+bool Section::has_same_document(const Section& other) const {
+  return node_->document == other.node_->document;
+}
+
 void Section::allow_only(const std::vector<std::string_view>& keys) const {
   for (const auto& [key, value] : *node_->table) {
     if (std::ranges::find(keys, key.str()) == keys.end()) {

@@ -37,6 +37,9 @@ class Section {
   /// Where the value of `key` is, or this table if it has none.
   SourcePlace place(std::string_view key = {}) const;
 
+  /// Whether both come from one reading of one file.
+  bool has_same_document(const Section& other) const;
+
   /// Refuses any other key, so that a misspelt one is never ignored.
   void allow_only(const std::vector<std::string_view>& keys) const;
 

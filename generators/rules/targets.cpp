@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <algorithm>
 #include <stdexcept>
 
 namespace tilewright::gen {
@@ -41,18 +40,22 @@ const std::vector<Machine>& all_machines() {
   return machines;
 }
 
+std::vector<std::string> target_names() {
+  std::vector<std::string> names;
+  for (const TargetRow& target : kTargets) names.emplace_back(target.name);
+  return names;
+}
+
 std::string host_target() { return "x86-64-linux"; }
 
 std::vector<Machine> machines_of(std::string_view target) {
   std::vector<Machine> found;
-  std::vector<std::string> targets;
   for (const Machine& machine : all_machines()) {
     if (machine.target == target) found.push_back(machine);
-    if (std::ranges::find(targets, machine.target) == targets.end()) targets.push_back(machine.target);
   }
   if (found.empty()) {
     throw std::runtime_error(
-        fmt::format("unknown target '{}'; the targets are {}", target, fmt::join(targets, ", ")));
+        fmt::format("unknown target '{}'; the targets are {}", target, fmt::join(target_names(), ", ")));
   }
   return found;
 }

@@ -35,6 +35,9 @@ struct Machine {
 /// Every instruction set of every target, each target's from its baseline up.
 const std::vector<Machine>& all_machines();
 
+/// As --target spells them.
+std::vector<std::string> target_names();
+
 /// The target that this program runs on.
 std::string host_target();
 

@@ -16,8 +16,6 @@ add_library(tilewright_tuner STATIC
   tuning/library_tasks.cpp tuning/measure/device.cpp tuning/measure/probe_builder.cpp tuning/program_tasks.cpp)
 target_link_libraries(tilewright_tuner PUBLIC tilewright_search tilewright_compiler tilewright_move_kernels)
 tilewright_use_precompiled(tilewright_tuner tilewright_halide_headers)
-set_property(SOURCE tuning/measure/probe_builder.cpp PROPERTY COMPILE_DEFINITIONS
-  TILEWRIGHT_TOOL_FOLDER="${halide_from_command}")
 
 target_sources(tilewright_cli PRIVATE cli/tune.cpp)
 target_link_libraries(tilewright_cli PRIVATE tilewright_tuner)

@@ -32,6 +32,6 @@ endif()
 
 add_library(tilewright_cblas SHARED $<TARGET_OBJECTS:tilewright_cblas_objects>)
 target_link_libraries(tilewright_cblas PRIVATE tilewright)
-target_link_options(tilewright_cblas PRIVATE LINKER:--gc-sections,--exclude-libs,ALL,--as-needed)
+target_link_options(tilewright_cblas PRIVATE -Wl,--gc-sections,--exclude-libs,ALL,--as-needed)
 set_target_properties(tilewright_cblas PROPERTIES SOVERSION 0)
 tilewright_install_library(tilewright_cblas cblas DESCRIPTION "BLAS matrix products by tilewright" LIBS "-lpthread -lm")

@@ -13,13 +13,14 @@ COMMAND = Path(os.environ["TILEWRIGHT_BUILD"]) / "bin/tilewright"
 
 
 def write_inputs(folder):
-    """The tutorial's files, a shape file and a model."""
+    """The tutorial's files, a shape file, a tuned schedule and a model."""
     tutorial = (CHECKOUT / "docs/tutorial.md").read_text()
     for name, text in re.findall(r"as `([\w.]+)`:\s*```\w*\n(.*?)^```$", tutorial, re.MULTILINE | re.DOTALL):
         (folder / name).write_text(text)
     for name, shape in {"x": (2, 3), "w": (3, 2), "b": (2,)}.items():
         np.save(folder / f"{name}.npy", np.ones(shape, np.float32))
     (folder / "shapes.csv").write_text("m,n,k\n4,8,4\n")
+    (folder / "tuned.toml").write_text("format = 1\n")
     header = (
         b'{"embed": {"dtype": "F32", "shape": [2, 2], "data_offsets": [0, 16]},'
         b' "layer": {"dtype": "F32", "shape": [2, 2], "data_offsets": [16, 32]}}'
@@ -38,7 +39,8 @@ class Help(unittest.TestCase):
                 example = run(COMMAND, verb, "--help").split("Example:\n")[1]
                 self.assertIn(f"tilewright {verb}", example)
                 quick = re.sub(r"--budget \d+", "--budget 3", example)
-                run("bash", "-ec", quick, cwd=folder, PATH=f"{COMMAND.parent}:{os.environ['PATH']}")
+                path = f"{COMMAND.parent}:{os.environ['PATH']}"
+                run("bash", "-ec", quick, cwd=folder, PATH=path, XDG_CACHE_HOME=folder / "cache")
         self.assertTrue((folder / "out/liblayer.a").exists())
 
 

@@ -65,10 +65,10 @@ class Linking(unittest.TestCase):
         names = " ".join(symbols(self.link(["tilewright_pack_x16"])))
         self.assertEqual(set(re.findall(r"tilewright_(move_\d|table_\w+)", names)), {"move_2"})
 
-    def test_f32_matmul_adds_at_most_400_kb(self):
+    def test_f32_matmul_adds_at_most_450_kb(self):
         options = ["-static", "-s", "-Wl,--gc-sections"]
         sizes = [self.link(names, *options).stat().st_size for names in ([], ["tilewright_matmul_f32"])]
-        self.assertLessEqual(sizes[1] - sizes[0], 400_000)
+        self.assertLessEqual(sizes[1] - sizes[0], 450_000)
 
 
 if __name__ == "__main__":

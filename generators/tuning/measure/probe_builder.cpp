@@ -9,6 +9,7 @@
 #include "halide/module.h"
 #include "host/process.h"
 #include "host/system.h"
+#include "host/toolchain.h"
 #include "kernels/move_unit.h"
 #include "kernels/object_file.h"
 #include "tilewright/version.h"
@@ -20,32 +21,11 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Toolchain {
-  std::string_view target;
-  const char* compiler;
-  const char* link_flags;
-};
+using host::tool_folder;
 
-/// As in cmake/toolchains.
-constexpr Toolchain kToolchains[] = {
-    {"x86-64-linux", "c++", "-pthread"},
-    {"arm-64-linux", "aarch64-linux-gnu-g++", "-pthread"},
-    {"riscv-64-linux", "riscv64-linux-gnu-g++", "-pthread"},
-    {"wasm-32-wasi", "clang++-22 --target=wasm32-wasi -msimd128 -Wno-deprecated",
-     "-Wl,-z,stack-size=1048576"}};
-
-fs::path tool_folder() {
-  return (fs::read_symlink(host::this_program()).parent_path() / TILEWRIGHT_TOOL_FOLDER).lexically_normal();
-}
 fs::path host_archive() { return tool_folder() / "libtilewright_probe.a"; }
 
 std::string symbol_of(std::size_t number) { return fmt::format("tilewright_probe_kernel_{}", number); }
-
-void write_text(const fs::path& path, const std::string& text) {
-  gen::OutputFiles files;
-  files.write(path, {text});
-  files.commit();
-}
 
 void run_tools(const std::vector<host::Process::Body>& commands, const std::string& compiler) {
   try {
@@ -61,8 +41,7 @@ void run_tools(const std::vector<host::Process::Body>& commands, const std::stri
 ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compiler, bool is_static,
                            fs::path folder)
     : folder_(std::move(folder)) {
-  const Toolchain& toolchain =
-      *std::ranges::find(kToolchains, gen::machines_of(target).front().target, &Toolchain::target);
+  const host::Toolchain& toolchain = host::toolchain_of(gen::machines_of(target).front().target);
   compiler_ = compiler.empty() ? toolchain.compiler : compiler;
   link_flags_ = std::string(toolchain.link_flags) + (is_static ? " -static" : "");
   if (target == gen::host_target()) {
@@ -132,17 +111,15 @@ void ProbeBuilder::build_runtime(const std::string& target) {
   }
   add_source(root / "src/c_api/convert.cpp");
 
-  std::vector<gen::Machine> machines = gen::machines_of(target);
-  std::erase_if(machines, [](const gen::Machine& machine) { return machine.is_extension(); });
-  for (const char* name : {"move_1", "move_2", "move_4", "move_8"}) {
-    const gen::Unit unit = gen::find_move_unit(name);
-    write_text(folder_ / fmt::format("{}.cpp", name), unit.table(machines, gen::stock_folder()));
-    add_source(folder_ / fmt::format("{}.cpp", name));
+  const std::vector<gen::Machine> machines = gen::machines_of(target);
+  for (const gen::Unit& unit : gen::move_units()) {
+    const gen::UnitContents contents = unit.contents(machines, gen::stock_folder());
+    gen::write_file(folder_ / (unit.name + ".cpp"), contents.table);
+    add_source(folder_ / (unit.name + ".cpp"));
     for (const gen::Machine& machine : machines) {
-      commands.emplace_back([=, object = next_object()] {
-        gen::write_object(gen::make_module(name, machine, unit.kernels(machine, gen::stock_folder())),
-                          machine, object);
-      });
+      if (machine.is_extension()) continue;
+      commands.emplace_back(
+          [=, object = next_object()] { gen::write_file(object, unit.compile(contents.kernels, machine)); });
     }
   }
   run_tools(commands, compiler_);
@@ -166,7 +143,7 @@ bool ProbeBuilder::compile(const std::vector<gen::KernelRecipe>& kernels, double
     names.push_back(kernel.name);
   }
   std::size_t finished = 0;
-  const bool is_in_time = host::run_all(compilations, deadline, &finished);
+  const bool is_in_time = host::run_all(compilations, deadline, [&] { ++finished; });
   for (const std::string& name : std::span(names).first(finished)) numbers_.emplace(name, numbers_.size());
   return is_in_time;
 }
@@ -180,11 +157,12 @@ void ProbeBuilder::link() {
     objects += host::shell_word(folder_ / (symbol_of(number) + ".o")) + "\n";
   }
   for (const fs::path& file : runtime_) objects += host::shell_word(file) + "\n";
-  write_text(folder_ / "kernels.cpp",
-             fmt::format(
-                 "extern \"C\" {{\n{}int (*tilewright_probe_kernels[])(const void*) = {{\n{}nullptr}};\n}}\n",
-                 declarations, list));
-  write_text(folder_ / "objects.txt", objects);
+  gen::write_file(
+      folder_ / "kernels.cpp",
+      fmt::format(
+          "extern \"C\" {{\n{}int (*tilewright_probe_kernels[])(const void*) = {{\n{}nullptr}};\n}}\n",
+          declarations, list));
+  gen::write_file(folder_ / "objects.txt", objects);
   run_tools({host::shell(fmt::format(
                 "{} {} @{} {} -s -o {}", compiler_, host::shell_word(folder_ / "kernels.cpp"),
                 host::shell_word(folder_ / "objects.txt"), link_flags_, host::shell_word(program())))},

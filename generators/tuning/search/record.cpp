@@ -22,8 +22,4 @@ std::string Setup::difference(const Setup& other) const {
   return "the starting schedule";
 }
 
-std::string digest(std::string_view bytes) {
-  return fmt::format("{:016x}", std::hash<std::string_view>()(bytes));
-}
-
 }  // namespace tilewright::tuning

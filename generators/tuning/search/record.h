@@ -6,6 +6,8 @@
 #include <string_view>
 #include <vector>
 
+#include "files/digest.h"
+
 namespace tilewright::tuning {
 
 /// Everything that a timing depends on, besides its job and its rules.
@@ -56,7 +58,6 @@ struct Record {
   double compile_seconds = 0;
 };
 
-/// Sixteen hexadecimal digits.
-std::string digest(std::string_view bytes);
+using gen::digest;
 
 }  // namespace tilewright::tuning

@@ -11,6 +11,7 @@
 
 #include "tilewright/c_types.h"
 #include "tilewright/element_types.h"
+#include "tilewright/rule.h"
 #include "tilewright/version.h"
 
 #ifdef __cplusplus
@@ -98,6 +99,9 @@ tilewright_status tilewright_packed_shape(int rank, const int64_t* shape, const 
   tilewright_status tilewright_pad_##size(const tilewright_view* source, const tilewright_view* out,       \
                                           const int64_t* low, const int64_t* high, const void* value,      \
                                           const tilewright_context* context);                              \
+  /* Gives the tuned `[[walk]]` rules for elements of this size, in the order in which they are tried,     \
+   * and writes their number to `count`. */                                                                \
+  const tilewright_rule* tilewright_tuned_walk_rules_##size(size_t* count);                                \
   /* Stores the element that `value` points to in every element of `out`. */                               \
   tilewright_status tilewright_fill_##size(const tilewright_view* out, const void* value,                  \
                                            const tilewright_context* context);
@@ -246,6 +250,9 @@ void tilewright_free_packed_rhs(tilewright_packed_rhs* packed);
       const tilewright_context* context, size_t* bytes);                                                   \
   /* Writes the tile sizes m, n and k with which mmt4d is fastest on this CPU, for that type of lhs. */    \
   tilewright_status tilewright_preferred_tile_##type(tilewright_type lhs, int64_t tile[3]);                \
+  /* Gives the tuned `[[matmul]]` rules for this type of rhs, in the order in which they are tried, and    \
+   * writes their number to `count`. Those for other CPUs and instruction sets are listed too. */          \
+  const tilewright_rule* tilewright_tuned_matmul_rules_##type(size_t* count);                              \
   /* Gives the layout that packing would choose on this CPU, for a k x n rhs. */                           \
   tilewright_status tilewright_preferred_layout_##type(int64_t k, int64_t n,                               \
                                                        tilewright_packed_layout* layout);                  \

@@ -1,9 +1,11 @@
-/* Tells an app which shapes it multiplies, so that `tilewright tune --shapes` can tune for them. It works
- * in C and in C++, and docs/tuning.md has an example. */
+/* Tells an app which shapes it multiplies, so that `tilewright tune --shapes` can tune for them, and which
+ * rule each call takes. It works in C and in C++, and docs/tuning.md has an example. */
 #ifndef TILEWRIGHT_SHAPE_OBSERVER_H
 #define TILEWRIGHT_SHAPE_OBSERVER_H
 
 #include <stdint.h>
+
+#include "tilewright/rule.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -33,6 +35,8 @@ typedef struct tilewright_matmul_shape {
   int64_t rhs_stride;
   /* The elements from one row of out to the next. */
   int64_t out_stride;
+  /* The rule that the call takes. */
+  const tilewright_rule* rule;
 } tilewright_matmul_shape;
 
 /* A function that is told of each matmul, and the data that it needs. */

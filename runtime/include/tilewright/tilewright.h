@@ -9,5 +9,6 @@
 #include "tilewright/packed_rhs.h"
 #include "tilewright/shape_observer.h"
 #include "tilewright/status.h"
+#include "tilewright/tuned_rules.h"
 #include "tilewright/version.h"
 #include "tilewright/view.h"

@@ -7,11 +7,16 @@
 #include "tilewright/element.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/status.h"
+#include "tilewright/tuned_rules.h"
 
 namespace tilewright::c_api {
 
 tilewright_status to_c(const Status& status);
 tilewright_packed_layout to_c(const PackedLayout& layout);
+inline const tilewright_rule* to_c(std::span<const tilewright_rule> rules, std::size_t* count) {
+  if (count != nullptr) *count = rules.size();
+  return rules.data();
+}
 
 Context context_of(const tilewright_context* context);
 

@@ -7,6 +7,7 @@
 #include "contract/contraction.h"
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
+#include "tilewright/rule.h"
 
 namespace tilewright::detail {
 
@@ -31,7 +32,11 @@ struct MatmulEntry {
   std::span<const MatmulRule> rules;  // the last matches every call
   const Kernel* kernels;
   const Kernel* stages;
-  Cpu cpu = Cpu::other;  // the family that the rules were tuned for
+  Cpu cpu = Cpu::other;                           // the family that the rules were tuned for
+  const tilewright_rule* descriptions = nullptr;  // one for each rule
+
+  /// `rule` is an element of `rules`, and not a copy of one.
+  const tilewright_rule& describe(const MatmulRule& rule) const { return descriptions[&rule - rules.data()]; }
 };
 
 struct MatmulTable;
@@ -57,6 +62,7 @@ struct MatmulTable {
   std::span<const MatmulEntry> entries;  // best first
   const MoveTable* movers[4];            // as in Movers
   const DirectPaths* direct = nullptr;
+  std::span<const tilewright_rule> tuned_rules = {};
 
   /// The best entry that may run here, or null.
   const MatmulEntry* find(ElementType lhs) const {

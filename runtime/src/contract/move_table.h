@@ -12,6 +12,7 @@
 #include "contract/isa.h"
 #include "contract/kernel.h"
 #include "tilewright/layout.h"
+#include "tilewright/rule.h"
 
 namespace tilewright::detail {
 
@@ -90,6 +91,7 @@ struct Mover {
 
 struct MoveTable {
   std::span<const Mover> movers;  // best first
+  std::span<const tilewright_rule> tuned_rules = {};
 };
 
 /// The best Mover for `isas`, or null.

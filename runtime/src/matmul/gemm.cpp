@@ -29,9 +29,9 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   epilogue.combine(contraction, alpha, beta);
   epilogue.attach(contraction);
 
-  if (observes_shapes()) report_shape(contraction, operand_of(out));
   const Context context;
   const Strategy strategy = {select_rule(entry.rules, contraction), entry.kernels, movers};
+  if (observes_shapes()) report_shape(contraction, operand_of(out), entry.describe(*strategy.rule));
   const Blocking blocking(contraction, *strategy.rule, thread_limit(context));
   Scratch scratch;
   if (blocking.workspace_bytes > 0 && !scratch.acquire("gemm", context, blocking.workspace_bytes).ok())

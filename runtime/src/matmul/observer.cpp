@@ -23,7 +23,7 @@ Storage storage_of(const Operand& operand, int64_t rows, int64_t columns) {
 
 std::atomic<const tilewright_shape_observer*> shape_observer{nullptr};
 
-void report_shape(const Contraction& contraction, const Operand& out) {
+void report_shape(const Contraction& contraction, const Operand& out, const tilewright_rule& rule) {
   const tilewright_shape_observer* observer = shape_observer.load(std::memory_order_acquire);
   const auto& [m, n, k] = contraction.extent;
   if (observer == nullptr || k == 0) return;
@@ -40,7 +40,8 @@ void report_shape(const Contraction& contraction, const Operand& out) {
                                          rhs.form,
                                          lhs.stride,
                                          rhs.stride,
-                                         std::max(magnitude(out.rows.inner), n)};
+                                         std::max(magnitude(out.rows.inner), n),
+                                         &rule};
   observer->observe(observer->user, &shape);
 }
 

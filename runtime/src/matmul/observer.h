@@ -1,4 +1,4 @@
-// Reports shapes to the app's observer. Without one, a call pays a load and a branch.
+// Reports shapes and their rules to the app's observer. Without one, a call pays a load and a branch.
 #pragma once
 
 #include <atomic>
@@ -12,6 +12,7 @@ extern std::atomic<const tilewright_shape_observer*> shape_observer;
 
 inline bool observes_shapes() { return shape_observer.load(std::memory_order_relaxed) != nullptr; }
 
-[[gnu::cold]] void report_shape(const Contraction& contraction, const Operand& out);
+[[gnu::cold]] void report_shape(const Contraction& contraction, const Operand& out,
+                                const tilewright_rule& rule);
 
 }  // namespace tilewright::detail

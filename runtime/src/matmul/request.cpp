@@ -142,7 +142,7 @@ Status Request::run() {
     return {};
   }
   // Only mmt4d has an out of four dimensions.
-  if (observes_shapes() && out_region_.rank <= 3) report_shape(contraction, out);
+  if (observes_shapes() && out_region_.rank <= 3) report_shape(contraction, out, entry->describe(*rule));
   Scratch scratch;
   if (blocking.workspace_bytes > 0)
     TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));

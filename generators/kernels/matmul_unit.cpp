@@ -1,0 +1,163 @@
+#include "kernels/matmul_unit.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <bit>
+#include <map>
+#include <set>
+
+#include "kernels/rule_descriptions.h"
+#include "kernels/stage_kernels.h"
+
+namespace tilewright::gen {
+namespace {
+
+/// A detail::MatmulEntry.
+struct Entry {
+  Isa isa;
+  detail::Cpu cpu;
+  ElementType lhs;
+  std::vector<MatmulSchedule> rules;
+  std::vector<KernelRecipe> kernels;
+  std::vector<KernelRecipe> stages;
+};
+
+Entry entry_of(Isa isa, detail::Cpu cpu, const MatmulTypes& types, const MatmulRules& rules) {
+  Entry entry = {isa, cpu, types.lhs, rules.stock(), {}, epilogue_kernels(rules.machine(), types)};
+  for (MatmulSchedule& schedule : entry.rules) {
+    const std::vector<KernelRecipe> kernels = rule_kernels(schedule);
+    schedule.rule.first_kernel = static_cast<int>(entry.kernels.size());
+    entry.kernels.insert(entry.kernels.end(), kernels.begin(), kernels.end());
+  }
+  return entry;
+}
+
+/// An extension has entries only for the types that it has rules for, and so has a family of CPUs.
+std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
+  std::vector<Entry> entries;
+  for (const MatmulTypes& types : stock_types(rhs)) {
+    const MatmulRules common(schedules, machine, types);
+    for (const detail::Cpu cpu : common.tuned_cpus()) {
+      const MatmulRules tuned(schedules, machine, types, cpu);
+      if (tuned.has_own_rules()) entries.push_back(entry_of(machine.isa, cpu, types, tuned));
+    }
+    if (common.has_own_rules()) entries.push_back(entry_of(machine.isa, detail::Cpu::other, types, common));
+  }
+  return entries;
+}
+
+std::string symbol_of(const KernelRecipe& kernel) {
+  return kernel.name.empty() ? "nullptr" : "tilewright_" + kernel.name;
+}
+
+/// Adds those of the entry's kernels whose symbols are not `listed` yet.
+void list_kernels(const Entry& entry, std::set<std::string>& listed, std::vector<UnitKernel>& kernels) {
+  const auto add = [&](const KernelRecipe& kernel, const std::optional<Section>& rule) {
+    const std::string symbol = symbol_of(kernel);
+    if (kernel.name.empty() || !listed.insert(symbol).second) return;
+    kernels.push_back({symbol, kernel.machine, [=] { return kernel.lower(symbol); }, rule});
+  };
+  auto schedule = entry.rules.begin();
+  for (int i = 0; i < std::ssize(entry.kernels); ++i) {
+    if (schedule + 1 != entry.rules.end() && schedule[1].rule.first_kernel == i) ++schedule;
+    add(entry.kernels[i], schedule->keys.source);
+  }
+  for (const KernelRecipe& stage : entry.stages) add(stage, std::nullopt);
+}
+
+class TableWriter {
+ public:
+  explicit TableWriter(RuleDescriptions& descriptions) : descriptions_(descriptions) {}
+
+  void add(const Entry& entry) {
+    std::vector<std::string> rules, described;
+    for (const MatmulSchedule& schedule : entry.rules) {
+      const auto bytes = std::bit_cast<std::array<unsigned char, sizeof schedule.rule>>(schedule.rule);
+      rules.push_back(fmt::format("std::bit_cast<MatmulRule>(RuleBytes{{{}}})", fmt::join(bytes, ",")));
+      described.push_back(descriptions_.add(schedule.keys.source.value(),
+                                            [&] { return matmul_key_table().write(schedule.keys); }));
+    }
+    const std::string rule_array = array("MatmulRule", rules);
+    const std::string kernels = kernel_array(entry.kernels);
+    const std::string stages = kernel_array(entry.stages);
+    entries_.push_back(fmt::format("{{Isa::{}, ElementType::{}, {}, {}, {}, Cpu::{}, {}}}",
+                                   detail::name_of(entry.isa), name_of(entry.lhs), rule_array, kernels,
+                                   stages, name_of(entry.cpu), array("tilewright_rule", described)));
+  }
+
+  std::string finish(ElementType rhs) {
+    std::vector<std::string> movers(4, "nullptr");
+    for (const auto& [lhs, same, sum] : stock_types(rhs)) {
+      // An 8-bit lhs may be converted to 16 bits.
+      for (const int bytes :
+           {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
+        movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_move_{}", bytes);
+      }
+    }
+    const std::string entries = array("MatmulEntry", entries_);
+    const std::string tuned = descriptions_.define_tuned(source_);
+    return fmt::format(
+        "#include <array>\n#include <bit>\n\n#include \"contract/matmul_table.h\"\n\nnamespace "
+        "tilewright::detail {{\n"
+        "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
+        "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, "
+        "{{{3}}}, direct_paths_of(ElementType::{1}), {4}}};\n}}\n",
+        source_, name_of(rhs), entries, fmt::join(movers, ", "), tuned);
+  }
+
+ private:
+  std::string kernel_array(const std::vector<KernelRecipe>& kernels) {
+    std::vector<std::string> symbols;
+    for (const KernelRecipe& kernel : kernels) {
+      symbols.push_back(symbol_of(kernel));
+      if (!kernel.name.empty()) source_ += declare_kernel(symbols.back());
+    }
+    return array("Kernel", symbols);
+  }
+
+  /// Returns its name. Equal arrays are written once.
+  std::string array(std::string_view type, const std::vector<std::string>& items) {
+    const std::string body = fmt::format("{}", fmt::join(items, ",\n    "));
+    const auto [at, added] = arrays_.emplace(body, fmt::format("array{}", arrays_.size()));
+    if (added) source_ += fmt::format("static constexpr {} {}[] = {{\n    {}}};\n", type, at->second, body);
+    return at->second;
+  }
+
+  RuleDescriptions& descriptions_;
+  std::string source_;
+  std::map<std::string, std::string> arrays_;
+  std::vector<std::string> entries_;
+};
+
+UnitContents matmul_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
+                             ElementType rhs) {
+  std::vector<UnitKernel> kernels;
+  std::set<std::string> listed;
+  std::vector<Entry> best_first;
+  for (const Machine& machine : machines) {
+    const std::vector<Entry> entries = entries_of(machine, schedules, rhs);
+    for (const Entry& entry : entries) list_kernels(entry, listed, kernels);
+    best_first.insert(best_first.begin(), entries.begin(), entries.end());
+  }
+  RuleDescriptions descriptions(schedules);
+  TableWriter table(descriptions);
+  for (const Entry& entry : best_first) table.add(entry);
+  return {kernels, table.finish(rhs), descriptions.tuned_rules()};
+}
+
+}  // namespace
+
+std::vector<Unit> matmul_units() {
+  std::vector<Unit> units;
+  for (const detail::RhsRow& row : detail::kRhsTypes) {
+    units.push_back({fmt::format("matmul_{}", name_of(row.rhs)),
+                     [rhs = row.rhs](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+                       return matmul_contents(machines, schedules, rhs);
+                     },
+                     std::ranges::count(row.lhs(), ElementType::f16) != 0});
+  }
+  return units;
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,12 @@
+# What `tilewright library` does, for the command. stock_tree.cmake has the files that it starts from.
+add_library(tilewright_tuned_library STATIC
+  library/file_tree.cpp
+  library/object_cache.cpp
+  library/stock_tree.cpp
+  library/tools.cpp
+  library/tuned_library.cpp)
+target_link_libraries(tilewright_tuned_library PUBLIC
+  tilewright_files tilewright_matmul_kernels tilewright_move_kernels tilewright_stock_schedules)
+# One translation unit, since the headers are most of the work.
+set_target_properties(tilewright_tuned_library PROPERTIES UNITY_BUILD ON)
+tilewright_use_precompiled(tilewright_tuned_library tilewright_halide_headers)

@@ -1,0 +1,57 @@
+# The command's own copy of the stock library, which stock_tree.h describes. It lies beside Halide, in the build tree
+# as when it is installed. Installing the component `runtime` makes it, so its names are those of `make install`.
+get_target_property(folder tilewright_cli TILEWRIGHT_TOOL_FOLDER)
+cmake_path(ABSOLUTE_PATH folder BASE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} NORMALIZE)
+set(stock ${folder}/stock/${TILEWRIGHT_TARGET})
+
+# Sets `result` to a TOML list. Its items may come from generator expressions.
+function(tilewright_toml_list result)
+  set(${result} "['$<JOIN:${ARGN},'$<COMMA> '>']" PARENT_SCOPE)
+endfunction()
+
+set(archives $<TARGET_FILE_NAME:tilewright>)
+if(TARGET tilewright_cblas_static)
+  list(APPEND archives $<TARGET_FILE_NAME:tilewright_cblas_static>)
+endif()
+tilewright_toml_list(archives ${archives})
+cmake_path(GET CMAKE_INSTALL_INCLUDEDIR RELATIVE_PART include_folder)
+cmake_path(GET CMAKE_INSTALL_LIBDIR RELATIVE_PART library_folder)
+set(parts "include = '${include_folder}'\nlib = '${library_folder}'\narchives = ${archives}\n")
+
+set(copy_blas "")
+if(TARGET tilewright_cblas)
+  set(copy_blas COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:tilewright_cblas_objects> ${stock}/blas)
+  tilewright_toml_list(objects $<PATH:GET_FILENAME,$<TARGET_OBJECTS:tilewright_cblas_objects>>)
+  get_target_property(libraries tilewright INTERFACE_LINK_LIBRARIES)
+  list(TRANSFORM libraries PREPEND -l)
+  tilewright_toml_list(options $<TARGET_PROPERTY:tilewright_cblas,LINK_OPTIONS>
+    -Wl$<COMMA>-soname=$<TARGET_SONAME_FILE_NAME:tilewright_cblas> ${libraries})
+  string(APPEND parts "\n[shared_blas]\nname = '$<TARGET_FILE_NAME:tilewright_cblas>'\n"
+    "objects = ${objects}\noptions = ${options}\n")
+endif()
+
+get_target_property(units tilewright TILEWRIGHT_UNITS)
+foreach(unit IN LISTS units)
+  get_target_property(isas tilewright TILEWRIGHT_ISAS_OF_${unit})
+  tilewright_toml_list(isas ${isas})
+  string(APPEND parts
+    "\n[[unit]]\nname = '${unit}'\nisas = ${isas}\ntable = '${unit}_table.cpp${CMAKE_CXX_OUTPUT_EXTENSION}'\n")
+endforeach()
+set(parts_file ${CMAKE_CURRENT_BINARY_DIR}/stock_parts_$<CONFIG>.toml)
+file(GENERATE OUTPUT ${parts_file} CONTENT "${parts}")
+
+get_property(installed GLOBAL PROPERTY TILEWRIGHT_INSTALLED)
+file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/include/tilewright/*)
+# With DESTDIR, even a folder that the user has given as an absolute path stays in the build tree.
+add_custom_command(OUTPUT ${stock}/parts.toml
+  COMMAND ${CMAKE_COMMAND} -E rm -rf ${stock}
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/blas
+  COMMAND ${CMAKE_COMMAND} -E env DESTDIR=${stock}/prefix CMAKE_INSTALL_MODE=COPY
+    ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} $<$<BOOL:$<CONFIG>>:--config=$<CONFIG>> --component runtime --prefix / > stock_tree.log
+  ${copy_blas}
+  COMMAND ${CMAKE_COMMAND} -E copy ${parts_file} ${stock}/parts.toml
+  DEPENDS ${installed} ${headers} ${parts_file}
+  COMMENT "Copying the stock library for the tilewright command" VERBATIM COMMAND_EXPAND_LISTS)
+add_custom_target(tilewright_stock_tree DEPENDS ${stock}/parts.toml)
+add_dependencies(tilewright_cli tilewright_stock_tree)
+install(DIRECTORY ${stock} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilewright/stock)

@@ -1,0 +1,48 @@
+#include "library/stock_tree.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "files/files.h"
+#include "host/system.h"
+#include "rules/schedule_file.h"
+
+namespace tilewright::gen {
+
+namespace fs = std::filesystem;
+
+StockTree::StockTree(const std::string& target_name) : target(target_name) {
+  const fs::path folder = host::tool_folder() / "stock" / target;
+  if (std::error_code error; target != host_target() && !fs::exists(folder, error)) {
+    throw std::runtime_error(fmt::format(
+        "this command writes libraries only for {}. For {}, cross-compile tilewright, and name your "
+        "schedules in the CMake option TILEWRIGHT_TUNED",
+        host_target(), target));
+  }
+  const fs::path path = folder / "parts.toml";
+  const Section parts = Section::parse(read_file(path, kMaxScheduleBytes), path);
+  const auto list = [](const Section& table, std::string_view key) {
+    const std::vector<std::string> words = table.texts(key).value_or(std::vector<std::string>());
+    if (words.empty()) table.place().fail(fmt::format("{} is missing, so install tilewright again", key));
+    return words;
+  };
+
+  prefix = folder / "prefix";
+  include_folder = list(parts, "include").front();
+  library_folder = list(parts, "lib").front();
+  for (const std::string& name : list(parts, "archives")) archives.push_back(library_folder / name);
+  if (const std::optional<Section> blas = parts.table("shared_blas")) {
+    shared_blas = library_folder / list(*blas, "name").front();
+    for (const std::string& name : list(*blas, "objects")) blas_objects.push_back(folder / "blas" / name);
+    blas_link_options = list(*blas, "options");
+  }
+  for (const Section& unit : parts.tables("unit")) {
+    std::vector<Machine> machines;
+    for (const std::string& isa : list(unit, "isas")) machines.push_back(find_machine(target, isa));
+    std::ranges::sort(machines, {}, &Machine::isa);
+    units.push_back({list(unit, "name").front(), machines, list(unit, "table").front()});
+  }
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,43 @@
+// The tool's own copy of the stock library, which every new library starts from. Nothing writes to it, so a
+// library never inherits the rules of an earlier one. library.cmake puts it beside the tool:
+//
+//   stock/TARGET/prefix/      what `make install` writes for apps
+//   stock/TARGET/blas/        the objects that the shared BLAS library adds to the runtime
+//   stock/TARGET/parts.toml   what those are made of, as the build knows it
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "rules/targets.h"
+
+namespace tilewright::gen {
+
+struct StockTree {
+  /// Throws std::runtime_error if the tool has none for that target.
+  explicit StockTree(const std::string& target_name);
+
+  struct BuiltUnit {
+    std::string name;
+    std::vector<Machine> machines;  // from the baseline up
+    std::string table_member;       // of each archive
+  };
+
+  std::string target;
+  std::filesystem::path prefix;
+  std::vector<BuiltUnit> units;
+
+  // These are relative to a prefix.
+  std::filesystem::path include_folder;
+  std::filesystem::path library_folder;
+  /// Those that hold the units. The first is the stock library.
+  std::vector<std::filesystem::path> archives;
+  /// Empty if the build has none.
+  std::filesystem::path shared_blas;
+
+  std::vector<std::filesystem::path> blas_objects;
+  std::vector<std::string> blas_link_options;
+};
+
+}  // namespace tilewright::gen
