@@ -80,13 +80,25 @@ class Samples(unittest.TestCase):
     def shell(self, commands, folder):
         # This test's own Python has NumPy. The tutorial shows what `explain` prints for two threads.
         path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-        return run("bash", "-ec", commands, cwd=folder, HOME=self.home, PATH=path, TILEWRIGHT_NUM_THREADS=2)
+        return run(
+            "bash",
+            "-ec",
+            commands,
+            cwd=folder,
+            HOME=self.home,
+            XDG_CACHE_HOME="",
+            PATH=path,
+            TILEWRIGHT_NUM_THREADS=2,
+        )
 
     def test_the_readme(self):
         self.follow("README.md")
 
     def test_the_tutorial(self):
         self.follow("docs/tutorial.md")
+
+    def test_the_library_page(self):
+        self.follow("docs/library.md")
 
     def test_the_c_page(self):
         self.follow("docs/c.md")
