@@ -14,6 +14,7 @@ add_library(tilewright_bench_harness OBJECT
   harness/suite.cpp
   harness/timing.cpp
   peers/peers.cpp
+  matmul/libxsmm.cpp
   matmul/onednn.cpp
   matmul/ours.cpp
   matmul/problem.cpp)
@@ -28,7 +29,7 @@ add_executable(tilewright-bench
   layout/suites.cpp
   matmul/blas.cpp
   matmul/cliffs.cpp
-  matmul/libxsmm.cpp
+  matmul/small.cpp
   matmul/suites.cpp
   matmul/thin.cpp)
 target_link_libraries(tilewright-bench PRIVATE tilewright_bench_harness)

@@ -10,7 +10,6 @@
 #include <stdexcept>
 
 #include "matmul/problem.h"
-#include "peers/peers.h"
 #include "program/codegen/executable.h"
 #include "program/mlir/import/import.h"
 #include "programs.h"
@@ -45,23 +44,6 @@ void run_against_stock(Session& session) {
          }});
     session.measure(std::move(measured));
   }
-}
-
-void add_dispatched_libxsmm(const Problem& problem, Case& to) {
-  using Kernel = void(const float*, const float*, float*, ...);
-  using Dispatch = Kernel*(int, int, int, const int*, const int*, const int*, const float*, const float*,
-                           const int*, const int*);
-  Dispatch* dispatch = find_function<Dispatch>(kLibxsmm, "libxsmm_smmdispatch");
-  const float beta = 0;
-  const int no_prefetch = 0;
-  // It is column-major, so it computes the transpose: out' = rhs' * lhs'.
-  Kernel* kernel = dispatch ? dispatch(problem.n, problem.m, problem.k, nullptr, nullptr, nullptr, nullptr,
-                                       &beta, nullptr, &no_prefetch)
-                            : nullptr;
-  if (kernel == nullptr) return;
-  to.contenders.push_back({"libxsmm", Role::peer, "dispatched once",
-                           [=, a = problem.rhs.data<float>(), b = problem.lhs.data<float>(),
-                            c = problem.out.data<float>()] { kernel(a, b, c); }});
 }
 
 template <auto Select, auto Unchecked, auto Checked>

@@ -1,4 +1,5 @@
-// libxsmm on small shapes, through the GEMM entry point that selects a kernel on each call, as ours does.
+// libxsmm on small shapes, through the GEMM entry point that selects a kernel on each call, as ours does, or
+// through a kernel that is selected once.
 #include "matmul/problem.h"
 #include "peers/peers.h"
 
@@ -32,6 +33,23 @@ void add_gemm(const Problem& problem, const std::string& routine, Case& to) {
 }
 
 }  // namespace
+
+void add_dispatched_libxsmm(const Problem& problem, Case& to) {
+  using Kernel = void(const float*, const float*, float*, ...);
+  using Dispatch = Kernel*(int, int, int, const int*, const int*, const int*, const float*, const float*,
+                           const int*, const int*);
+  Dispatch* dispatch = find_function<Dispatch>(kLibxsmm, "libxsmm_smmdispatch");
+  const float beta = 0;
+  const int no_prefetch = 0;
+  // It is column-major, so it computes the transpose: out' = rhs' * lhs'.
+  Kernel* kernel = dispatch ? dispatch(problem.n, problem.m, problem.k, nullptr, nullptr, nullptr, nullptr,
+                                       &beta, nullptr, &no_prefetch)
+                            : nullptr;
+  if (kernel == nullptr) return;
+  to.contenders.push_back({"libxsmm", Role::peer, "dispatched once",
+                           [=, a = problem.rhs.data<float>(), b = problem.lhs.data<float>(),
+                            c = problem.out.data<float>()] { kernel(a, b, c); }});
+}
 
 void add_libxsmm(const Problem& problem, Case& to) {
   if (problem.variant.is_layer() || problem.rhs.transposed || problem.operations() > kMostOperations) return;

@@ -77,6 +77,8 @@ void add_tilewright(const Problem& problem, Case& to);
 void add_blas_libraries(const Problem& problem, const Session& session, Case& to);
 void add_onednn(const Problem& problem, const Session& session, Case& to);
 void add_libxsmm(const Problem& problem, Case& to);
+/// For plain, dense f32 only.
+void add_dispatched_libxsmm(const Problem& problem, Case& to);
 
 /// Times all of those.
 void measure_beside_peers(const Problem& problem, Session& session);
