@@ -98,6 +98,8 @@ void sleep_while(std::atomic<int>& word, int old) {
 
 void wake(std::atomic<int>& word) { syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, 1); }
 
+int this_cpu() { return sched_getcpu(); }
+
 void yield() { sched_yield(); }
 
 std::int64_t nanoseconds_now() {

@@ -49,6 +49,9 @@ class Thread {
 void sleep_while(std::atomic<int>& word, int old);
 void wake(std::atomic<int>& word);
 
+/// The number of the CPU that this thread is on, or -1.
+int this_cpu();
+
 /// Offers this core to another thread.
 void yield();
 

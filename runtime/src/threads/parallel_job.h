@@ -18,14 +18,19 @@ struct ParallelJob {
   };
 
   /// Call once for each worker. Its first piece needs no claim, and is the same in every call of one shape,
-  /// so that piece's data stays in one core's cache.
-  void work(int worker) const {
+  /// so that piece's data stays in one core's cache. `before_piece` is called before each of its pieces.
+  template <class Hook = void (*)()>
+  void work(int worker, const Hook& before_piece = [] {}) const {
+    before_piece();
     const os::FloatState own = os::FloatState::of_this_thread();
     callers.apply();
     const int known = os::FloatState::raised_flags();
     piece(closure, worker, worker);
     if (pieces > workers) {
-      for (int64_t i = shared->next++; i < pieces; i = shared->next++) piece(closure, worker, i);
+      for (int64_t i = shared->next++; i < pieces; i = shared->next++) {
+before_piece();
+piece(closure, worker, i);
+}
     }
     if (const int raised = os::FloatState::raised_flags(); raised != known) shared->raised |= raised;
     own.apply();

@@ -5,8 +5,10 @@
 
 namespace tilewright::detail {
 
-/// Runs `job` on this thread and on as many others as can be had. If the pool is serving another call, or no
-/// thread can be started, this thread does it all.
+/// The most threads that any one thread wakes for a job. Three levels of them reach 85.
+inline constexpr int kPoolFanOut = 4;
+
+/// Runs `job` on this thread and on as many others as can be had. If there are none, this thread does it all.
 void run_on_default_pool(const ParallelJob& job);
 
 }  // namespace tilewright::detail
