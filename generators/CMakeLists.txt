@@ -60,7 +60,8 @@ add_library(tilewright_codegen STATIC
   kernels/instruction_check.cpp
   kernels/object_file.cpp
   kernels/rule_descriptions.cpp
-  kernels/unit.cpp)
+  kernels/unit.cpp
+  scheduling/move_shuffles.cpp)
 target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide
   PRIVATE tilewright_files CLI11::CLI11)
 # The passes are one translation unit, since the headers are most of the work.

@@ -11,12 +11,14 @@ endfunction()
 # The stock library. The other files of src/os go into the libraries that call them.
 add_library(tilewright STATIC
   src/contract/blocking.cpp
+  src/contract/caches.cpp
   src/contract/cpu_family.cpp
   src/contract/isa.cpp
   src/contract/operand.cpp
   src/contract/select.cpp
   src/contract/shape_rules.cpp
   src/os/affinity.cpp
+  src/os/caches.cpp
   src/os/cpu.cpp
   src/os/cpu_limit.cpp
   src/os/threads.cpp

@@ -21,6 +21,18 @@ Stmt make_loop(const std::string& counter, const Expr& first, const Expr& count,
   return loop;
 }
 
+class InlineIndices : public Mutator<> {
+  using IRMutator::visit;
+
+  template <class LetOrLetStmt>
+  auto visit_let(const LetOrLetStmt* let) {
+    if (let->value.type() != Int(32)) return IRMutator::visit(let);
+    return mutate(substitute(let->name, let->value, let->body));
+  }
+  Expr visit(const Let* let) override { return visit_let(let); }
+  Stmt visit(const LetStmt* let) override { return visit_let(let); }
+};
+
 }  // namespace
 
 LoweredFunc Access::function(const LoweredKernel& kernel) {
@@ -41,6 +53,8 @@ Stmt with_body(const For* loop, const Stmt& body) {
                    loop->device_api, body);
 }
 
+Expr end_of(const For* loop) { return simplify(loop->min + loop->extent); }
+
 bool is_loop_over(const For* loop, const std::string& variable) {
   return ends_with(loop->name, "." + variable);
 }
@@ -53,6 +67,18 @@ Stmt store(const Memory& to, const Expr& index, const Expr& value) {
   return Store::make(to.name, value, index, to.parameter, const_true(value.type().lanes()),
                      ModulusRemainder());
 }
+
+Expr with_mask(const Load* load, const Expr& mask) {
+  return Load::make(load->type, load->name, load->index, load->image, load->param, mask, load->alignment);
+}
+
+Stmt rebased(const std::string& buffer, Type type, const Expr& elements, const Stmt& body) {
+  const Expr bytes = cast<std::int64_t>(simplify(elements)) * type.bytes();
+  const Expr address = reinterpret<std::uint64_t>(Variable::make(Handle(), buffer)) + cast<std::uint64_t>(bytes);
+  return LetStmt::make(buffer, reinterpret(Handle(), address), body);
+}
+
+Stmt with_indices_spelt_out(const Stmt& body) { return InlineIndices().apply(body); }
 
 void Pass::run(LoweredKernel& kernel, Match match) {
   symbol_ = kernel.symbol();

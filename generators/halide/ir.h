@@ -46,6 +46,9 @@ Stmt counted_loop(const std::string& counter, const Halide::Expr& count, const S
 /// The same iterations as `loop`, of another body.
 Stmt with_body(const Halide::Internal::For* loop, const Stmt& body);
 
+/// The counter's value after the last iteration.
+Halide::Expr end_of(const Halide::Internal::For* loop);
+
 /// Whether a schedule's Var or RVar of this name became `loop`.
 bool is_loop_over(const Halide::Internal::For* loop, const std::string& variable);
 
@@ -59,6 +62,15 @@ struct Memory {
 Halide::Expr load(Halide::Type type, const Memory& from, const Halide::Expr& index,
                   Halide::Internal::ModulusRemainder alignment = {});
 Stmt store(const Memory& to, const Halide::Expr& index, const Halide::Expr& value);
+
+/// The same load, of only the lanes in `mask`.
+Halide::Expr with_mask(const Halide::Internal::Load* load, const Halide::Expr& mask);
+
+/// `body`, in which `buffer` starts `elements` later. Otherwise LLVM steps a pointer for each row in every loop.
+Stmt rebased(const std::string& buffer, Halide::Type type, const Halide::Expr& elements, const Stmt& body);
+
+/// The same code, with every index in terms of the kernel's arguments and loops.
+Stmt with_indices_spelt_out(const Stmt& body);
 
 /// A mutator that can be run from outside its class.
 template <class Base = Halide::Internal::IRMutator>

@@ -37,9 +37,22 @@ void unmask_registers(LoweredKernel& kernel, Match match = Match::required);
 /// with an empty extent, so the first lane is always in bounds. It matches if such a tail has one.
 void unmask_broadcasts(LoweredKernel& kernel, Match match = Match::required);
 
-/// Adds up the lanes of a float vector half against half, where Halide would add them one by one. It matches
-/// if the schedule vectorizes a float sum over two or more terms into one number.
+/// Every target shuffles cheaply within this many bytes.
+inline constexpr int kLaneBytes = 16;
+
+/// Adds up the lanes of a float vector half against half, where Halide would add them one by one. Several
+/// such sums in one vector share their shuffles. It matches if the schedule vectorizes a float sum over two or
+/// more terms into one number, or into several if both counts are powers of two.
 void add_lanes_in_halves(LoweredKernel& kernel, Match match = Match::required);
+
+struct MaskedTurn {
+  std::vector<Halide::ImageParam> buffers;
+  Halide::Expr lanes;
+};
+
+/// Unless `lanes` is 0, follows `loop` with one more turn, which reads only the first `lanes` of each vector
+/// from the buffers, and takes the others for 0. It matches if the loop's extent is not a constant.
+void add_masked_turn(LoweredKernel& kernel, const std::string& loop, const MaskedTurn& turn);
 
 struct Prefetch {
   Halide::Expr address;  // UInt(64), of the first step's lines
@@ -100,5 +113,23 @@ struct ShuffleNetwork {
 /// stores. It takes every address from the loop. It matches if the tile has two or more elements, and also
 /// throws if the loop does anything but copy.
 void shuffle_tile(LoweredKernel& kernel, const std::string& loop, const ShuffleNetwork& network);
+
+/// A loop whose every turn gathers vectors down the rows of a buffer, with one cell from each row.
+struct TransposedReads {
+  Halide::ImageParam buffer;
+  Halide::Expr row;   // the field that holds the stride between rows
+  Halide::Expr step;  // the field that holds the stride from one turn to the next
+  int group;          // the adjacent elements of each row that one turn reads
+  int cell;           // those of them that are in one vector
+  int rows;           // in a vector
+  int vectors;        // that lie above one another
+  /// For a tile of one vector's rows, whose elements are numbered by their cell, their row and then their column.
+  ShuffleNetwork network;
+};
+
+/// Where `step` equals `group`, takes as many turns at once as the tile is wide: it loads a stretch of each
+/// row, and transposes those in registers. The turns that are left over still gather. It matches if the
+/// loop's extent is not a constant.
+void read_transposed(LoweredKernel& kernel, const std::string& loop, const TransposedReads& reads);
 
 }  // namespace tilewright::gen

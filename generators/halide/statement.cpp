@@ -33,6 +33,10 @@ Statement Statement::loop(const std::string& counter, std::int64_t count, const 
   return Statement(ir::counted_loop(counter, static_cast<int>(count), body.stmt_));
 }
 
+Statement Statement::loop(const std::string& counter, const Expr& count, const Statement& body) {
+  return Statement(ir::counted_loop(counter, count, body.stmt_));
+}
+
 Statement Statement::store(const std::string& array, const Expr& index, const Expr& value) {
   return Statement(ir::store({array}, index, value));
 }

@@ -34,6 +34,9 @@ class Statement {
   /// if the count is negative or does not fit.
   static Statement loop(const std::string& counter, std::int64_t count, const Statement& body);
 
+  /// The same for an Int(32) count that is known only when it runs.
+  static Statement loop(const std::string& counter, const Halide::Expr& count, const Statement& body);
+
   /// `index` counts values of that type.
   static Statement store(const std::string& array, const Halide::Expr& index, const Halide::Expr& value);
   /// To `offset` bytes into a struct, which is a multiple of the value's size.

@@ -15,25 +15,52 @@ namespace tilewright::gen {
 namespace {
 
 using detail::KernelKind;
+using detail::TileAddresses;
 using detail::TileArguments;
 using Halide::Expr;
 
 /// Two bf16 of adjacent k are one word, and a shift or a mask makes either of them an f32.
-MatmulAlgorithm::Input bf16_pairs(const Halide::ImageParam& words, const Expr& step) {
+MatmulAlgorithm::Input bf16_pairs(const Halide::ImageParam& words, const FactorStrides& strides, int panel) {
   return [=](const Expr& k, const Expr& tile, const Expr& n) {
-    const Expr word = words(n + tile * (step / 2));
+    const Expr column = panel == 0 ? n : n % panel + n / panel * (strides.rhs_panel / 2);
+    const Expr word = words(column + tile * (strides.rhs_step / 2));
     return Halide::reinterpret<float>(Halide::select(k == 0, word << 16, word & Expr(0xffff0000U)));
   };
 }
 
 /// Halide finds its bf16 dot product only behind its own cast.
-MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileShape& shape) {
+MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileShape& shape, int panel = 0) {
   const Halide::Type type = (shape.kind == KernelKind::dot || shape.dot_group > 1) && image.type().is_bfloat()
                                 ? Halide::Float(32)
                                 : image.type();
   return [=](const Expr& k, const Expr& tile, const Expr& index) {
-    return Halide::cast(type, image(k, tile, index));
+    return Halide::cast(type, panel == 0 ? image(k, tile, index) : image(k, tile, index % panel, index / panel));
   };
+}
+
+/// The kernel for `repeats` tiles, from that for one.
+///
+/// Each turn reads the arguments anew, from an address that LLVM cannot tell is the same. Otherwise it works out
+/// every row's offset before the loop and keeps them on the stack, which makes the code half as large again, and
+/// slower.
+LoweredKernel repeating(const LoweredKernel& tile) {
+  using Halide::cast;
+  const auto given = [](std::size_t offset) { return load_field(Halide::Int(32), kKernelArguments, offset); };
+  const Expr turn = cast<std::uint64_t>(cast<std::uint32_t>(variable(Halide::Int(32), "turn")));
+  const Expr zero = cast<std::uint64_t>(cast<std::uint32_t>(given(offsetof(TileArguments, steps))) >> 31);
+  const Expr same = Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn & zero);
+  const Statement body = tile.inlined([&](Halide::Type type, std::size_t offset) {
+    const Expr value = load_field(type, "again", offset);
+    const bool is_prefetch = offset == offsetof(TileArguments, prefetch);
+    if (!is_prefetch && offset - offsetof(TileArguments, at) >= sizeof(TileAddresses)) return value;
+    const std::size_t advance = is_prefetch ? offsetof(TileArguments, prefetch_advance)
+                                            : offset - offsetof(TileArguments, at) + offsetof(TileArguments, advance);
+    return value + turn * load_field(type, "again", advance);
+  });
+  return {tile.symbol(),
+          {kKernelArguments},
+          Statement::loop("turn", given(offsetof(TileArguments, repeats)),
+                          Statement::let("again", Halide::reinterpret(Halide::Handle(), same), body))};
 }
 
 LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
@@ -42,33 +69,38 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
   TILEWRIGHT_FIELD(prefetch_step);
   TILEWRIGHT_FIELD(steps);
+  TILEWRIGHT_FIELD(last_depth);
   TILEWRIGHT_FIELD(columns);
   TILEWRIGHT_FIELD(lhs_row);
   TILEWRIGHT_FIELD(lhs_step);
   TILEWRIGHT_FIELD(lhs_inner);
   TILEWRIGHT_FIELD(rhs_step);
   TILEWRIGHT_FIELD(rhs_inner);
+  TILEWRIGHT_FIELD(rhs_panel);
   TILEWRIGHT_FIELD(start_row);
   TILEWRIGHT_FIELD(sums_row);
   TILEWRIGHT_FIELD(copy_step);
   TILEWRIGHT_FIELD(addend_row);
 #undef TILEWRIGHT_FIELD
-  const Expr copy = builder.scalar("copy_address", Halide::UInt(64), offsetof(TileArguments, copy));
-  const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
+  const auto address = [&](const std::string& name, std::size_t offset) {
+    return builder.scalar(name, Halide::UInt(64), offset);
+  };
+  const Expr copy = address("copy_address", offsetof(TileArguments, copy));
+  const Expr prefetch = address("prefetch", offsetof(TileArguments, prefetch));
+  const auto at = [](std::size_t member) { return offsetof(TileArguments, at) + member; };
 
   const TileFactors factors =
-      tile_factors(builder, types, shape, {lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner},
-                   offsetof(TileArguments, lhs), offsetof(TileArguments, rhs));
+      tile_factors(builder, types, shape, {lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner, rhs_panel},
+                   at(offsetof(TileAddresses, lhs)), at(offsetof(TileAddresses, rhs)));
   const Halide::Type sum = halide_type(types.sum);
   const Halide::ImageParam start =
-      builder.input("start", sum, offsetof(TileArguments, start), {{1}, {start_row}});
+      builder.input("start", sum, at(offsetof(TileAddresses, start)), {{1}, {start_row}});
 
   std::optional<MatmulAlgorithm::Addend> addend;
   if (sum.is_float()) {
-    constexpr std::size_t kOffset = offsetof(TileArguments, addend);
-    const Halide::ImageParam image = builder.input("addend", sum, kOffset, {{1}, {addend_row}});
-    addend = {[=](const Expr& n, const Expr& m) { return image(n, m); },
-              builder.scalar("addend_address", Halide::UInt(64), kOffset) != 0};
+    const std::size_t offset = at(offsetof(TileAddresses, addend));
+    const Halide::ImageParam image = builder.input("addend", sum, offset, {{1}, {addend_row}});
+    addend = {[=](const Expr& n, const Expr& m) { return image(n, m); }, address("addend_address", offset) != 0};
   }
 
   const int whole = shape.columns - shape.lanes;
@@ -78,7 +110,7 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
     return shape.masked ? with_quiet_padding(start(n, m), n, width) : start(n, m);
   };
   MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, first_sum, shape.tile_k, steps, addend);
-  builder.output(matmul.out, offsetof(TileArguments, sums), {{1, width}, {sums_row, shape.rows}});
+  builder.output(matmul.out, at(offsetof(TileAddresses, sums)), {{1, width}, {sums_row, shape.rows}});
   schedule_tile(matmul, shape);
   LoweredKernel kernel = builder.lower(symbol, machine);
   run_tile_passes(kernel, matmul, shape, machine,
@@ -86,25 +118,28 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
                    .rhs = factors.rhs_buffer,
                    .lhs_step = lhs_step,
                    .lhs_row = lhs_row,
+                   .last_depth = last_depth,
                    .prefetch = prefetch,
                    .prefetch_step = prefetch_step,
                    .rhs_step = rhs_step,
                    .copy = copy,
                    .copy_step = copy_step});
-  return kernel;
+  return shape.repeats ? repeating(kernel) : kernel;
 }
 
 /// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(
-      "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
+      "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
       name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kKinds[static_cast<int>(shape.kind)],
       shape.lanes,
-      shape.masked       ? "_masked"
+      shape.masked || shape.masks_depth ? "_masked"
       : shape.copies_rhs ? "_copying"
+      : shape.is_column ? "_column"
+      : shape.panel != 0 ? fmt::format("_panels{}", shape.panel)
                          : "",
-      shape.unroll,
+      shape.repeats ? "_repeating" : "", shape.unroll,
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
 }
@@ -114,6 +149,8 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const detail::MatmulRule& rule = schedule.rule;
   const bool masked = rule.least_columns[c] != rule.columns[c];
+  // The others are for one corner of a tile, so all rules can share them.
+  const bool is_largest = r == 0 || c == 0;
   return {.kind = rule.kind,
           .rows = rule.rows[r],
           .columns = rule.columns[c],
@@ -121,28 +158,33 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
           .lanes = schedule.lanes,
           .dot_group = schedule.dot_group,
           .masked = masked,
+          .masks_depth = rule.masks_depth,
+          .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
+          .repeats = is_largest,
           // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
           .unroll = c == 0 ? schedule.unroll : 1,
-          .prefetch_lines = masked ? std::min<int>(rule.prefetch_lines, 1) : rule.prefetch_lines,
+          .prefetch_lines = !is_largest ? 0 : masked ? std::min<int>(rule.prefetch_lines, 1) : rule.prefetch_lines,
           .prefetch_cache = schedule.prefetch_cache};
 }
 
 TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
                          const FactorStrides& strides, std::size_t lhs_offset, std::size_t rhs_offset) {
-  const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner] = strides;
-  const bool adjacent_lhs = shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k;
+  const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner, rhs_panel] = strides;
+  const bool adjacent_lhs = shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k || shape.is_column;
   const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), lhs_offset,
                                                {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  if (shape.kind == KernelKind::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2) {
+    const Halide::ImageParam words = builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}});
+    return {elements_of(lhs, shape), bf16_pairs(words, strides, shape.panel), lhs, words};
+  }
   const Expr rhs_k = shape.kind == KernelKind::rows ? rhs_inner : 1;
   const Expr rhs_n = shape.kind == KernelKind::rows      ? 1
                      : shape.kind == KernelKind::along_k ? rhs_inner
                                                          : shape.tile_k;
-  const bool in_words =
-      shape.kind == KernelKind::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2;
-  const Halide::ImageParam rhs =
-      in_words ? builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}})
-               : builder.input("rhs", halide_type(types.rhs), rhs_offset, {{rhs_k}, {rhs_step}, {rhs_n}});
-  return {elements_of(lhs, shape), in_words ? bf16_pairs(rhs, rhs_step) : elements_of(rhs, shape), lhs, rhs};
+  std::vector<BufferDim> dims = {{rhs_k}, {rhs_step}, {rhs_n}};
+  if (shape.panel != 0) dims.push_back({rhs_panel});
+  const Halide::ImageParam rhs = builder.input("rhs", halide_type(types.rhs), rhs_offset, dims);
+  return {elements_of(lhs, shape), elements_of(rhs, shape, shape.panel), lhs, rhs};
 }
 
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
@@ -164,8 +206,17 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   if (rule.fuses_copy) {
     TileShape shape = tile_shape(schedule, 0, 0);
     shape.copies_rhs = true;
+    shape.repeats = false;
     shape.unroll = 1;
     kernels[rule.helper(detail::kCopyRhs)] = recipe(shape);
+  }
+  if (rule.column_rows != 0) {
+    kernels[rule.helper(detail::kOneColumn)] = recipe({.kind = rule.kind,
+                                                       .rows = rule.column_rows,
+                                                       .tile_k = static_cast<int>(rule.tile[detail::kK]),
+                                                       .lanes = schedule.lanes,
+                                                       .is_column = true, .repeats = true,
+.prefetch_lines = rule.prefetch_lines, .prefetch_cache = schedule.prefetch_cache});
   }
   return kernels;
 }

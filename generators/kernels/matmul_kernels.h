@@ -31,7 +31,7 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c);
 
 /// As in TileArguments.
 struct FactorStrides {
-  Halide::Expr lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner;
+  Halide::Expr lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner, rhs_panel = {};
 };
 
 struct TileFactors {

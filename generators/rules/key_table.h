@@ -22,6 +22,7 @@ enum class Role : std::uint8_t {
 enum class Inherit : std::uint8_t {
   never,
   always,
+  same_block,  // if the rule gives no `block`
   same_depth,  // if the rule keeps the base's `vectorize` and the k of its tile
   same_lhs,    // likewise, and if it asks for no layout of the lhs and no copy by tile or as a whole
   same_tile,   // if it keeps the base's `vectorize` and all of its tile, and gives no lanes and no mask

@@ -85,19 +85,19 @@ Slot<When> size_slot(detail::Loop loop) {
           }};
 }
 
-Kind forms() {
-  const std::vector<Word> words = numbered(detail::kFormNames);
+Kind any_named(std::span<const char* const> names) {
+  const std::vector<Word> words = numbered(names);
   return any_of(words, ", but takes " + listed(words, " or "));
 }
 
-/// The number of a form's word is that of its bit.
-Slot<When> forms_slot(std::uint8_t When::* bits) {
+/// The number of a word is that of its bit. `absent` are the bits of a rule with no such condition.
+Slot<When> bits_slot(std::uint8_t When::* bits, std::uint8_t absent) {
   return {[=](const When& when, const Kind& kind) {
             Value value;
             for (const Word& word : kind.words) {
               if ((when.*bits >> word.number & 1) != 0) value.emplace_back(word.spelling);
             }
-            return when.*bits == detail::kAnyForm ? std::nullopt : std::optional(value);
+            return when.*bits == absent ? std::nullopt : std::optional(value);
           },
           [=](When& when, const Kind& kind, const Value& value) {
             when.*bits = 0;
@@ -166,10 +166,12 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = {&MatmulKeys::when, size_slot(detail::kN)}},
       {.path = "when.k", .kind = size_range(), .role = condition,
        .member = {&MatmulKeys::when, size_slot(detail::kK)}},
-      {.path = "when.lhs", .kind = forms(), .role = condition,
-       .member = {&MatmulKeys::when, forms_slot(&When::lhs)}},
-      {.path = "when.rhs", .kind = forms(), .role = condition,
-       .member = {&MatmulKeys::when, forms_slot(&When::rhs)}},
+      {.path = "when.lhs", .kind = any_named(detail::kFormNames), .role = condition,
+       .member = {&MatmulKeys::when, bits_slot(&When::lhs, detail::kAnyForm)}},
+      {.path = "when.rhs", .kind = any_named(detail::kFormNames), .role = condition,
+       .member = {&MatmulKeys::when, bits_slot(&When::rhs, detail::kAnyForm)}},
+      {.path = "when.aliased", .kind = any_named(detail::kAliasedNames), .role = condition,
+       .member = {&MatmulKeys::when, bits_slot(&When::aliased, 0)}},
       {.path = "when.name", .kind = text(), .role = condition,
        .member = {&MatmulKeys::when, &When::name}},
       {.path = "when.isa", .kind = instruction_sets(), .role = condition,
@@ -181,6 +183,12 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = &MatmulKeys::tile},
       {.path = "block", .kind = numbers(0, INT32_MAX, three_sizes), .role = runtime, .inherit = always,
        .member = &MatmulKeys::block, .field = &MatmulRule::block},
+      {.path = "cache.l1", .kind = number(0, 100), .role = runtime, .inherit = same_block,
+       .member = &MatmulKeys::cache_l1, .written = if_changed},
+      {.path = "cache.l2", .kind = number(0, 100), .role = runtime, .inherit = same_block,
+       .member = &MatmulKeys::cache_l2, .written = if_changed},
+      {.path = "transpose", .kind = flag(), .role = runtime, .inherit = never,
+       .member = &MatmulKeys::transpose, .field = &MatmulRule::transposes},
       {.path = "order", .kind = loop_order(), .role = runtime, .inherit = always,
        .member = &MatmulKeys::order},
 
@@ -199,6 +207,8 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = {&MatmulKeys::rhs, layout_slot()}},
       {.path = "rhs.fuse", .kind = flag(), .role = kernel, .inherit = always,
        .member = &MatmulKeys::rhs_fuse},
+      {.path = "rhs.panel", .kind = number(1, 256, power_of_two), .role = kernel, .inherit = same_tile,
+       .member = &MatmulKeys::rhs_panel},
 
       {.path = "out.pack", .kind = pack_level(), .role = runtime, .inherit = always,
        .member = {&MatmulKeys::out, &Operand::pack}, .field = {&MatmulRule::out, &OperandRule::pack}},
@@ -216,6 +226,8 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = &MatmulKeys::mask},
       {.path = "kernels.lanes", .kind = number(1, 64, power_of_two), .role = kernel, .inherit = same_tile,
        .member = &MatmulKeys::lanes},
+      {.path = "kernels.column", .kind = number(0, 64), .role = kernel, .inherit = same_tile,
+       .member = &MatmulKeys::column_rows, .written = if_changed},
 
       {.path = "default_kernels.sums_percent", .kind = number(1, 100), .role = kernel, .inherit = always,
        .member = {&MatmulKeys::default_kernels, &DefaultKernels::sums_percent},
@@ -252,6 +264,8 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = &MatmulKeys::thread_piece_grains, .field = &MatmulRule::thread_piece_grains},
       {.path = "threads.overhead", .kind = numbers(0, 1 << 20, two_sizes), .role = runtime, .inherit = always,
        .member = &MatmulKeys::thread_overhead, .field = &MatmulRule::thread_overhead},
+      {.path = "threads.share", .kind = number(0, UINT8_MAX), .role = runtime, .inherit = always,
+       .field = &MatmulRule::thread_share, .written = if_changed},
       {.path = "threads.work_per_byte", .kind = number(1, UINT8_MAX), .role = runtime, .inherit = always,
        .field = &MatmulRule::thread_work_per_byte, .written = if_changed},
 
@@ -264,6 +278,7 @@ Rows<MatmulKeys, MatmulRule> rows() {
 bool meets(Inherit condition, const MatmulKeys& keys, const MatmulKeys& base) {
   using detail::kK;
   using detail::PackLevel;
+  if (condition == Inherit::same_block) return !keys.block;
   if (keys.vectorize && keys.vectorize != base.vectorize.value_or(detail::kN)) return false;
   if (condition == Inherit::same_tile)
     return (!keys.tile || keys.tile == base.tile) && !keys.lanes && !keys.mask;

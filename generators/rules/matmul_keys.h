@@ -36,6 +36,7 @@ struct MatmulKeys {
     std::uint8_t lhs = detail::kAnyForm;
     std::uint8_t rhs = detail::kAnyForm;
     std::vector<detail::Cpu> cpus = {};
+    std::uint8_t aliased = 0;
   };
 
   struct Operand {
@@ -67,11 +68,16 @@ struct MatmulKeys {
   List kernel_columns;
   std::optional<bool> mask;
   Number lanes;
+  Number column_rows;
+  Number rhs_panel;
   DefaultKernels default_kernels;
   Number unroll;
   Number prefetch_lines;
   Number prefetch_cache;
   std::optional<Triple> block;
+  Number cache_l1;
+  Number cache_l2;
+  std::optional<bool> transpose;
   std::optional<std::string> order;
   Operand lhs;
   Operand rhs;

@@ -26,7 +26,7 @@ constexpr int64_t kMaxKernelSumBytes = 16 * 1024;
 constexpr int64_t kMaxVectorizedDepth = 256;
 
 bool is_general(const MatmulKeys::When& when) {
-  return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm &&
+  return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm && when.aliased == 0 &&
          std::ranges::all_of(when.sizes,
                              [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
 }
@@ -192,6 +192,53 @@ void settle_kernels(MatmulSchedule& schedule) {
   }
 }
 
+/// The kernels for thin products: those that read several panels, or one column, or a partial tile of k.
+void settle_thin_kernels(MatmulSchedule& schedule) {
+  const MatmulKeys& keys = schedule.keys;
+  MatmulRule& rule = schedule.rule;
+  if (rule.kind == KernelKind::along_k) {
+    const bool has_masks = schedule.machine.has(detail::kMasksAnyElement) ||
+                           std::min(size_of(rule.kernel_lhs), size_of(schedule.types.rhs)) >= 4;
+    rule.masks_depth = keys.mask.value_or(false) && has_masks && schedule.unroll == 1;
+    if (keys.rhs_panel || keys.column_rows.value_or(0) != 0)
+      keys.fail("vectorize", R"(rhs.panel and kernels.column need vectorize = "n")");
+    return;
+  }
+  if (const int64_t panel = keys.rhs_panel.value_or(0); panel != 0) {
+    // No kernel may begin in the middle of one panel and end in the next.
+    bool fits = rule.tile[kN] % panel == 0 && panel % schedule.lanes == 0 &&
+                std::ranges::count(rule.columns, panel) != 0;
+    for (int c = 0; c < rule.column_sizes; ++c)
+      fits &= rule.columns[c] <= panel || (rule.columns[c] % panel == 0 && rule.least_columns[c] == rule.columns[c]);
+    if (!fits) {
+      keys.fail("rhs", "rhs.panel must be whole vectors and the width of a kernel, and the tile and the wider "
+                       "kernels must be whole panels, with no mask");
+    }
+    rule.panel = panel;
+  }
+  if (const int64_t rows = keys.column_rows.value_or(0); rows != 0) {
+    if (schedule.lanes == 1 || rows % schedule.lanes != 0 || rule.tile[kK] > 2 || rule.sum == i32 ||
+        (rule.tile[kK] == 2 && rule.lhs.order.column_major_inside)) {
+      keys.fail("kernels", fmt::format("kernels.column must be whole vectors of {} floats, and needs a tile whose k "
+                                       "is 1, or 2 with a lhs.layout that ends in k", schedule.lanes));
+    }
+    rule.column_rows = rows;
+  }
+}
+
+/// Turns the shares of the caches into what a block's size is multiplied by.
+void settle_caches(MatmulSchedule& schedule) {
+  MatmulRule& rule = schedule.rule;
+  const int64_t bytes[] = {size_of(rule.kernel_lhs), size_of(schedule.types.rhs)};
+  const auto share = [](int64_t used, const MatmulKeys::Number& percent) {
+    return percent.value_or(0) == 0 ? 0 : detail::ceil_div(used * 100, *percent);
+  };
+  // L1 keeps what one call of a kernel has in common with the next.
+  const bool goes_down = rule.tile[kN] <= rule.columns[0] && (rule.tile[kM] > rule.rows[0] || rule.inner_tiles == kM);
+  rule.l1_bytes_per_k = share(goes_down ? rule.columns[0] * bytes[kN] : rule.rows[0] * bytes[kM], schedule.keys.cache_l1);
+  rule.l2_bytes_per_element = share(bytes[rule.inner_tiles], schedule.keys.cache_l2);
+}
+
 /// The fields that are not a plain copy of one key.
 void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   const auto loop_of = [](char letter) {
@@ -200,19 +247,19 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   std::ranges::copy(keys.when.sizes, rule.when);
   rule.when_lhs = keys.when.lhs;
   rule.when_rhs = keys.when.rhs;
+  rule.when_aliased = keys.when.aliased;
   if (keys.order) {
     std::ranges::transform(keys.order->substr(0, 3), rule.block_order, loop_of);
     rule.inner_tiles = loop_of(keys.order->back());
   }
   rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block &&
                     rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
-                    rule.tile[kM] >= rule.rows[0];
-  if (rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.lhs.pack == PackLevel::edges &&
-      rule.out.pack == PackLevel::edges) {
-    rule.direct_forms = detail::kPacked;
-    if (rule.rhs.pack == PackLevel::edges) rule.direct_forms |= detail::kPlain | detail::kTransposed;
-    if (rule.rhs.pack == PackLevel::block) rule.direct_forms |= detail::kTransposed;
-  }
+                    rule.tile[kM] >= rule.rows[0] && rule.panel == 0;
+  const bool takes_any_depth = rule.kind == KernelKind::rows ? rule.tile[kK] == 1 : rule.masks_depth;
+  const bool aims_prefetch = rule.prefetch_lines > 0 && (rule.prefetch_lhs || rule.prefetch_ahead != 0);
+  rule.is_direct = takes_any_depth && !aims_prefetch && rule.lhs.pack == PackLevel::edges &&
+                   rule.out.pack == PackLevel::edges &&
+                   (rule.rhs.pack == PackLevel::edges || rule.rhs.pack == PackLevel::block);
 }
 
 }  // namespace
@@ -289,7 +336,9 @@ MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExten
   settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}), extents);
   settle_kind(schedule);
   settle_kernels(schedule);
+  settle_thin_kernels(schedule);
   settle_walk(keys, schedule.rule);
+  settle_caches(schedule);
   return schedule;
 }
 

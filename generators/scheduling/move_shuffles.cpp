@@ -17,9 +17,6 @@ using Halide::Var;
 
 constexpr const char* kTileLoop = "in_tile";
 
-/// Every target shuffles cheaply within this many bytes.
-constexpr int kLaneBytes = 16;
-
 bool has(const Bits& bits, int bit) { return std::ranges::find(bits, bit) != bits.end(); }
 
 Bits bits_of(int first, int count) {
@@ -130,8 +127,7 @@ void mark_tile(Func copy, const std::vector<Var>& dims) {
   }
 }
 
-void transpose_in_registers(LoweredKernel& kernel, const TransposeTile& tile, int element_bytes,
-                            int vector_bytes) {
+ShuffleNetwork transposing_network(const TransposeTile& tile, int element_bytes, int vector_bytes) {
   const Bits cell = bits_of(0, tile.cell);
   const Bits rows = bits_of(tile.cell, tile.rows);
   const Bits columns = bits_of(tile.cell + tile.rows, tile.columns);
@@ -142,12 +138,16 @@ void transpose_in_registers(LoweredKernel& kernel, const TransposeTile& tile, in
   const auto log2 = [](int value) { return std::countr_zero(static_cast<unsigned>(value)); };
   const Route route(read, written, cell.size(), log2(std::min(kLaneBytes / element_bytes, lanes)),
                     log2(lanes));
+  return {.elements = elements,
+          .layouts = route.layouts(),
+          .load_stretch = std::min(1 << read.size(), lanes),
+          .store_stretch = std::min(1 << written.size(), lanes)};
+}
+
+void transpose_in_registers(LoweredKernel& kernel, const TransposeTile& tile, int element_bytes,
+                            int vector_bytes) {
   // A rule's tile is at least 2x2, so the loop is always there.
-  shuffle_tile(kernel, kTileLoop,
-               {.elements = elements,
-                .layouts = route.layouts(),
-                .load_stretch = std::min(1 << read.size(), lanes),
-                .store_stretch = std::min(1 << written.size(), lanes)});
+  shuffle_tile(kernel, kTileLoop, transposing_network(tile, element_bytes, vector_bytes));
 }
 
 }  // namespace tilewright::gen

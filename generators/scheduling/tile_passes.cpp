@@ -1,6 +1,9 @@
 #include "scheduling/tile_passes.h"
 
+#include <bit>
+
 #include "halide/passes.h"
+#include "scheduling/move_shuffles.h"
 
 namespace tilewright::gen {
 namespace {
@@ -24,6 +27,22 @@ std::vector<AdjacentRuns> lhs_runs(const TileShape& shape, const Machine& machin
   return cases;
 }
 
+/// A kernel for one column takes a register's worth of each row at a time.
+TransposedReads lhs_columns(const TileShape& shape, const Machine& machine, const TileInputs& inputs) {
+  const int bytes = inputs.lhs.type().bytes();
+  const int cell = shape.kind == KernelKind::dot ? shape.tile_k : 1;
+  const int cells = std::max(machine.lanes(bytes), shape.tile_k) / cell;
+  const auto bits = [](int count) { return static_cast<std::int8_t>(std::countr_zero<unsigned>(count)); };
+  return {.buffer = inputs.lhs,
+          .row = inputs.lhs_row,
+          .step = inputs.lhs_step,
+          .group = shape.tile_k,
+          .cell = cell,
+          .rows = shape.lanes,
+          .vectors = shape.rows / shape.lanes,
+          .network = transposing_network({bits(cell), bits(shape.lanes), bits(cells), 0, 0}, bytes, machine.vector_bytes)};
+}
+
 }  // namespace
 
 void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const TileShape& shape,
@@ -40,6 +59,7 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
   }
   if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())
     add_lanes_in_halves(kernel, required_if(has_sums));
+  if (shape.masks_depth) add_masked_turn(kernel, kStepLoop, {{inputs.lhs, inputs.rhs}, inputs.last_depth});
   if (shape.copies_rhs) {
     insert_copy(kernel, kStepLoop,
                 {.from = inputs.rhs,
@@ -57,6 +77,7 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
                      .lines = shape.prefetch_lines,
                      .cache = shape.prefetch_cache});
   }
+  if (shape.is_column) read_transposed(kernel, kStepLoop, lhs_columns(shape, machine, inputs));
   if (const std::vector<AdjacentRuns> cases = lhs_runs(shape, machine, inputs); !cases.empty()) {
     const bool has_loop = !inputs.steps || *inputs.steps / shape.unroll >= 2;
     read_by_lanes(kernel, kStepLoop, inputs.lhs, cases, required_if(has_sums && has_loop));

@@ -23,6 +23,9 @@ struct TileInputs {
   /// Whether `out` is a program's own function of the sums.
   bool has_epilogue = false;
 
+  /// For a shape that masks its depth.
+  Halide::Expr last_depth = {};
+
   // For a shape that prefetches.
   Halide::Expr prefetch = {};
   Halide::Expr prefetch_step = {};

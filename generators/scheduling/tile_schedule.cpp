@@ -1,5 +1,7 @@
 #include "scheduling/tile_schedule.h"
 
+#include <bit>
+
 namespace tilewright::gen {
 namespace {
 
@@ -9,9 +11,20 @@ using detail::KernelKind;
 /// A longer tile of k is a loop.
 constexpr int kMostUnrolledDepth = 4;
 
+/// Whether a kernel along k adds up the lanes of a whole row's sums together, into one vector.
+bool reduces_rows(const MatmulAlgorithm& matmul, const TileShape& shape) {
+  return shape.kind == KernelKind::along_k && matmul.sums.type().is_float() && shape.columns > 1 &&
+         shape.columns <= shape.lanes && std::has_single_bit<unsigned>(shape.columns * shape.tile_k);
+}
+
 /// Vectors across n, and a statement for each vector and row.
 void spread(Stage loops, const MatmulAlgorithm& matmul, const TileShape& shape, TailStrategy tail) {
-  if (shape.masked) {
+  if (shape.is_column) {
+    const Var lane("lane");
+    loops.split(matmul.m, matmul.m, lane, shape.lanes, TailStrategy::RoundUp).vectorize(lane).unroll(matmul.n);
+  } else if (reduces_rows(matmul, shape)) {
+    loops.vectorize(matmul.n);
+  } else if (shape.masked) {
     const Var lane("lane");
     loops.split(matmul.n, matmul.n, lane, shape.lanes, tail).vectorize(lane).unroll(matmul.n);
   } else if (shape.lanes > 1 && shape.columns > 1 && shape.kind != KernelKind::along_k) {
@@ -42,11 +55,13 @@ void schedule_along_k(MatmulAlgorithm& matmul, const TileShape& shape, const Loo
   partial.compute_at(level).store_in(MemoryType::Register).reorder_storage(lane, matmul.n, matmul.m);
   partial.reorder(lane, matmul.n, matmul.m).vectorize(lane).unroll(matmul.n).unroll(matmul.m);
   Stage products = partial.update();
-  products.reorder(in_group, lane, matmul.n, matmul.m, matmul.k.y);
+  // The operand of the inner loop stays in registers, so that is the shorter side.
+  const bool is_wide = shape.columns > shape.rows;
+  products.reorder(in_group, lane, is_wide ? matmul.m : matmul.n, is_wide ? matmul.n : matmul.m, matmul.k.y);
   group > 1 ? products.atomic().vectorize(in_group) : products.unroll(in_group);
   products.vectorize(lane).unroll(matmul.n).unroll(matmul.m);
   unroll_steps(products, matmul.k.y, shape.unroll);
-  matmul.sums.update().atomic().vectorize(sum).unroll(matmul.n).unroll(matmul.m);
+  spread(matmul.sums.update().atomic().vectorize(sum), matmul, shape, TailStrategy::RoundUp);
 }
 
 }  // namespace

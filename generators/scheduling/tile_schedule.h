@@ -18,6 +18,14 @@ struct TileShape {
   int dot_group = 1;
   /// The last vector of each row is as wide as the call says.
   bool masked = false;
+  /// For along_k: a last step may follow, which is as deep as the call says. Needs no unrolling.
+  bool masks_depth = false;
+  /// The tile is one column, and its vectors run down it. Its rows are whole vectors.
+  bool is_column = false;
+  /// If not 0, each run of this many columns lies in a panel of its own.
+  int panel = 0;
+  /// It goes on to further tiles, as many as the call says.
+  bool repeats = false;
   int unroll = 1;
   int prefetch_lines = 0;
   int prefetch_cache = 1;

@@ -9,19 +9,6 @@ namespace {
 using namespace Halide;
 using namespace Halide::Internal;
 
-/// Spells out every index in terms of the kernel's arguments and loops.
-class InlineIndices : public ir::Mutator<> {
-  using IRMutator::visit;
-
-  template <class LetOrLetStmt>
-  auto visit_let(const LetOrLetStmt* let) {
-    if (let->value.type() != Int(32)) return IRMutator::visit(let);
-    return mutate(substitute(let->name, let->value, let->body));
-  }
-  Expr visit(const Let* let) override { return visit_let(let); }
-  Stmt visit(const LetStmt* let) override { return visit_let(let); }
-};
-
 bool has_branch(const Stmt& body) {
   struct Finder : IRVisitor {
     using IRVisitor::visit;
@@ -87,7 +74,7 @@ class ReadByLanes : public ir::Pass {
     bool every_case_matched = !cases_.empty();
     for (const AdjacentRuns& runs : std::views::reverse(cases_)) {
       SliceRuns slicer(loop_, buffer_, runs);
-      const Stmt known = InlineIndices().apply(substitute(runs.near, runs.group, body));
+      const Stmt known = ir::with_indices_spelt_out(substitute(runs.near, runs.group, body));
       all = IfThenElse::make(runs.near == runs.group, slicer.apply(known), all);
       every_case_matched &= slicer.has_sliced();
     }

@@ -19,7 +19,7 @@ using detail::kN;
 
 // The numbers of the kernel sizes that a walk uses along m or n. An extent that is not known may be any.
 std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::Blocking& blocking, detail::Loop loop,
-                         std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy) {
+                         std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy, bool may_narrow) {
   const std::int64_t tile = blocking.tile[loop];
   std::set<std::int64_t> sizes = {extent.value_or(0) % tile, extent.value_or(most) >= tile ? tile : 0};
   // Past twice the largest kernel, the parts repeat.
@@ -34,6 +34,11 @@ std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::Blocking&
   for (const std::int64_t size : std::set(sizes)) {
     if (loop == kM && may_fuse_copy && size > largest) sizes.insert(size - largest);
   }
+  // They may also narrow a tile, and the kernel for one column leaves any number of rows over.
+  if (loop == kN && may_narrow) {
+    for (std::int64_t size = 1; size <= std::min(tile, extent.value_or(0)); ++size) sizes.insert(size);
+  }
+  for (std::int64_t size = 1; loop == kM && size < rule.column_rows; ++size) sizes.insert(size);
   // The sums of the rhs's columns are a product with one row.
   if (loop == kM && blocking.finds_column_sums) sizes.insert(1);
   std::set<int> used;
@@ -50,10 +55,13 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   const detail::Blocking blocking(typical_contraction(step, known), rule, 1);
   const bool may_fuse_copy = rule.fuses_copy && !step.prepacked &&
                              (blocking.rhs == detail::PackLevel::block || !is_known(step, known));
+  const bool may_narrow =
+      detail::Blocking(typical_contraction(step, known), rule, detail::kMaxThreads).tile[kN] != blocking.tile[kN] ||
+      !is_known(step, known);
   const auto used = [&](detail::Loop loop) {
     const bool takes_any_size = &rule == &step.rules.back().rule;
     return used_sizes(rule, blocking, loop, known(step.extents[loop]),
-                      takes_any_size ? INT64_MAX : rule.when[loop].most, may_fuse_copy);
+                      takes_any_size ? INT64_MAX : rule.when[loop].most, may_fuse_copy, may_narrow);
   };
   const std::set<int> rows = used(kM);
   const std::set<int> columns = used(kN);

@@ -133,6 +133,7 @@ struct DirectKernel {
     TileShape shape = tile_shape(schedule, 0, column_parts(rule, columns)[0].kernel);
     shape.rows = static_cast<int>(rows);
     shape.masked = columns != shape.columns;
+    shape.masks_depth = false;
     shape.unroll = schedule.unroll;
     // Only the walker knows what is read next.
     shape.prefetch_lines = 0;

@@ -141,14 +141,16 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
     return std::nullopt;
   const MatmulSchedule& schedule = step.rules[0];
   const MatmulRule& rule = schedule.rule;
-  const detail::Blocking blocking(contraction, rule, 1);
+  const detail::Blocking blocking(contraction, rule, 1, detail::kUsualCaches);
+  const bool is_ragged = blocking.regular_k != k || (rule.masks_depth && k % rule.tile[kK] != 0);
   const bool is_one_block =
-      blocking.k_blocks == 1 && blocking.regular_k == k && blocking.block[kM] >= m && blocking.block[kN] >= n;
+      blocking.k_blocks == 1 && !is_ragged && blocking.block[kM] >= m && blocking.block[kN] >= n;
   const bool copies = blocking.lhs != PackLevel::edges || blocking.rhs != PackLevel::edges ||
                       rule.out.pack != PackLevel::edges || blocking.copies_sums || !blocking.reads_start ||
                       blocking.subtracts_lhs_zero;
   const bool is_one_chain = detail::ceil_div(k, blocking.tile[kK]) <= blocking.chain_steps;
-  if (!is_one_block || !is_one_chain || copies || std::max({contraction.batch, m, n}) > INT32_MAX)
+  const bool is_thin = rule.panel != 0 || (rule.column_rows != 0 && n == 1);
+  if (!is_one_block || !is_one_chain || copies || is_thin || std::max({contraction.batch, m, n}) > INT32_MAX)
     return std::nullopt;
 
   bool has_tiled_rows = contraction.lhs.rows.tile != 0;
@@ -165,7 +167,7 @@ std::optional<DirectWalk> direct_walk(const MatmulStep& step, bool is_stock) {
   DirectWalk walk = {
       bands_of(m, blocking.tile[kM], [&](int64_t rows) { return row_parts(rule, rows); }),
       bands_of(n, blocking.tile[kN], [&](int64_t columns) { return column_parts(rule, columns); }),
-      detail::Blocking(contraction, rule, detail::kMaxThreads).workers == 1};
+      detail::Blocking(contraction, rule, detail::kMaxThreads, detail::kUsualCaches).workers == 1};
   if (is_stock && !has_tiled_rows && rule.kind != detail::KernelKind::along_k)
     walk.rows = even_rows(schedule, m, walk.columns[0].size);
   return walk.rows.size() * walk.columns.size() <= kMostDirectTiles ? std::optional(walk) : std::nullopt;
@@ -194,6 +196,8 @@ void choose_rules(MatmulStep& step, const Node& contraction, Rules& rules,
     if (extents[kM]) add_last_rows(schedule.rule, *extents[kM]);
   }
   if (is_known(step)) step.direct = direct_walk(step, !pinned && candidates.empty());
+  // The walker stands in for that kernel on more threads, and must not cut k, whatever the caches are.
+  if (step.direct) step.rules[0].rule.l1_bytes_per_k = step.rules[0].rule.l2_bytes_per_element = 0;
 }
 
 }  // namespace tilewright::gen

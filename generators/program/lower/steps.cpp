@@ -18,20 +18,6 @@ std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
   return all;
 }
 
-// What the walker itself would call on one tile, whose lhs has a byte for each row.
-std::vector<detail::TileArguments> calls_to_cover(const detail::MatmulRule& rule, std::int64_t rows,
-                                                  std::int64_t columns) {
-  const std::vector<detail::Kernel> idle(static_cast<std::size_t>(rule.row_sizes) * rule.column_sizes);
-  std::vector<detail::TileArguments> calls;
-  detail::TileArguments arguments = {};
-  detail::TileSteps steps = {};
-  steps.lhs_row = 1;
-  if (rows > 0)
-    cover(rule, idle.data(), arguments, steps, rows, columns,
-          [&](detail::Kernel, const detail::TileArguments& call) { calls.push_back(call); });
-  return calls;
-}
-
 }  // namespace
 
 void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit) {
@@ -116,21 +102,18 @@ std::size_t chosen_rule(const MatmulStep& step, const detail::Contraction& contr
 
 std::vector<Part> row_parts(const detail::MatmulRule& rule, std::int64_t extent) {
   std::vector<Part> parts;
-  const std::vector<detail::TileArguments> calls = calls_to_cover(rule, extent, 1);
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    const auto height =
-        static_cast<std::int64_t>((i + 1 < calls.size() ? calls[i + 1].lhs : extent) - calls[i].lhs);
-    parts.push_back({static_cast<int>(std::ranges::find(rule.rows, height) - rule.rows), height});
+  for (; extent > 0; extent -= parts.back().size) {
+    const int r = detail::next_height(rule, extent);
+    parts.push_back({r, rule.rows[r]});
   }
   return parts;
 }
 
 std::vector<Part> column_parts(const detail::MatmulRule& rule, std::int64_t extent) {
   std::vector<Part> parts;
-  for (const detail::TileArguments& call : calls_to_cover(rule, 1, extent)) {
-    const auto* least =
-        std::ranges::find_if(rule.least_columns, [&](int width) { return width <= call.columns; });
-    parts.push_back({static_cast<int>(least - rule.least_columns), call.columns});
+  for (; extent > 0; extent -= parts.back().size) {
+    const int c = detail::next_width(rule, extent);
+    parts.push_back({c, std::min<std::int64_t>(rule.columns[c], extent)});
   }
   return parts;
 }

@@ -8,6 +8,7 @@
 #include "tilewright/matmul.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/shape_observer.h"
+#include "tilewright/prepared_matmul.h"
 #include "tilewright/status.h"
 #include "tilewright/tuned_rules.h"
 #include "tilewright/version.h"

@@ -14,7 +14,8 @@ static_assert(TILEWRIGHT_BAD_FILE == static_cast<int>(StatusCode::bad_file));
 tilewright_status to_c(const Status& status) {
   tilewright_status result;
   result.code = static_cast<tilewright_code>(status.code());
-  std::memcpy(result.message, status.message(), std::strlen(status.message()) + 1);
+  result.message[0] = '\0';
+  if (!status.ok()) std::memcpy(result.message, status.message(), std::strlen(status.message()) + 1);
   return result;
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "tilewright/prepared_matmul.h"
+
 namespace tilewright::c_api {
 namespace {
 
@@ -121,10 +123,10 @@ Status read_options(const tilewright_quantized_options& options, QuantizedOption
   return read_epilogue(options.epilogue, result);
 }
 
-template <class Options, class COptions>
-Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
-                const tilewright_context* context, Query query) {
-  if (query.wanted) TILEWRIGHT_TRY(require("matmul", "bytes", query.bytes));
+/// Returns use(lhs, rhs, out, options), with the arguments as the library takes them.
+template <class Options, class COptions, class Use>
+Status with_arguments(RhsType rhs, const Operands& operands, const COptions* given,
+                      const tilewright_context* context, const Use& use) {
   AnyView lhs, out;
   TILEWRIGHT_TRY(read_view("matmul", "lhs", operands.lhs, 2, 3, lhs));
   TILEWRIGHT_TRY(read_view("matmul", "out", operands.out, 2, 3, out));
@@ -140,7 +142,27 @@ Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
   TILEWRIGHT_TRY(check_types("matmul", lhs.type, rhs.type, out.type));
   Options options = {.context = context_of(context)};
   if (given != nullptr) TILEWRIGHT_TRY(read_options(*given, options));
-  return detail::matmul(rhs.table, lhs, any_rhs, out, options, query.bytes);
+  return use(lhs, any_rhs, out, options);
+}
+
+template <class Options, class COptions>
+Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
+                const tilewright_context* context, Query query) {
+  if (query.wanted) TILEWRIGHT_TRY(require("matmul", "bytes", query.bytes));
+  return with_arguments<Options>(rhs, operands, given, context, [&](const auto&... arguments) {
+    return detail::matmul(rhs.table, arguments..., query.bytes);
+  });
+}
+
+template <class Options, class COptions>
+Status prepare(RhsType rhs, const Operands& operands, const COptions* given, const tilewright_context* context,
+               tilewright_prepared_matmul** prepared) {
+  TILEWRIGHT_TRY(require("matmul", "prepared", prepared));
+  return with_arguments<Options>(rhs, operands, given, context, [&](const auto&... arguments) {
+    const Result<const detail::Prepared*> made = detail::prepare_matmul(rhs.table, arguments...);
+    if (made.ok()) *prepared = reinterpret_cast<tilewright_prepared_matmul*>(const_cast<detail::Prepared*>(*made));
+    return made.status();
+  });
 }
 
 Status measure(const tilewright_packed_layout* given, std::size_t* bytes) {
@@ -162,6 +184,16 @@ Status matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_opt
 Status matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,
               const tilewright_context* context, Query query) {
   return multiply<QuantizedOptions>(rhs, operands, options, context, query);
+}
+
+Status prepare_matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_options* options,
+                      const tilewright_context* context, tilewright_prepared_matmul** prepared) {
+  return prepare<MatmulOptions>(rhs, operands, options, context, prepared);
+}
+
+Status prepare_matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,
+                      const tilewright_context* context, tilewright_prepared_matmul** prepared) {
+  return prepare<QuantizedOptions>(rhs, operands, options, context, prepared);
 }
 
 Status mmt4d(RhsType rhs, const Operands& operands, bool accumulate, const tilewright_context* context,
@@ -224,6 +256,15 @@ Status unpack_rhs(RhsType rhs, const tilewright_packed_rhs* packed, const tilewr
 tilewright_status tilewright_packed_bytes(const tilewright_packed_layout* layout, size_t* bytes) {
   return tilewright::c_api::to_c(tilewright::c_api::measure(layout, bytes));
 }
+
+tilewright_status tilewright_run_prepared_matmul(const tilewright_prepared_matmul* prepared, const void* lhs,
+                                                 const void* rhs, void* out) {
+  using tilewright::detail::Prepared;
+  const Prepared& call = prepared != nullptr ? *reinterpret_cast<const Prepared*>(prepared) : tilewright::detail::kNotPrepared;
+  return tilewright::c_api::to_c(call.run(call, lhs, rhs, out));
+}
+
+void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared) { std::free(prepared); }
 
 void tilewright_free_packed_rhs(tilewright_packed_rhs* packed) {
   if (packed == nullptr) return;

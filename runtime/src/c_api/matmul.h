@@ -30,6 +30,10 @@ Status matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_opt
               const tilewright_context* context, Query query = {});
 Status matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,
               const tilewright_context* context, Query query = {});
+Status prepare_matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_options* options,
+                      const tilewright_context* context, tilewright_prepared_matmul** prepared);
+Status prepare_matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,
+                      const tilewright_context* context, tilewright_prepared_matmul** prepared);
 Status mmt4d(RhsType rhs, const Operands& operands, bool accumulate, const tilewright_context* context,
              Query query = {});
 Status preferred_tile(RhsType rhs, tilewright_type lhs, int64_t* tile);

@@ -37,6 +37,9 @@ int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
   return ceil_div(tiles, ceil_div(tiles, std::max<int64_t>(most / tile, 1))) * tile;
 }
 
+/// Lowers a limit, in which 0 stands for none.
+void limit(int64_t& most, int64_t size) { most = std::max<int64_t>(most == 0 ? size : std::min(most, size), 1); }
+
 bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
   return !contraction.prepacked && row_of(rule.sum).is_float();
 }
@@ -56,13 +59,15 @@ class Arena {
 
 }  // namespace
 
-Blocking::Blocking(const Contraction& contraction, const MatmulRule& rule, int threads)
+Blocking::Blocking(const Contraction& contraction, const MatmulRule& rule, int threads, Caches caches)
     : tile{rule.tile[kM], tile_columns(rule, contraction), rule.tile[kK]} {
   choose_levels(contraction, rule);
-  choose_depth(contraction, rule);
+  choose_depth(contraction, rule, caches);
   choose_chains(contraction, rule);
   choose_home(contraction, rule);
   choose_pieces(contraction, rule, threads);
+  choose_blocks(rule, caches);
+  choose_sharing(contraction, rule);
   place_buffers(contraction, rule);
 }
 
@@ -87,13 +92,13 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
   finds_column_sums = subtracts_lhs_zero && (quantization == nullptr || !quantization->column_sums);
 }
 
-void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& rule) {
+void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& rule, Caches caches) {
   const auto& [m, n, k] = contraction.extent;
-  // A kernel reads whole tiles of k, so an operand that is read in place needs its last tile copied and
-  // padded.
+  // Without masks a kernel reads whole tiles of k, so an operand that is read in place needs its last tile
+  // copied and padded.
   const bool ends_ragged = (lhs == PackLevel::edges && !contraction.lhs.padded) ||
                            (rhs == PackLevel::edges && !contraction.rhs.padded);
-  regular_k = ends_ragged && tile[kK] > 1 ? k - k % tile[kK] : k;
+  regular_k = ends_ragged && tile[kK] > 1 && !rule.masks_depth ? k - k % tile[kK] : k;
 
   // One kernel call must be able to index a whole block of k. A packed step is at most a padded row of tiles.
   const auto step = [&](PackLevel level, const Axis& axis, bool spans_others, int64_t extent,
@@ -105,13 +110,13 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
       std::max(step(lhs, contraction.lhs.columns, rule.lhs.order.column_major_tiles, m, tile[kM]),
                step(rhs, contraction.rhs.rows, !rule.rhs.order.column_major_tiles, n, tile[kN]));
   int64_t most = rule.block[kK];
-  if (saturating_product(most == 0 ? k : most, stride) > kMaxDepthReach) {
-    const int64_t reachable = std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK];
-    most = most == 0 ? reachable : std::min(most, reachable);
-  }
+  if (rule.l1_bytes_per_k != 0) limit(most, caches.l1 / rule.l1_bytes_per_k);
+  if (rule.l2_bytes_per_element != 0) limit(most, caches.l2 / (rule.l2_bytes_per_element * tile[rule.inner_tiles]));
+  if (saturating_product(most == 0 ? k : most, stride) > kMaxDepthReach)
+    limit(most, std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK]);
   // Where each tile of k is a call of its own, a chain can end only with a block.
   if ((lhs == PackLevel::tile || rhs == PackLevel::tile) && may_cut_chains(contraction, rule))
-    most = most == 0 ? kLongestChain : std::min(most, kLongestChain);
+    limit(most, kLongestChain);
   block[kK] = even_part(regular_k, most, tile[kK]);
   k_blocks = std::max<int64_t>(ceil_div(regular_k, block[kK]) + (regular_k != k ? 1 : 0), 1);
 }
@@ -166,6 +171,19 @@ bool Blocking::may_shorten_tile(const Contraction& contraction, const MatmulRule
          !is_cut(contraction.lhs) && !is_cut(contraction.start) && !is_cut(contraction.out);
 }
 
+/// The narrowest that a piece may be. A wide tile is there to read long stretches, but with many threads it is
+/// better to give each one something. That is possible where nothing is laid out in such tiles.
+int64_t Blocking::column_unit(const Contraction& contraction, const MatmulRule& rule) const {
+  const auto is_cut = [](const std::optional<Operand>& operand) { return operand && operand->columns.tile != 0; };
+  if (rhs != PackLevel::edges || regular_k != contraction.extent[kK] || copies_tiles || home == Home::whole ||
+      is_cut(contraction.start) || is_cut(contraction.out))
+    return tile[kN];
+  if (spans_panels(rule, contraction.rhs)) return rule.panel;
+  const bool any_width = rule.kind == KernelKind::rows || rule.kind == KernelKind::along_k;
+  // Whole cache lines of out, so that two threads seldom write the same one.
+  return any_width && !is_cut(contraction.rhs) ? kCacheLine / size_of(rule.sum) : tile[kN];
+}
+
 void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
   const auto& [m, n, k] = contraction.extent;
   int64_t shares = 1;  // how many threads the work is worth
@@ -188,39 +206,65 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
   piece[kN] = even_part(n, most[kN], tile[kN]);
 
   if (workers > 1) {
-    // Of the grids with enough pieces, take the one whose busiest worker finishes first.
     const int64_t each =
         std::clamp<int64_t>(shares / workers / rule.thread_piece_grains, 1, rule.thread_pieces);
-    const int64_t wanted = ceil_div(workers * each, contraction.batch);
-    const int64_t row_unit = may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM];
-    const int64_t largest[2] = {piece[kM], piece[kN]};
-    double least_time = 0;
-    for (int64_t down = 1; down <= wanted; ++down) {
-      const int64_t across = ceil_div(wanted, down);
-      const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), row_unit));
-      const int64_t columns = std::min(largest[kN], round_up(ceil_div(n, across), tile[kN]));
-      const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
-      const double time = static_cast<double>(turns) *
-                          static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
-                          static_cast<double>(std::min(columns, n) + rule.thread_overhead[kN]);
-      if (down > 1 && time >= least_time) continue;
+    choose_grid(contraction, rule, ceil_div(workers * each, contraction.batch));
+  }
+  for (const Loop loop : {kM, kN}) pieces[loop] = ceil_div(contraction.extent[loop], piece[loop]);
+  workers = static_cast<int>(std::clamp<int64_t>(contraction.batch * pieces[kM] * pieces[kN], 1, workers));
+}
+
+/// Of the grids with enough pieces, takes the one whose busiest worker finishes first.
+void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rule, int64_t wanted) {
+  const auto& [m, n, k] = contraction.extent;
+  const int64_t unit[2] = {may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM],
+                           column_unit(contraction, rule)};
+  const int64_t largest[2] = {piece[kM], piece[kN]};
+  const int64_t most_down = std::clamp<int64_t>(ceil_div(m, unit[kM]), 1, wanted);
+  double least_time = 0;
+  for (int64_t down = 1; down <= most_down;) {
+    const int64_t across = ceil_div(wanted, down);
+    const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), unit[kM]));
+    // A piece is whole tiles, unless one tile is more than its share.
+    const int64_t share = ceil_div(n, across);
+    const int64_t columns = std::min(largest[kN], share < tile[kN] ? std::min(round_up(share, unit[kN]), tile[kN]) : round_up(share, tile[kN]));
+    const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
+    const double time = static_cast<double>(turns) *
+                        static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
+                        static_cast<double>(std::min(columns, n) + rule.thread_overhead[kN]);
+    if (down == 1 || time < least_time) {
       least_time = time;
       piece[kM] = rows;
       piece[kN] = columns;
     }
-    while (piece[kM] % tile[kM] != 0) tile[kM] -= row_unit;
+    // The next grid that is narrower. Those between only have more pieces than are wanted.
+    if (down == most_down || across == 1) break;
+    down = std::min(ceil_div(wanted, across - 1), most_down);
   }
-  for (const Loop loop : {kM, kN}) {
-    pieces[loop] = ceil_div(contraction.extent[loop], piece[loop]);
-    block[loop] = even_part(piece[loop], rule.block[loop], tile[loop]);
-  }
+  while (piece[kM] % tile[kM] != 0) tile[kM] -= unit[kM];
+  tile[kN] = std::min(tile[kN], piece[kN]);
+}
+
+void Blocking::choose_blocks(const MatmulRule& rule, Caches caches) {
+  int64_t most[2] = {rule.block[kM], rule.block[kN]};
+  if (rule.l2_bytes_per_element != 0) limit(most[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
   // The rule's blocks were not sized for a copy that only the strides force.
   if (lhs != rule.lhs.pack && !converts_lhs) {
     const int64_t factor = rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor;
-    const int64_t rows = factor * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK];
-    if (rows < block[kM]) block[kM] = even_part(piece[kM], std::max<int64_t>(rows, 1), tile[kM]);
+    limit(most[kM], factor * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK]);
   }
-  workers = static_cast<int>(std::clamp<int64_t>(contraction.batch * pieces[kM] * pieces[kN], 1, workers));
+  for (const Loop loop : {kM, kN}) block[loop] = even_part(piece[loop], most[loop], tile[loop]);
+}
+
+void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& rule) {
+  if (workers == 1 || rule.thread_share == 0 || pieces[kM] < rule.thread_share) return;
+  const auto& [m, n, k] = contraction.extent;
+  const int64_t bytes = saturating_product(saturating_product(round_up(k, tile[kK]), round_up(n, tile[kN])),
+                                           size_of(contraction.rhs.type));
+  // With the tiles of k outermost, a step would be as long as the whole rhs is wide.
+  shares_rhs = rhs == PackLevel::block && rule.rhs.order.column_major_tiles && contraction.rhs.batch_stride == 0 &&
+               bytes <= saturating_product(workers, rule.sums_bytes);
+  if (shares_rhs) fuses_copy = false;
 }
 
 void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& rule) {
@@ -273,7 +317,9 @@ void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& r
   };
   if (lhs == PackLevel::whole)
     whole_lhs = take_whole(contraction.lhs.batch_stride != 0, kM, kK, rule.kernel_lhs);
-  if (rhs == PackLevel::whole) whole_rhs = take_whole(contraction.rhs.batch_stride != 0, kK, kN, rhs_type);
+  if (rhs == PackLevel::whole || shares_rhs)
+    whole_rhs = take_whole(contraction.rhs.batch_stride != 0, kK, kN, rhs_type);
+  if (shares_rhs) panel_states = all.take(k_blocks, ceil_div(n, tile[kN]), ElementType::i32);
   if (home == Home::whole) whole_sums = take_whole(true, kM, kN, rule.sum);
   workspace_bytes = all.used();
 }

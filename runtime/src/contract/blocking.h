@@ -5,11 +5,21 @@
 // gets.
 #pragma once
 
+#include <algorithm>
+
+#include "contract/caches.h"
 #include "contract/contraction.h"
 
 namespace tilewright::detail {
 
-/// Everything about a walk that the shapes, the strides and the rule decide. It does not depend on any
+/// Whether a block of that depth, with that many rows and columns, keeps to the rule's shares of the caches.
+/// The sizes are small enough not to overflow.
+inline bool fits_caches(const MatmulRule& rule, Caches caches, int64_t m, int64_t n, int64_t depth) {
+  const int64_t swept = rule.inner_tiles == kN ? std::max(n, rule.tile[kN]) : std::max(m, rule.tile[kM]);
+  return depth * rule.l1_bytes_per_k <= caches.l1 && depth * swept * rule.l2_bytes_per_element <= caches.l2;
+}
+
+/// Everything about a walk that the shapes, the strides, the caches and the rule decide. It does not depend on any
 /// address, so it can size the workspace before there is data.
 struct Blocking {
   /// Where the sums stay between the blocks of k.
@@ -26,7 +36,7 @@ struct Blocking {
     int64_t lhs_ones, rhs_ones, row_sums, column_sums, found_scales, found_zeros;
   };
 
-  Blocking(const Contraction& contraction, const MatmulRule& rule, int threads);
+  Blocking(const Contraction& contraction, const MatmulRule& rule, int threads, Caches caches = cpu_caches());
 
   /// From a cache line boundary. Saturates if it is too large to exist.
   int64_t workspace_bytes = 0;
@@ -65,6 +75,8 @@ struct Blocking {
   bool copies_tiles;
   /// The first kernel on each panel of the rhs packs it as it multiplies, which saves a pass over the block.
   bool fuses_copy;
+  /// The blocks of the rhs are packed into one buffer for all the pieces, by whichever needs each first.
+  bool shares_rhs = false;
   /// The kernels can read the sums' starting values where they lie. If not, each tile of them is copied.
   bool reads_start;
   /// The lhs that the kernels read has a zero point, its own or lhs_offset. The sums then need that zero
@@ -83,14 +95,19 @@ struct Blocking {
   int64_t whole_lhs = 0;
   int64_t whole_rhs = 0;
   int64_t whole_sums = 0;
+  int64_t panel_states = 0;  // if the rhs is shared: an int32 for each panel of each block of k
 
  private:
   void choose_levels(const Contraction& contraction, const MatmulRule& rule);
-  void choose_depth(const Contraction& contraction, const MatmulRule& rule);
+  void choose_depth(const Contraction& contraction, const MatmulRule& rule, Caches caches);
   void choose_chains(const Contraction& contraction, const MatmulRule& rule);
   void choose_home(const Contraction& contraction, const MatmulRule& rule);
   bool may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const;
+  int64_t column_unit(const Contraction& contraction, const MatmulRule& rule) const;
   void choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads);
+  void choose_grid(const Contraction& contraction, const MatmulRule& rule, int64_t wanted);
+  void choose_blocks(const MatmulRule& rule, Caches caches);
+  void choose_sharing(const Contraction& contraction, const MatmulRule& rule);
   void place_buffers(const Contraction& contraction, const MatmulRule& rule);
 };
 

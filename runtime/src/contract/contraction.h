@@ -54,6 +54,8 @@ struct Contraction {
   Operand rhs;
   /// Whether the rhs must be read as it lies. The rule then has to pass rule_reads_rhs.
   bool prepacked = false;
+  /// Whether the caller can take a rule that transposes it.
+  bool may_transpose = false;
   /// What the sums start from, if not zero. It has their type, and may be out or have strides of 0.
   std::optional<Operand> start;
   /// Whether `start` may be a long sum of the caller's, which products should not be added to one by one.

@@ -49,6 +49,13 @@ inline constexpr const char* kFormNames[] = {"plain", "transposed", "strided", "
 /// An operand that has two forms goes by the first.
 constexpr const char* name_of(Form form) { return kFormNames[std::countr_zero<unsigned>(form)]; }
 
+/// Lines that are a multiple of this many bytes apart fall in only a few of a cache's sets, so a kernel that
+/// comes back to them finds them gone. An input with such a stride is aliased.
+inline constexpr int64_t kAliasingBytes = 1024;
+/// The inputs that are, as bits.
+enum Aliased : std::uint8_t { kAliasedLhs = 1, kAliasedRhs = 2 };
+inline constexpr const char* kAliasedNames[] = {"lhs", "rhs"};
+
 enum Loop : std::uint8_t { kM, kN, kK };
 
 inline constexpr int kMaxKernelSizes = 20;
@@ -59,7 +66,8 @@ inline constexpr int64_t kMaxStockTileDepth = 64;
 
 /// The kernels that follow a rule's tile kernels in its list. Those that it never needs are null.
 /// kCopyRhs is its largest tile kernel once more, which also stores the rhs that it reads.
-enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kHelperCount };
+/// kOneColumn is a tile kernel of `column_rows` x 1 whose vectors run down the column.
+enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kOneColumn, kHelperCount };
 
 struct MatmulRule {
   struct Range {
@@ -98,13 +106,23 @@ struct MatmulRule {
   std::uint8_t prefetch_lines = 0;  // that a kernel fetches in each step
   bool prefetch_sums = false;
   bool fuses_copy = false;  // the first rows of a block pack its rhs as they multiply
-  /// The forms of rhs with which a matmul of one block needs no walker: see direct.h.
-  std::uint8_t direct_forms = 0;
+  /// A matmul of one block may do without the walker: see direct.h.
+  bool is_direct = false;
   std::uint16_t thread_piece_grains = 1;  // the least work in a piece, where a thread has several
   bool prefetch_lhs = false;
   std::uint8_t lhs_copy_factor = 0;       // times sums_bytes: the most in a copy that only the strides force
   std::uint8_t thread_work_per_byte = 0;  // multiply-adds that take as long as packing a byte of the rhs
-  std::uint8_t unused[1] = {};
+  /// It computes the transpose of out. The conditions see the product as it was, and all else as it becomes.
+  bool transposes = false;
+  // A block may have as many of these as the cache has bytes. 0 sets no limit.
+  std::uint32_t l1_bytes_per_k = 0;
+  std::uint16_t l2_bytes_per_element = 0;  // of the input that the inner tile loop goes through
+  std::uint16_t panel = 0;                 // a power of two; kernels that are wider read several at once
+  std::uint16_t column_rows = 0;
+  bool masks_depth = false;        // its kernels along k take a partial last tile where it lies
+  std::uint8_t thread_share = 0;   // so many pieces above one another share their packed rhs
+  std::uint8_t when_aliased = 0;  // any of these bits, or no condition
+  std::uint8_t unused[3] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

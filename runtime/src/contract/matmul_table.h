@@ -47,7 +47,6 @@ struct DirectPaths {
   using Path = bool (*)(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
                         bool accumulate, const Context& context);
   Path<AnyView> plain;
-  Path<AnyView> transposed;
   Path<PackedMatrix> packed;
 };
 extern const DirectPaths kDirectF32, kDirectF64;

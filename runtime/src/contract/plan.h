@@ -15,7 +15,7 @@ namespace tilewright::detail {
 
 struct MatmulRule;
 
-inline constexpr int32_t kPlanFormat = 2;
+inline constexpr int32_t kPlanFormat = 3;
 
 // The executor keeps these on the stack.
 inline constexpr int kMaxRegisters = 4096;

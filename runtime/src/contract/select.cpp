@@ -1,5 +1,7 @@
 #include "contract/select.h"
 
+#include <utility>
+
 namespace tilewright::detail {
 namespace {
 
@@ -25,12 +27,26 @@ unsigned form_of_operand(const Operand& operand, int64_t rows, int64_t columns) 
 
 }  // namespace
 
+void transpose(Contraction& contraction) {
+  std::swap(contraction.extent[kM], contraction.extent[kN]);
+  contraction.lhs = std::exchange(contraction.rhs, contraction.lhs.transposed()).transposed();
+  for (std::optional<Operand>* sums : {&contraction.start, &contraction.out}) {
+    if (*sums) *sums = (*sums)->transposed();
+  }
+}
+
 const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contraction& contraction) {
   const auto& [m, n, k] = contraction.extent;
   const unsigned lhs = form_of_operand(contraction.lhs, m, k);
   const unsigned rhs = contraction.prepacked ? unsigned{kPacked} : form_of_operand(contraction.rhs, k, n);
+  const auto aliased = [&] {
+    const auto is = [](const Operand& input, unsigned form) {
+      return form != kPacked && is_aliased(input.rows.inner, input.columns.inner, size_of(input.type));
+    };
+    return (is(contraction.lhs, lhs) ? kAliasedLhs : 0) | (is(contraction.rhs, rhs) ? kAliasedRhs : 0);
+  };
   for (const MatmulRule& rule : rules) {
-    if (!matches(rule, contraction.extent, lhs, rhs)) continue;
+    if (!matches(rule, contraction.extent, lhs, rhs, aliased) || (rule.transposes && !contraction.may_transpose)) continue;
     if (!contraction.prepacked) return &rule;
     if (may_take_prepacked(rule) &&
         rule_reads_rhs(rule, contraction.rhs, n, tile_columns(rule, contraction))) {
@@ -42,7 +58,8 @@ const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contracti
 
 int64_t tile_columns(const MatmulRule& rule, const Contraction& contraction) {
   const int64_t packed = contraction.prepacked ? contraction.rhs.columns.tile : 0;
-  return packed == 0 || packed % rule.tile[kN] == 0 ? rule.tile[kN] : packed;
+  const bool suits = packed == 0 || packed == rule.panel || packed % rule.tile[kN] == 0;
+  return suits ? rule.tile[kN] : packed;
 }
 
 bool rule_reads_lhs(const MatmulRule& rule, const Operand& lhs) {
@@ -52,7 +69,10 @@ bool rule_reads_lhs(const MatmulRule& rule, const Operand& lhs) {
 }
 
 bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns, int64_t tile_n) {
-  if (!holds_tiles(rhs.columns, tile_n) || !holds_depth(rhs.rows, rule.tile[kK])) return false;
+  const bool holds_columns = spans_panels(rule, rhs) && tile_n % rule.panel == 0
+                                 ? within_kernel_reach(rule.columns[0] / rule.panel, rhs.columns.outer)
+                                 : holds_tiles(rhs.columns, tile_n);
+  if (!holds_columns || !holds_depth(rhs.rows, rule.tile[kK])) return false;
   if (rule.kind == KernelKind::rows) return rhs.columns.inner == 1 || columns == 1 || tile_n == 1;
   if (rule.kind == KernelKind::along_k) return rhs.rows.inner == 1;
   // These kernels mask only their sums, and load whole vectors of the rhs.

@@ -1,5 +1,6 @@
 # Pack, unpack, pad, fill and transpose. One unit for each element size, so that an app links only its own.
 target_sources(tilewright PRIVATE
+  src/layout/copy_matrix.cpp
   src/layout/operations.cpp
   src/layout/walk.cpp)
 # Vectors would only stall on the scalar stores that a walk is set up with.

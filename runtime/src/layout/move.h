@@ -25,6 +25,10 @@ struct Dim {
 /// Copies the elements that `dims` describe, which may come in any order. Rewrites `dims`.
 void copy(const Mover& mover, const void* from, void* to, Dim* dims, int rank);
 
+/// The same for a small matrix whose strides are not negative, and whose offsets fit a kernel's index. It is
+/// quickest if the stores are adjacent along `inner`.
+void copy_matrix(const Mover& mover, Address from, Address to, const Dim& inner, const Dim& outer);
+
 /// Stores the low bytes of `bits` in the elements that the `to` strides describe. Rewrites `dims`.
 void fill(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank);
 

@@ -1,11 +1,13 @@
 #include "matmul/direct.h"
 
-#include <bit>
+#include <utility>
 
+#include "contract/blocking.h"
 #include "contract/chains.h"
-#include "contract/cover.h"
 #include "contract/select.h"
 #include "layout/move.h"
+#include "matmul/direct_product.h"
+#include "matmul/long_calls.h"
 #include "threads/parallel.h"
 
 // Each test that passes is marked as likely. Otherwise the compiler takes code behind so many for cold.
@@ -17,6 +19,7 @@ namespace tilewright::detail {
 namespace {
 
 using Size = std::uint64_t;
+using Strides = DirectProduct::Strides;
 
 /// Extents and strides below 2^this cannot overflow a kernel's index.
 constexpr int kSmallBits = 13;
@@ -26,14 +29,18 @@ class Tests {
  public:
   void equal(Size a, Size b) { failed_ |= a ^ b; }
   /// From `least` to less than 2^kSmallBits more. A value below `least` wraps round, and so fails too.
-  void small(Size value, Size least = 0) { excess_ |= value - least; }
-  void aligned(Address data, Size bytes) { failed_ |= data & (bytes - 1); }
-  /// No app's address has the top bit, and 0 - 1 does.
-  void not_null(Address data) { failed_ |= (data - 1) >> 63; }
-  void one_matrix(const AnyView& view, ElementType type) {
-    equal(view.shape[0], 1);
+  std::uint32_t small(Size value, Size least = 0) {
+    excess_ |= value - least;
+    return static_cast<std::uint32_t>(value);
+  }
+  /// Returns its strides. As in operand_of, one that does not matter is 1.
+  Strides matrix(const AnyView& view, ElementType type, Size rows, Size columns) {
     equal(static_cast<unsigned>(view.type), static_cast<unsigned>(type));
     equal(static_cast<unsigned>(view.rank), 2);
+    equal(view.shape[0], 1);
+    equal(view.shape[1], rows);
+    equal(view.shape[2], columns);
+    return {small(rows > 1 ? view.strides[1] : 1), small(columns > 1 ? view.strides[2] : 1)};
   }
 
   bool all_hold() const { return (failed_ | excess_ >> kSmallBits) == 0; }
@@ -43,164 +50,202 @@ class Tests {
   Size excess_ = 0;
 };
 
-/// The most of a transposed rhs that is packed on the stack.
-constexpr Size kStackBytes = 16 * 1024;
-
-/// c = a * b, with strides in elements.
-struct Product {
-  Address a, b, c;
-  Size m, n, k;
-  Size lhs_row, lhs_step, rhs_row, out_row;
-  Size panel;  // the columns that are adjacent in the rhs
-};
-
-/// The old values of c start the sums, or are added to them at the end, or neither.
-template <int64_t kBytes>
-[[gnu::always_inline]] inline void call_kernels(const MatmulRule& rule, const Kernel* kernels,
-                                                const Product& product, bool adds_first, bool adds_last) {
-  const auto [a, b, c, m, n, k, lhs_row, lhs_step, rhs_row, out_row, panel] = product;
-  TileArguments arguments;
-  arguments.prefetch = a;
-  arguments.prefetch_step = 0;
-  arguments.steps = static_cast<int32_t>(k);
-  arguments.lhs_row = static_cast<int32_t>(lhs_row);
-  arguments.lhs_step = static_cast<int32_t>(lhs_step);
-  arguments.rhs_step = static_cast<int32_t>(rhs_row);
-  arguments.start_row = adds_first ? static_cast<int32_t>(out_row) : 0;
-  arguments.sums_row = arguments.addend_row = static_cast<int32_t>(out_row);
-  // The smallest products are one call of one kernel.
-  if (m <= rule.rows[0] && n <= panel && n <= rule.columns[0] && has_every_height(rule)) {
-    int width = 0;
-    while (rule.least_columns[width] > n) ++width;
-    if (n <= rule.columns[width]) {
-      arguments.lhs = a;
-      arguments.rhs = b;
-      arguments.start = adds_first ? c : address_of(kZeros);
-      arguments.addend = adds_last ? c : 0;
-      arguments.sums = c;
-      arguments.columns = static_cast<int32_t>(n);
-      kernels[rule.first_kernel + (rule.rows[0] - m) * rule.column_sizes + width](&arguments);
-      return;
-    }
-  }
-  const TileSteps steps = {.lhs_row = arguments.lhs_row * kBytes,
-                           .rhs_column = kBytes,
-                           .start_row = arguments.start_row * kBytes,
-                           .start_column = adds_first ? kBytes : 0,
-                           .sums_row = arguments.sums_row * kBytes,
-                           .sums_column = kBytes,
-                           .addend_row = adds_last ? arguments.sums_row * kBytes : 0,
-                           .addend_column = adds_last ? kBytes : 0};
-  for (Size first = 0; first < n; first += panel) {
-    arguments.lhs = a;
-    arguments.rhs = b + first * k * kBytes;
-    arguments.sums = c + first * kBytes;
-    arguments.start = adds_first ? arguments.sums : address_of(kZeros);
-    arguments.addend = adds_last ? arguments.sums : 0;
-    cover(rule, kernels, arguments, steps, static_cast<int64_t>(m), std::min(panel, n - first),
-          [](Kernel kernel, const TileArguments& call) { kernel(&call); });
-  }
-}
-
-/// `RhsForm` is one bit, and says what `Rhs` is.
-template <ElementType Type, Form RhsForm, class Rhs>
-[[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
-                           bool accumulate, const Context& context) {
-  constexpr bool kIsPacked = RhsForm == kPacked;
-  constexpr int64_t kBytes = size_of(Type);
-  const Size m = out.shape[1];
-  const Size n = out.shape[2];
-  const Size k = lhs.shape[2];
-  const Size lhs_row = lhs.strides[1];
-  const Size out_row = out.strides[1];
-  const Size lhs_step = lhs.strides[2];
+/// Fills in the sizes and the strides. `Rhs` is a view or a packed matrix.
+template <ElementType Type, class Rhs>
+[[gnu::always_inline]] inline bool describe(const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+                                            DirectProduct& product) {
   Tests tests;
-  tests.one_matrix(lhs, Type);
-  tests.one_matrix(out, Type);
-  tests.equal(lhs.shape[1], m);
-  tests.equal(out.strides[2], 1);
-  Size rhs_row = 0;   // the stride along k that the kernels get
-  Size rhs_size = 0;  // at least the elements from its first to its last
-  if constexpr (kIsPacked) {
+  const std::uint32_t m = product.m = tests.small(out.shape[1], 1);
+  const std::uint32_t n = product.n = tests.small(out.shape[2], 1);
+  const std::uint32_t k = product.k = tests.small(lhs.shape[2], 1);
+  product.lhs = tests.matrix(lhs, Type, m, k);
+  product.out = tests.matrix(out, Type, m, n);
+  tests.equal(product.out.column, 1);
+  if constexpr (std::is_same_v<Rhs, PackedMatrix>) {
     const PackedLayout& layout = rhs.layout;
-    TILEWRIGHT_NEEDS(layout.type == Type && layout.tile_k == 1 && layout.tile_n > 0 &&
-                     layout.order[0] == 'N');
+    TILEWRIGHT_NEEDS(layout.type == Type && layout.tile_k == 1 && layout.order[0] == 'N');
     tests.equal(layout.k, k);
     tests.equal(layout.n, n);
-    rhs_row = layout.tile_n;
-    rhs_size = k * (n + rhs_row - 1);
+    product.panel = tests.small(layout.tile_n, 1);
+    tests.equal(product.panel & (product.panel - 1), 0);
+    product.rhs = {product.panel, 1};
   } else {
-    tests.one_matrix(rhs, Type);
-    tests.equal(rhs.shape[1], k);
-    tests.equal(rhs.shape[2], n);
-    tests.equal((k - 1) / kLongestChain, 0);
-    if constexpr (RhsForm == kTransposed) {
-      tests.equal(rhs.strides[1], 1);
-      tests.small(rhs.strides[2]);
-      rhs_row = (n + kCacheLine / kBytes - 1) & -(kCacheLine / kBytes);
-      rhs_size = (n - 1) * rhs.strides[2] + k;
-      TILEWRIGHT_NEEDS(k * rhs_row <= kStackBytes / kBytes);
-    } else {
-      rhs_row = rhs.strides[1];
-      rhs_size = (k - 1) * rhs_row + n;
-    }
+    product.panel = 0;
+    product.rhs = tests.matrix(rhs, Type, k, n);
   }
-  const Address a = address_of(lhs.data);
-  Address b = address_of(rhs.data);
-  const Address c = address_of(out.data);
-  tests.small(m, 1);
-  tests.small(n, 2);  // with one column or one k, an operand is a vector, which has other rules
-  tests.small(k, 2);
-  tests.small(lhs_row);
-  tests.small(lhs_step);
-  tests.small(rhs_row);
-  tests.small(out_row, n);  // so the rows of out do not overlap
-  tests.aligned(a | b | c, kBytes);
-  tests.not_null(a);
-  tests.not_null(b);
-  tests.not_null(c);
-  TILEWRIGHT_NEEDS(tests.all_hold());
-  const Size out_bytes = ((m - 1) * out_row + n) * kBytes;
-  const auto apart = [&](Address first, Size elements) {
-    return first - c >= out_bytes && c - first >= elements * kBytes;
-  };
-  TILEWRIGHT_NEEDS(apart(a, (m - 1) * lhs_row + (k - 1) * lhs_step + 1) && apart(b, rhs_size));
+  // The rows of out must not overlap.
+  return tests.all_hold() && (product.out.row >= n || m == 1);
+}
 
+template <Size kBytes>
+[[gnu::always_inline]] inline bool are_apart(const DirectProduct& product, Address lhs, Address rhs, Address out) {
+  const auto bytes = [](Size rows, Size columns, Strides strides) {
+    return ((rows - 1) * strides.row + (columns - 1) * strides.column + 1) * kBytes;
+  };
+  const auto [m, n, k] = std::array{product.m, product.n, product.k};
+  const Size out_bytes = bytes(m, n, product.out);
+  const auto is_apart = [&](Address first, Size length) { return first - out >= out_bytes && out - first >= length; };
+  return is_apart(lhs, bytes(m, k, product.lhs)) &&
+         is_apart(rhs, product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs));
+}
+
+[[gnu::always_inline]] inline void transpose(DirectProduct& product) {
+  const auto turned = [](Strides strides) { return Strides{strides.column, strides.row}; };
+  std::swap(product.m, product.n);
+  product.lhs = turned(std::exchange(product.rhs, turned(product.lhs)));
+  product.out = turned(product.out);
+  product.is_transposed = !product.is_transposed;
+}
+
+/// The elements of the stack that each copy takes.
+template <std::uint32_t kBytes>
+std::array<std::uint32_t, 3> copy_sizes(const DirectProduct& product) {
+  const auto [m, n, k] = std::array{product.m, product.n, product.k};
+  const auto size = [&](int operand, std::uint32_t rows, std::uint32_t length) {
+    return (product.copies & operand) != 0 ? rows * copied_row<kBytes>(length) : 0;
+  };
+  return {size(DirectProduct::kLhs, m, k),
+          product.rule->kind == KernelKind::along_k ? size(DirectProduct::kRhs, n, k) : size(DirectProduct::kRhs, k, n),
+          size(DirectProduct::kOut, m, n)};
+}
+
+/// Finds the rule, as Epilogue::attach and select_rule would, and what follows from it.
+template <ElementType Type>
+[[gnu::always_inline]] inline bool choose(const MatmulTable& table, bool accumulate, const Context& context,
+                                          DirectProduct& product) {
+  constexpr int kBytes = size_of(Type);
   const MatmulEntry* entry = table.find(Type);
   TILEWRIGHT_NEEDS(entry != nullptr);
+  const bool is_packed = product.panel != 0;
+  product.is_transposed = false;
+  if (!is_packed && product.n == 1 && product.m > 1 && runs_down_columns(product.lhs.row, product.lhs.column))
+    transpose(product);
 
-  const int64_t extent[3] = {out.shape[1], out.shape[2], lhs.shape[2]};
+  const int64_t extent[3] = {product.m, product.n, product.k};
+  const unsigned lhs_form = form_of(product.m, product.k, product.lhs.row, product.lhs.column);
+  const unsigned rhs_form =
+      is_packed ? unsigned{kPacked} : form_of(product.k, product.n, product.rhs.row, product.rhs.column);
   const MatmulRule* rule = entry->rules.data();
-  const unsigned lhs_form = form_of(extent[kM], extent[kK], lhs.strides[1], lhs.strides[2]);
-  while (!matches(*rule, extent, lhs_form, RhsForm)) ++rule;
-  TILEWRIGHT_NEEDS((rule->direct_forms & RhsForm) != 0 &&
-                   (m * n * k < 2 * static_cast<Size>(rule->thread_grain) || thread_limit(context) == 1));
+  const auto aliased = [&] {
+    return (is_aliased(product.lhs.row, product.lhs.column, kBytes) ? kAliasedLhs : 0) |
+           (!is_packed && is_aliased(product.rhs.row, product.rhs.column, kBytes) ? kAliasedRhs : 0);
+  };
+  while (!matches(*rule, extent, lhs_form, rhs_form, aliased)) ++rule;
+  TILEWRIGHT_NEEDS(rule->is_direct && (!is_packed || (may_take_prepacked(*rule) && !rule->transposes)));
+  if (rule->transposes) transpose(product);
+
+  const int64_t m = product.m;
+  const int64_t n = product.n;
+  const int64_t k = product.k;
+  const bool is_along_k = rule->kind == KernelKind::along_k;
+  const int64_t depth = is_along_k ? round_up(k, rule->tile[kK]) : k;
   // A block of 0 has no limit, and wraps round to the largest.
-  TILEWRIGHT_NEEDS(m - 1 <= rule->block[kM] - Size{1} && n - 1 <= rule->block[kN] - Size{1} &&
-                   k - 1 <= rule->block[kK] - Size{1});
+  const auto in_block = [&](int64_t size, Loop loop) { return size - Size{1} <= rule->block[loop] - Size{1}; };
+  TILEWRIGHT_NEEDS(in_block(m, kM) && in_block(n, kN) && in_block(depth, kK) && fits_caches(*rule, cpu_caches(), m, n, depth));
+  TILEWRIGHT_NEEDS(m * n * k < 2 * rule->thread_grain || thread_limit(context) == 1);
 
-  alignas(RhsForm == kTransposed ? kCacheLine : 1) std::byte packed[RhsForm == kTransposed ? kStackBytes : 1];
-  if constexpr (RhsForm == kTransposed) {
-    Dim dims[] = {{extent[kN], rhs.strides[2], 1}, {extent[kK], 1, static_cast<int64_t>(rhs_row)}};
-    copy(*select_mover(*table.movers[std::countr_zero(Size{kBytes})], usable_isas()), rhs.data, packed, dims,
-         2);
-    b = address_of(packed);
+  product.rule = rule;
+  product.kernels = entry->kernels;
+  product.movers = table.movers[std::countr_zero(Size{kBytes})];
+  product.adds_last = accumulate && !is_packed && k > kMostProductsOntoOut;
+  product.adds_first = accumulate && !product.adds_last;
+  product.has_chains = !is_packed && k > kLongestChain;
+  product.copies = (is_along_k && product.lhs.column != 1 ? DirectProduct::kLhs : 0) |
+                   ((is_along_k ? product.rhs.row : product.rhs.column) != 1 ? DirectProduct::kRhs : 0) |
+                   (product.out.column != 1 ? DirectProduct::kOut : 0);
+  TILEWRIGHT_NEEDS(is_packed || rule->rhs.pack == PackLevel::edges || (product.copies & DirectProduct::kRhs) != 0);
+  if (product.copies == 0) return true;
+  const auto [lhs, rhs, out] = copy_sizes<kBytes>(product);
+  return lhs + rhs + out <= kDirectStackBytes / kBytes;
+}
+
+[[gnu::always_inline]] inline void call_kernel(Kernel kernel, const TileArguments& arguments) { kernel(&arguments); }
+
+/// For a product that needs copies or chains.
+template <int kBytes>
+[[gnu::noinline]] void run_with_stack(DirectProduct product, Address lhs, Address rhs, Address out) {
+  alignas(kCacheLine) std::byte stack[kDirectStackBytes];
+  const auto [lhs_size, rhs_size, out_size] = copy_sizes<kBytes>(product);
+  const Mover& mover = *select_mover(*product.movers, usable_isas());
+  // Points an operand at `place`, in rows of `length` adjacent elements. The strides are those of the rows and
+  // within a row.
+  const auto move = [&](Address& data, std::uint32_t place, std::uint32_t rows, std::uint32_t& row_stride,
+                        std::uint32_t length, std::uint32_t& stride, bool copies) {
+    const Address from = std::exchange(data, address_of(stack) + place * kBytes);
+    if (copies) copy_matrix(mover, from, data, {length, stride, 1}, {rows, row_stride, copied_row<kBytes>(length)});
+    row_stride = copied_row<kBytes>(length);
+    stride = 1;
+  };
+  const auto [m, n, k] = std::array{product.m, product.n, product.k};
+  const Address result = out;
+  const Strides result_strides = product.out;
+  if (lhs_size != 0) move(lhs, 0, m, product.lhs.row, k, product.lhs.column, true);
+  if (rhs_size != 0) {
+    product.rule->kind == KernelKind::along_k ? move(rhs, lhs_size, n, product.rhs.column, k, product.rhs.row, true)
+                                              : move(rhs, lhs_size, k, product.rhs.row, n, product.rhs.column, true);
   }
+  if (out_size != 0) {
+    move(out, lhs_size + rhs_size, m, product.out.row, n, product.out.column, product.adds_first || product.adds_last);
+  }
+  const int64_t chain = product.has_chains ? longest_chain_steps(*product.rule) : INT64_MAX;
+  for_each_call<kBytes>(product, lhs, rhs, out, [&](Kernel kernel, const TileArguments& arguments) {
+    arguments.steps > chain ? call_in_chains(kernel, arguments, chain, kBytes, kBytes) : call_kernel(kernel, arguments);
+  });
+  if (out_size != 0)
+    copy_matrix(mover, out, result, {m, product.out.row, result_strides.row}, {n, 1, result_strides.column});
+}
 
-  const Size panel = kIsPacked ? rhs_row : n;
-  const bool adds_last = accumulate && !kIsPacked && k > kMostProductsOntoOut;
-  call_kernels<kBytes>(*rule, entry->kernels, {a, b, c, m, n, k, lhs_row, lhs_step, rhs_row, out_row, panel},
-                       accumulate && !adds_last, adds_last);
+template <int kBytes>
+[[gnu::always_inline]] inline void run(const DirectProduct& product, Address lhs, Address rhs, Address out) {
+  if (product.is_transposed) std::swap(lhs, rhs);
+  if (product.copies != 0 || product.has_chains) return run_with_stack<kBytes>(product, lhs, rhs, out);
+  for_each_call<kBytes>(product, lhs, rhs, out, call_kernel);
+}
+
+template <ElementType Type, class Rhs>
+[[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+                           bool accumulate, const Context& context) {
+  constexpr int kBytes = size_of(Type);
+  const Address a = address_of(lhs.data);
+  const Address b = address_of(rhs.data);
+  const Address c = address_of(out.data);
+  // No app's address has the top bit, and 0 - 1 does.
+  TILEWRIGHT_NEEDS((((a | b | c) & (kBytes - 1)) | ((a - 1) | (b - 1) | (c - 1)) >> 63) == 0);
+  DirectProduct product;
+  TILEWRIGHT_NEEDS(describe<Type>(lhs, rhs, out, product) && are_apart<kBytes>(product, a, b, c));
+  TILEWRIGHT_NEEDS(choose<Type>(table, accumulate, context, product));
+  run<kBytes>(product, a, b, c);
   return true;
 }
 
 template <ElementType Type>
-constexpr DirectPaths kPathsOf = {multiply<Type, kPlain>, multiply<Type, kTransposed>,
-                                  multiply<Type, kPacked>};
+bool plan(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out, bool accumulate,
+          const Context& context, DirectProduct& product) {
+  const bool is_described = rhs.packed != nullptr ? describe<Type>(lhs, *rhs.packed, out, product)
+                                                  : describe<Type>(lhs, rhs.plain, out, product);
+  return is_described && choose<Type>(table, accumulate, context, product);
+}
+
+template <ElementType Type>
+constexpr DirectPaths kPathsOf = {multiply<Type, AnyView>, multiply<Type, PackedMatrix>};
 
 }  // namespace
 
 constinit const DirectPaths kDirectF32 = kPathsOf<ElementType::f32>;
 constinit const DirectPaths kDirectF64 = kPathsOf<ElementType::f64>;
+
+bool plan_directly(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+                   bool accumulate, const Context& context, DirectProduct& product) {
+  if (table.direct == nullptr) return false;
+  return (table.rhs == ElementType::f32 ? plan<ElementType::f32> : plan<ElementType::f64>)(table, lhs, rhs, out, accumulate, context, product);
+}
+
+template <int kBytes>
+void run_directly(const DirectProduct& product, Address lhs, Address rhs, Address out) {
+  if (product.is_transposed) std::swap(lhs, rhs);
+  run_with_stack<kBytes>(product, lhs, rhs, out);
+}
+template void run_directly<4>(const DirectProduct&, Address, Address, Address);
+template void run_directly<8>(const DirectProduct&, Address, Address, Address);
 
 }  // namespace tilewright::detail

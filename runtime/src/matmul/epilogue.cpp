@@ -54,18 +54,32 @@ void Epilogue::quantize(float scale, int32_t zero_point) {
   out_zero_ = zero_point;
 }
 
-/// Kernels want the columns of out adjacent, and a single column is best computed as a single row.
-void Epilogue::transpose_if_better(Contraction& contraction) {
-  auto& [m, n, k] = contraction.extent;
-  if (contraction.prepacked || is_quantized(contraction.rhs.type) ||
-      contraction.lhs.type != contraction.rhs.type || m == 1)
-    return;
-  const Operand& decides = n == 1 ? contraction.lhs : out_;
-  if (decides.rows.inner != 1 || decides.columns.inner == 1) return;
-  std::swap(m, n);
-  contraction.lhs = std::exchange(contraction.rhs, contraction.lhs.transposed()).transposed();
+void Epilogue::transpose(Contraction& contraction) {
+  detail::transpose(contraction);
   out_ = out_.transposed();
   for (Addend& addend : std::span(addends_, count_)) addend.operand = addend.operand.transposed();
+  is_transposed_ = !is_transposed_;
+}
+
+void Epilogue::point_at(Contraction& contraction, Address lhs, Address rhs, Address out) {
+  contraction.lhs.data = is_transposed_ ? rhs : lhs;
+  contraction.rhs.data = is_transposed_ ? lhs : rhs;
+  if (contraction.out) contraction.out->data = out;
+  if (contraction.start_is_a_total) contraction.start->data = out;
+  for (Addend& addend : std::span(addends_, count_)) {
+    if (addend.operand.data == out_.data) addend.operand.data = out;
+  }
+  out_.data = out;
+  contraction.closure = this;
+}
+
+void Epilogue::transpose_if_better(Contraction& contraction) {
+  const auto& [m, n, k] = contraction.extent;
+  contraction.may_transpose = !contraction.prepacked && !is_quantized(contraction.rhs.type) &&
+                              contraction.lhs.type == contraction.rhs.type;
+  const Operand& decides = n == 1 ? contraction.lhs : out_;
+  if (contraction.may_transpose && m != 1 && runs_down_columns(decides.rows.inner, decides.columns.inner))
+    transpose(contraction);
 }
 
 /// Matrices that share a rhs and follow one another are one tall matrix, which packs that rhs once.

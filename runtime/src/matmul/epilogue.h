@@ -32,7 +32,16 @@ class Epilogue {
   /// way it turns the problem into an equal one that the kernels suit better.
   void attach(Contraction& contraction);
 
+  // For the contraction that it is attached to, or a copy of both.
+  /// Turns them into the product whose result is the transpose.
+  void transpose(Contraction& contraction);
+  /// Gives them other data, with the lhs and the rhs as the caller sees them.
+  void point_at(Contraction& contraction, Address lhs, Address rhs, Address out);
+
   void apply(const FinishedTile& tile) const;
+
+  /// For a `finish` of the caller's own, which gets this epilogue as its closure.
+  const void* owner = nullptr;
 
   /// Whether a stage's own clamp is all that is left to do.
   bool only_clamps() const { return count_ == 0 && activation_ == kScaleAdd; }
@@ -61,6 +70,7 @@ class Epilogue {
   Operand out_;
   Addend addends_[3];
   int count_ = 0;
+  bool is_transposed_ = false;
   bool adds_out_ = false;
   bool adds_residual_ = false;  // which may be out too
   Stage activation_ = kScaleAdd;

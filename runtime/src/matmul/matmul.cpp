@@ -1,28 +1,29 @@
 // The entry point for float matmuls.
-#include <algorithm>
-#include <bit>
-
-#include "contract/types.h"
 #include "matmul/direct.h"
-#include "matmul/epilogue.h"
+#include "matmul/float_call.h"
 #include "matmul/observer.h"
-#include "matmul/request.h"
 #include "os/float_state.h"
 
 namespace tilewright::detail {
 namespace {
 
-constexpr const char* kOperation = "matmul";
-
 [[gnu::noinline]] Status checked_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
                                         const AnyView& out, const MatmulOptions& options,
                                         std::size_t* workspace_bytes) {
-  if (is_quantized(table.rhs))
+  FloatCall call(table, options, purpose_of(workspace_bytes));
+  TILEWRIGHT_TRY(call.plan(lhs, rhs, out));
+  const os::RoundingToNearest rounding(call.rounds_to_nearest());
+  return call.request.run(workspace_bytes);
+}
+
+}  // namespace
+
+Status FloatCall::plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out) {
+  if (is_quantized(request.table().rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: an i8 rhs takes quantized options");
-  Request request(kOperation, table, options.context, workspace_bytes);
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));
-  TILEWRIGHT_TRY(check_activation(kOperation, options.activation, options.min, options.max));
-  Epilogue epilogue(*request.entry, request.movers, request.out);
+  TILEWRIGHT_TRY(check_activation("matmul", options.activation, options.min, options.max));
+  Epilogue& epilogue = request.begin_epilogue();
   epilogue.combine(request.contraction, options.alpha, options.beta);
   if (options.bias.rank != 0) {
     const ElementType type = request.entry->rules.front().sum;
@@ -39,26 +40,8 @@ constexpr const char* kOperation = "matmul";
   }
   epilogue.activate(options.activation, options.min, options.max);
   epilogue.attach(request.contraction);
-  // Interval arithmetic needs sums that follow the caller's rounding mode. These two hold only to nearest.
-  const os::RoundingToNearest rounding(is_narrow_float(out.type) || options.activation > Activation::relu);
-  return request.run();
+  return request.plan();
 }
-
-/// Compares bits, which takes one branch for them all.
-bool only_multiplies(const MatmulOptions& options) {
-  const auto differs = [](double a, double b) {
-    return std::bit_cast<std::uint64_t>(a) ^ std::bit_cast<std::uint64_t>(b);
-  };
-  const Context& context = options.context;
-  return (differs(options.alpha, 1) | differs(options.min, -__builtin_inf()) |
-          differs(options.max, __builtin_inf()) |
-          std::min(differs(options.beta, 0), differs(options.beta, 1)) |
-          static_cast<unsigned>(options.bias.rank | options.residual.rank |
-                                static_cast<int>(options.activation) | context.threads >> 31) |
-          (context.workspace == nullptr ? context.workspace_bytes : 0)) == 0;
-}
-
-}  // namespace
 
 [[gnu::hot]] Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
                            const AnyView& out, const MatmulOptions& options,

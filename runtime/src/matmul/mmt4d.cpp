@@ -46,11 +46,11 @@ Status mmt4d(const MatmulTable& table, const Tiles& lhs, const Tiles& rhs, const
                          ListText(regions[0]).c_str(), ListText(regions[1]).c_str(),
                          ListText(regions[2]).c_str());
   }
-  Request request(kOperation, table, options.context, workspace_bytes);
+  Request request(kOperation, table, options.context, purpose_of(workspace_bytes));
   TILEWRIGHT_TRY(request.begin(lhs.type, regions[2]));
   TILEWRIGHT_TRY(request.check_input(regions[0]));
   TILEWRIGHT_TRY(request.check_input(regions[1]));
-  if (regions[2].empty()) return request.run();
+  if (regions[2].empty()) return request.run(workspace_bytes);
 
   Contraction& contraction = request.contraction;
   contraction.extent[kM] = a[0] * a[2];
@@ -63,10 +63,14 @@ Status mmt4d(const MatmulTable& table, const Tiles& lhs, const Tiles& rhs, const
   const MatmulRule* rule = select_rule(request.entry->rules, contraction);
   contraction.prepacked = rule != nullptr && b[2] >= request.entry->rules.back().tile[kN];
 
-  Epilogue epilogue(*request.entry, request.movers, operand_of_tiles(out));
+  request.out = operand_of_tiles(out);
+  Epilogue& epilogue = request.begin_epilogue();
   epilogue.combine(contraction, 1, options.accumulate ? 1 : 0);
   epilogue.attach(contraction);
-  return request.run();
+  // Its tiles are laid out for the product as it stands.
+  contraction.may_transpose = false;
+  TILEWRIGHT_TRY(request.plan());
+  return request.run(workspace_bytes);
 }
 
 Result<TileShape> preferred_tile(const MatmulTable& table, ElementType lhs) noexcept {

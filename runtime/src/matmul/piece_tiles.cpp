@@ -5,6 +5,7 @@
 // case, in which nothing is copied for a tile. It steps from one tile to the next with a few additions, which
 // matters when k is short, and only it can let a kernel pack the rhs as it multiplies.
 #include "contract/select.h"
+#include "matmul/long_calls.h"
 #include "matmul/piece_walker.h"
 
 namespace tilewright::detail {
@@ -22,11 +23,16 @@ void for_each_part(Span span, int64_t size, const Visit& visit) {
 class TileOffsets {
  public:
   TileOffsets(const Operand& operand, const Axis& axis, int64_t first, int64_t tile)
-      : offset_(axis.offset(first) * size_of(operand.type)),
-        step_(tile * axis.inner * size_of(operand.type)),
-        jump_((axis.outer - axis.tile * axis.inner) * size_of(operand.type)),
-        period_(axis.tile == 0 ? 0 : axis.tile / tile),
-        left_(axis.tile == 0 ? 0 : period_ - first % axis.tile / tile) {}
+      : offset_(axis.offset(first) * size_of(operand.type)), step_(tile * axis.inner * size_of(operand.type)) {
+    if (axis.tile == 0) return;
+    if (tile >= axis.tile) {
+      step_ = tile / axis.tile * axis.outer * size_of(operand.type);
+      return;
+    }
+    jump_ = (axis.outer - axis.tile * axis.inner) * size_of(operand.type);
+    period_ = axis.tile / tile;
+    left_ = period_ - first % axis.tile / tile;
+  }
 
   Address get() const { return offset_; }
   void advance() {
@@ -39,9 +45,10 @@ class TileOffsets {
  private:
   Address offset_;
   int64_t step_;
-  int64_t jump_;
-  int64_t period_;
-  int64_t left_;
+  // Where several tiles lie in one of the operand's own.
+  int64_t jump_ = 0;
+  int64_t period_ = 0;
+  int64_t left_ = 0;
 };
 
 /// A tile's place along m or n, in the input that has that loop and in the sums.
@@ -66,6 +73,7 @@ struct TilePlace {
 
 /// What kernel calls on these operands have in common; the addresses are left for each call.
 struct CallFrame {
+  // NOLINTNEXTLINE(*-member-init): clearing the arguments would cost more than the rest
   CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth,
             const Operand& start, const Operand& addend, const Operand& sums) {
     const int64_t tile_k = rule.tile[kK];
@@ -74,7 +82,9 @@ struct CallFrame {
     const int64_t sum_bytes = size_of(rule.sum);
     const int64_t rhs_bytes = size_of(rhs.type);
     arguments.prefetch_step = static_cast<int32_t>(rhs_depth.step * rhs_bytes);
-    arguments.steps = static_cast<int32_t>(tile_k == 1 ? depth : ceil_div(depth, tile_k));
+    arguments.prefetch_advance = 0;
+    arguments.steps = static_cast<int32_t>(rule.masks_depth ? depth / tile_k : ceil_div(depth, tile_k));
+    arguments.last_depth = static_cast<int32_t>(depth - arguments.steps * tile_k);
     arguments.lhs_row = static_cast<int32_t>(lhs.rows.inner);
     arguments.lhs_step = static_cast<int32_t>(lhs_depth.step);
     arguments.lhs_inner = static_cast<int32_t>(lhs_depth.inner);
@@ -84,17 +94,23 @@ struct CallFrame {
     arguments.start_row = static_cast<int32_t>(start.rows.inner);
     arguments.sums_row = static_cast<int32_t>(sums.rows.inner);
     arguments.addend_row = static_cast<int32_t>(addend.rows.inner);
-    steps = {.lhs_row = lhs.rows.inner * size_of(lhs.type),
-             .rhs_column = rhs.columns.inner * rhs_bytes,
-             .start_row = start.rows.inner * sum_bytes,
-             .start_column = start.columns.inner * sum_bytes,
-             .sums_row = sums.rows.inner * sum_bytes,
-             .sums_column = sum_bytes,
-             .addend_row = addend.rows.inner * sum_bytes,
-             .addend_column = addend.columns.inner * sum_bytes};
+    const auto in_bytes = [](int64_t stride, int64_t bytes) { return static_cast<Address>(stride * bytes); };
+    steps = {.lhs_row = in_bytes(lhs.rows.inner, size_of(lhs.type)),
+             .rhs_column = in_bytes(rhs.columns.inner, rhs_bytes),
+             .start_row = in_bytes(start.rows.inner, sum_bytes),
+             .start_column = in_bytes(start.columns.inner, sum_bytes),
+             .sums_row = in_bytes(sums.rows.inner, sum_bytes),
+             .sums_column = in_bytes(1, sum_bytes),
+             .addend_row = in_bytes(addend.rows.inner, sum_bytes),
+             .addend_column = in_bytes(addend.columns.inner, sum_bytes)};
+    arguments.rhs_panel = static_cast<int32_t>(rule.panel * rhs.columns.inner);
+    if (!spans_panels(rule, rhs)) return;
+    arguments.rhs_panel = static_cast<int32_t>(rhs.columns.outer);
+    steps.whole_panels = -Address{rule.panel};
+    steps.rhs_gap = in_bytes(rhs.columns.outer / rule.panel - rhs.columns.inner, rhs_bytes);
   }
 
-  TileArguments arguments = {};
+  TileArguments arguments;
   TileSteps steps;
 };
 
@@ -162,11 +178,10 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
   for (bool more = true; more;) {
     const Span tile_rows = row.span();
     const Span tile_columns = column.span();
-    arguments.lhs = lhs_at_depth + row.input.get();
-    arguments.rhs = rhs_at_depth + column.input.get();
-    arguments.start = start.data + row.start.get() + column.start.get();
-    arguments.addend = addend.data + row.addend.get() + column.addend.get();
-    arguments.sums = sums.data + row.sums.get() + column.sums.get();
+    TileAddresses corner = {lhs_at_depth + row.input.get(), rhs_at_depth + column.input.get(),
+                            start.data + row.start.get() + column.start.get(),
+                            sums.data + row.sums.get() + column.sums.get(),
+                            addend.data + row.addend.get() + column.addend.get()};
     if (!inner.advance()) {
       inner = across ? first_column : first_row;
       more = (across ? row : column).advance();
@@ -176,22 +191,21 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
 
     int64_t height = tile_rows.size;
     if (tile_rows.first == top && tile_columns.first < copies_end) {
-      aim_prefetch(arguments);
       TileArguments copying = arguments;
-      copying.copy = arguments.rhs;
-      copying.copy_step = arguments.rhs_step;
-      copying.rhs = rhs_.source.at(block.of[kK].first, tile_columns.first);
+      copying.at = corner;
+      copying.at.rhs = rhs_.source.at(block.of[kK].first, tile_columns.first);
       copying.rhs_step = static_cast<int32_t>(rhs_.source.rows.inner);
-      call_in_chains(helper(kCopyRhs), copying);
-      const int64_t done = rule_.rows[0];
-      height -= done;
-      arguments.lhs += done * frame.steps.lhs_row;
-      arguments.start += done * frame.steps.start_row;
-      arguments.addend += done * frame.steps.addend_row;
-      arguments.sums += done * frame.steps.sums_row;
+      copying.copy = corner.rhs;
+      copying.copy_step = arguments.rhs_step;
+      copying.repeats = 1;
+      // What lies ahead of this kernel is the source, and not the copy.
+      copying.prefetch_step = static_cast<int32_t>(rhs_.source.rows.inner * size_of(rhs.type));
+      call_kernel(helper(kCopyRhs), copying);
+      height -= rule_.rows[0];
+      corner += frame.steps.down(rule_.rows[0]);
     }
     if (height > 0) {
-      cover(rule_, strategy_.kernels, arguments, frame.steps, height, tile_columns.size,
+      cover(rule_, strategy_.kernels, arguments, corner, frame.steps, height, tile_columns.size,
             [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
     }
     if (finishes || (last && corrects_))
@@ -259,52 +273,45 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
   const Operand start = or_zeros(summing.start);
   const Operand addend = or_nothing(summing.addend);
   CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, *summing.sums);
-  frame.arguments.lhs = lhs.at(rows.first, depth.first);
-  frame.arguments.rhs = rhs.at(depth.first, columns.first);
-  frame.arguments.start = start.at(rows.first, columns.first);
-  frame.arguments.addend = addend.at(rows.first, columns.first);
-  frame.arguments.sums = summing.sums->at(rows.first, columns.first);
-  cover(rule_, strategy_.kernels, frame.arguments, frame.steps, rows.size, columns.size,
+  const TileAddresses corner = {lhs.at(rows.first, depth.first), rhs.at(depth.first, columns.first),
+                                start.at(rows.first, columns.first), summing.sums->at(rows.first, columns.first),
+                                addend.at(rows.first, columns.first)};
+  cover(rule_, strategy_.kernels, frame.arguments, corner, frame.steps, rows.size, columns.size,
         [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
 }
 
-inline void PieceWalker::call_kernel(Kernel kernel, TileArguments& arguments) {
-  aim_prefetch(arguments);
-  if (arguments.steps > blocking_.chain_steps) return call_in_chains(kernel, arguments);
-  kernel(&arguments);
-}
-
-/// The calls read memory in the same order as a single one would, so a deep block loses no speed.
-[[gnu::noinline]] void PieceWalker::call_in_chains(Kernel kernel, TileArguments arguments) const {
-  const int64_t rhs_bytes = size_of(rhs_.source.type);
-  for (int64_t left = arguments.steps;;) {
-    const int64_t steps = std::min(left, blocking_.chain_steps);
-    arguments.steps = static_cast<int32_t>(steps);
-    kernel(&arguments);
-    left -= steps;
-    if (left == 0) return;
-    arguments.lhs += steps * arguments.lhs_step * size_of(rule_.kernel_lhs);
-    arguments.rhs += steps * arguments.rhs_step * rhs_bytes;
-    arguments.copy += steps * arguments.copy_step * rhs_bytes;
-    arguments.prefetch += steps * arguments.prefetch_step;
-    arguments.start = address_of(kZeros);
-    arguments.start_row = 0;
-    arguments.addend = arguments.sums;
-    arguments.addend_row = arguments.sums_row;
-  }
-}
-
-inline void PieceWalker::aim_prefetch(TileArguments& arguments) {
+/// Says what the kernel is to prefetch, and calls it.
+void PieceWalker::call_kernel(Kernel kernel, TileArguments& arguments) {
+  if (rule_.prefetch_lines == 0) return call_aimed(kernel, arguments);
   if (rule_.prefetch_lhs) {
     // The next kernel's rows, as the one stretch that they are if the block holds all of k.
-    const int64_t column_bytes = rule_.rows[0] * size_of(rule_.kernel_lhs);
-    arguments.prefetch = arguments.lhs + column_bytes * arguments.lhs_row;
+    const int64_t rows = kernel == helper(kOneColumn) ? rule_.column_rows : rule_.rows[0];
+    const int64_t column_bytes = rows * size_of(rule_.kernel_lhs);
+    arguments.prefetch = arguments.at.lhs + column_bytes * arguments.lhs_row;
     arguments.prefetch_step = static_cast<int32_t>(column_bytes * rule_.tile[kK]);
-  } else if (rule_.prefetch_ahead == 0) {
-    lookahead_.aim(arguments);
+    arguments.prefetch_advance = arguments.advance.lhs;
+  } else if (rule_.prefetch_ahead != 0) {
+    arguments.prefetch = arguments.at.rhs + int64_t{rule_.prefetch_ahead} * arguments.prefetch_step;
+    arguments.prefetch_advance = arguments.advance.rhs;
   } else {
-    arguments.prefetch = arguments.rhs + int64_t{rule_.prefetch_ahead} * arguments.prefetch_step;
+    // Each tile has a strip of its own to fetch, for as long as there are any.
+    for (int32_t left = arguments.repeats;; arguments.at += arguments.advance) {
+      arguments.repeats = lookahead_.is_done() ? left : 1;
+      lookahead_.aim(arguments);
+      left -= arguments.repeats;
+      if (left == 0) break;
+      call_aimed(kernel, arguments);
+    }
   }
+  call_aimed(kernel, arguments);
+}
+
+inline void PieceWalker::call_aimed(Kernel kernel, const TileArguments& arguments) const {
+  if (arguments.steps <= blocking_.chain_steps) [[likely]] {
+    kernel(&arguments);
+    return;
+  }
+  call_in_chains(kernel, arguments, blocking_.chain_steps, size_of(rule_.kernel_lhs), size_of(rhs_.source.type));
 }
 
 /// Fetches the next tile of the home while this one is computed. Past the last tile, that is harmless.

@@ -7,6 +7,7 @@ PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span ro
       strategy_(job.strategy),
       rule_(*job.strategy.rule),
       blocking_(job.blocking),
+      shared_rhs_(job.shared_rhs),
       scratch_(scratch),
       batch_(batch),
       piece_{rows, columns},
@@ -108,6 +109,10 @@ int64_t PieceWalker::prepare_rhs(const Block& block) {
   if (rhs_.held_others == columns && rhs_.held_depth == depth) return 0;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
+  if (shared_rhs_ != nullptr && shared_rhs_->obtain(strategy_.movers, block.k_index, depth, columns)) {
+    rhs_.current = shared_rhs_->packed();
+    return 0;
+  }
   rhs_.current = packed_operand(scratch_ + blocking_.buffers.rhs, rhs_.source.type, depth, columns,
                                 blocking_.tile[kK], blocking_.tile[kN], rule_.rhs.order);
   // The copying kernel must be the one that cover would begin with.

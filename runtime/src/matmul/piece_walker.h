@@ -5,6 +5,7 @@
 #include "contract/cover.h"
 #include "matmul/block_copy.h"
 #include "matmul/lookahead.h"
+#include "matmul/shared_rhs.h"
 #include "matmul/stage.h"
 
 namespace tilewright::detail {
@@ -17,6 +18,7 @@ struct Job {
   Operand lhs;
   Operand rhs;
   Operand home;  // unless that is none, or the piece's own
+  const SharedRhs* shared_rhs = nullptr;
 };
 
 class PieceWalker {
@@ -62,9 +64,8 @@ class PieceWalker {
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
                     const Summing& summing);
   void call_kernel(Kernel kernel, TileArguments& arguments);
-  void call_in_chains(Kernel kernel, TileArguments arguments) const;
+  void call_aimed(Kernel kernel, const TileArguments& arguments) const;
   void finish_tile(const Operand& sums, Span rows, Span columns) const;
-  void aim_prefetch(TileArguments& arguments);
   void prefetch_sums(Address first, int64_t rows, int64_t columns) const;
 
   // zero_points.cpp
@@ -79,6 +80,7 @@ class PieceWalker {
   const Strategy& strategy_;
   const MatmulRule& rule_;
   const Blocking& blocking_;
+  const SharedRhs* shared_rhs_;
   Address scratch_;
   int64_t batch_;
   Span piece_[2];

@@ -1,8 +1,7 @@
 // The entry point for matmuls with an i8 rhs.
 #include <cmath>
 
-#include "matmul/epilogue.h"
-#include "matmul/request.h"
+#include "matmul/quantized_call.h"
 #include "os/float_state.h"
 
 namespace tilewright::detail {
@@ -86,72 +85,69 @@ Status check_options(const Request& request, const QuantizedOptions& options) {
   return inexact != nullptr ? refuse("an i32 out is the exact sum, and cannot take ", inexact) : Status();
 }
 
-/// Scales a tile of sums, and hands it to the float steps if there are any.
-struct Dequantize {
-  const Epilogue& epilogue;
-  const QuantizedOptions& options;
-  std::optional<Operand> bias;
-  Line rhs_scale;
-
-  void apply(const FinishedTile& tile) const {
-    StageCall call = {.other = for_each_column(rhs_scale.from(tile.columns.first)),
-                      .row_scale = for_each_row(tile.lhs_scale)};
-    const Operand* addend = bias ? &*bias : nullptr;
-    if (!epilogue.only_clamps()) {
-      epilogue.pass(kDequantize, call, tile, addend, nullptr);
-      return epilogue.apply(tile);
-    }
-    const ElementType out = epilogue.out().type;
-    call.scale = options.out_scale;
-    call.least = static_cast<float>(epilogue.least()) / options.out_scale;
-    call.most = static_cast<float>(epilogue.most()) / options.out_scale;
-    call.offset = options.out_zero_point;
-    call.lowest = lowest_of(out);
-    epilogue.pass(out == ElementType::f32 ? kDequantize : kRequantize, call, tile, addend, &epilogue.out());
-  }
-};
-
 }  // namespace
 
-Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
-              const QuantizedOptions& options, std::size_t* workspace_bytes) noexcept {
-  if (!is_quantized(table.rhs))
+void QuantizedCall::dequantize(const Epilogue& epilogue, const FinishedTile& tile) const {
+  StageCall call = {.other = for_each_column(line_of(options.rhs_scale).from(tile.columns.first)),
+                    .row_scale = for_each_row(tile.lhs_scale)};
+  const Operand* addend = real_bias_ ? &*real_bias_ : nullptr;
+  if (!epilogue.only_clamps()) {
+    epilogue.pass(kDequantize, call, tile, addend, nullptr);
+    return epilogue.apply(tile);
+  }
+  const ElementType out = epilogue.out().type;
+  call.scale = options.out_scale;
+  call.least = static_cast<float>(epilogue.least()) / options.out_scale;
+  call.most = static_cast<float>(epilogue.most()) / options.out_scale;
+  call.offset = options.out_zero_point;
+  call.lowest = lowest_of(out);
+  epilogue.pass(out == ElementType::f32 ? kDequantize : kRequantize, call, tile, addend, &epilogue.out());
+}
+
+Status QuantizedCall::plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out) {
+  if (!is_quantized(request.table().rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: quantized options need an i8 rhs");
-  Request request(kOperation, table, options.context, workspace_bytes);
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));
   TILEWRIGHT_TRY(check_options(request, options));
 
   Contraction& contraction = request.contraction;
-  Quantization quantization = {zero_points_of(options.lhs_zero_point),
-                               zero_points_of(options.rhs_zero_point),
-                               std::nullopt,
-                               line_of(options.lhs_scale),
-                               options.quantize_to,
-                               options.find_lhs_scale};
+  quantization_ = {zero_points_of(options.lhs_zero_point),
+                   zero_points_of(options.rhs_zero_point),
+                   std::nullopt,
+                   line_of(options.lhs_scale),
+                   options.quantize_to,
+                   options.find_lhs_scale};
   if (rhs.packed != nullptr) {
     PackedSize size = {};
     TILEWRIGHT_TRY(measure_packed(kOperation, rhs.packed->layout, size));
-    quantization.column_sums = Line{address_of(rhs.packed->data) + size.tiles_bytes, 1};
+    quantization_.column_sums = Line{address_of(rhs.packed->data) + size.tiles_bytes, 1};
   }
-  contraction.quantization = &quantization;
+  contraction.quantization = &quantization_;
 
-  Epilogue epilogue(*request.entry, request.movers, request.out);
-  Dequantize dequantize = {epilogue, options, std::nullopt, line_of(options.rhs_scale)};
+  Epilogue& epilogue = request.begin_epilogue();
   if (options.bias.rank != 0)
-    (options.bias.type == ElementType::i32 ? contraction.start : dequantize.bias) =
-        line_operand(options.bias);
+    (options.bias.type == ElementType::i32 ? contraction.start : real_bias_) = line_operand(options.bias);
   if (options.residual.rank != 0) epilogue.add_residual(operand_of(options.residual));
   epilogue.activate(options.activation, options.min, options.max);
   epilogue.quantize(options.out_scale, options.out_zero_point);
   epilogue.attach(contraction);
   if (out.type != ElementType::i32) {
-    contraction.closure = &dequantize;
-    contraction.finish = [](const void* self, const FinishedTile& tile) {
-      static_cast<const Dequantize*>(self)->apply(tile);
+    epilogue.owner = this;
+    contraction.closure = &epilogue;
+    contraction.finish = [](const void* closure, const FinishedTile& tile) {
+      const Epilogue& steps = *static_cast<const Epilogue*>(closure);
+      static_cast<const QuantizedCall*>(steps.owner)->dequantize(steps, tile);
     };
   }
+  return request.plan();
+}
+
+Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+              const QuantizedOptions& options, std::size_t* workspace_bytes) noexcept {
+  QuantizedCall call(table, options, purpose_of(workspace_bytes));
+  TILEWRIGHT_TRY(call.plan(lhs, rhs, out));
   const os::RoundingToNearest rounding;
-  return request.run();
+  return call.request.run(workspace_bytes);
 }
 
 }  // namespace tilewright::detail

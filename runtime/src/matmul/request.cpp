@@ -19,15 +19,16 @@ bool same_elements(const Operand& a, const Operand& b) {
 
 }  // namespace
 
-Status Request::check_one(Region region) const {
-  if (workspace_bytes_ != nullptr) region.data = this;  // any aligned address
+Status Request::check_one(Region region, bool may_move) const {
+  const bool has_no_data_yet = purpose_ == Purpose::prepare && may_move && region.data == nullptr;
+  if (purpose_ == Purpose::measure || has_no_data_yet) region.data = this;  // any aligned address
   return check_region(operation_, region);
 }
 
 Status Request::begin(ElementType lhs_type, const Region& out_region) {
   out_region_ = out_region;
   TILEWRIGHT_TRY(check_context(operation_, context_));
-  TILEWRIGHT_TRY(check_one(out_region));
+  TILEWRIGHT_TRY(check_one(out_region, true));
   TILEWRIGHT_TRY(check_distinct_elements(operation_, out_region));
   entry = table_.find(lhs_type);
   if (entry == nullptr) return no_usable_isa(operation_);
@@ -35,9 +36,10 @@ Status Request::begin(ElementType lhs_type, const Region& out_region) {
   return {};
 }
 
-Status Request::check_input(const Region& input) const {
-  TILEWRIGHT_TRY(check_one(input));
-  return workspace_bytes_ != nullptr ? Status() : check_disjoint(operation_, out_region_, input);
+Status Request::check_input(const Region& input, bool is_factor) const {
+  TILEWRIGHT_TRY(check_one(input, is_factor));
+  const bool has_addresses = purpose_ != Purpose::measure && input.data != nullptr && out_region_.data != nullptr;
+  return has_addresses ? check_disjoint(operation_, out_region_, input) : Status();
 }
 
 Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& result) {
@@ -72,8 +74,8 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
                          ListText(regions[2]).c_str());
   }
   TILEWRIGHT_TRY(begin(lhs.type, regions[2]));
-  TILEWRIGHT_TRY(check_input(regions[0]));
-  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(regions[1]));
+  TILEWRIGHT_TRY(check_input(regions[0], true));
+  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(regions[1], true));
   contraction.batch = result.shape[0];
   contraction.extent[kM] = result.shape[1];
   contraction.extent[kN] = result.shape[2];
@@ -88,7 +90,7 @@ Status Request::describe_packed(const PackedMatrix& packed) {
   PackedSize size = {};
   TILEWRIGHT_TRY(measure_packed(operation_, packed.layout, size));
   constexpr int64_t kAdjacent = 1;
-  TILEWRIGHT_TRY(check_input({"the packed rhs", packed.data, 1, 1, &size.bytes, &kAdjacent}));
+  TILEWRIGHT_TRY(check_input({"the packed rhs", packed.data, 1, 1, &size.bytes, &kAdjacent}, true));
   contraction.rhs = operand_of(packed);
   contraction.prepacked = true;
   layout_ = &packed.layout;
@@ -115,11 +117,10 @@ Status Request::check_residual(const AnyView& residual, ElementType type) const 
     return Status::error(StatusCode::invalid_argument, "%s: residual is %s but out is %s", operation_,
                          ListText(region).c_str(), ListText(out_region_).c_str());
   }
-  return same_elements(operand_of(residual), out) ? check_one(region) : check_input(region);
+  return same_elements(operand_of(residual), out) ? check_one(region, true) : check_input(region);
 }
 
-Status Request::run() {
-  if (workspace_bytes_ != nullptr) *workspace_bytes_ = 0;
+Status Request::plan() {
   if (out_region_.empty()) return {};
   const MatmulRule* rule = select_rule(entry->rules, contraction);
   if (rule == nullptr) {
@@ -129,24 +130,46 @@ Status Request::run() {
                          operation_, layout_->order, layout_->tile_k, layout_->tile_n, name_of(entry->isa));
   }
   if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
-  // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
-  std::optional<MatmulRule> recut;
-  if (contraction.lhs.rows.tile != 0) {
-    rule = &recut.emplace(*rule);
-    recut->tile[kM] = contraction.lhs.rows.tile;
-  }
-  const Blocking blocking(contraction, *rule, thread_limit(context_));
-  if (workspace_bytes_ != nullptr) {
-    *workspace_bytes_ =
-        static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(blocking.workspace_bytes), SIZE_MAX));
-    return {};
-  }
   // Only mmt4d has an out of four dimensions.
-  if (observes_shapes() && out_region_.rank <= 3) report_shape(contraction, out, entry->describe(*rule));
+  if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= 3) report_shape(contraction, out, entry->describe(*rule));
+  if (rule->transposes) epilogue_.value.transpose(contraction);
+  // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
+  if (contraction.lhs.rows.tile != 0) {
+    rule = &recut_.emplace(*rule);
+    recut_.value.tile[kM] = contraction.lhs.rows.tile;
+  }
+  rule_ = rule;
+  const int64_t bytes = blocking_.emplace(contraction, *rule, thread_limit(context_)).workspace_bytes;
+  // A workspace that is too small would be so in every call.
+  const bool checks_workspace = purpose_ == Purpose::prepare && context_.workspace != nullptr;
+  return checks_workspace ? Scratch().acquire(operation_, context_, bytes) : Status();
+}
+
+Status Request::run(std::size_t* workspace_bytes) const {
+  if (workspace_bytes == nullptr) return rule_ != nullptr ? walk_with_scratch(contraction) : Status();
+  const int64_t bytes = rule_ != nullptr ? workspace_for(blocking_.value.workspace_bytes) : 0;
+  *workspace_bytes = static_cast<std::size_t>(std::min<std::uint64_t>(bytes, SIZE_MAX));
+  return {};
+}
+
+Status Request::run_at(Address lhs, Address rhs, Address result) const {
+  if (rule_ == nullptr) return {};
+  Contraction placed = contraction;
+  Epilogue epilogue = epilogue_.value;
+  epilogue.point_at(placed, lhs, rhs, result);
+  if (placed.quantization == nullptr || !placed.quantization->column_sums) return walk_with_scratch(placed);
+  // They lie behind the tiles of a packed rhs.
+  Quantization quantization = *placed.quantization;
+  quantization.column_sums->data += rhs - contraction.rhs.data;
+  placed.quantization = &quantization;
+  return walk_with_scratch(placed);
+}
+
+Status Request::walk_with_scratch(const Contraction& placed) const {
+  const Blocking& blocking = blocking_.value;
   Scratch scratch;
-  if (blocking.workspace_bytes > 0)
-    TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));
-  walk(contraction, {rule, entry->kernels, movers}, blocking, context_, scratch.data());
+  if (blocking.workspace_bytes > 0) TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));
+  walk(placed, {rule_, entry->kernels, movers}, blocking, context_, scratch.data());
   return {};
 }
 

@@ -1,7 +1,11 @@
 // The steps that the stock library's entry points share: check the operands, describe them, and run.
 #pragma once
 
+#include <memory>
+
+#include "contract/blocking.h"
 #include "contract/matmul_table.h"
+#include "matmul/epilogue.h"
 #include "support/region.h"
 #include "tilewright/matmul.h"
 
@@ -30,16 +34,36 @@ struct PackedSize {
 };
 Status measure_packed(const char* operation, const PackedLayout& layout, PackedSize& size);
 
+/// Room for a T that is made later. A std::optional would first be cleared, which a small call notices.
+template <class T>
+union Late {
+  Late() {}  // NOLINT(*-member-init, modernize-use-equals-default)
+
+  template <class... Arguments>
+  T& emplace(const Arguments&... arguments) {
+    return *std::construct_at(&value, arguments...);
+  }
+
+  T value;
+};
+
+enum class Purpose : std::uint8_t {
+  run,
+  measure,  // only the size of the workspace is wanted, and any data may be null
+  prepare,  // it will run later on other data, so that of lhs, rhs and out may be null
+};
+
 class Request {
  public:
-  /// Given `workspace_bytes`, the request is a query: it may have null data, and run only reports the size.
-  Request(const char* operation, const MatmulTable& table, const Context& context,
-          std::size_t* workspace_bytes)
-      : operation_(operation), table_(table), context_(context), workspace_bytes_(workspace_bytes) {}
+  Request(const char* operation, const MatmulTable& table, const Context& context, Purpose purpose)
+      : operation_(operation), table_(table), context_(context), purpose_(purpose) {}
+  Request(const Request&) = delete;
+  Request& operator=(const Request&) = delete;
 
   /// Checks out, which the later calls compare with, and finds the kernels.
   Status begin(ElementType lhs_type, const Region& out_region);
-  Status check_input(const Region& input) const;
+  /// `is_factor` says that it is the lhs or the rhs.
+  Status check_input(const Region& input, bool is_factor = false) const;
 
   /// Calls the two above, and fills in the extents, lhs, rhs and `out`.
   Status describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& result);
@@ -47,8 +71,17 @@ class Request {
   Status check_line(const char* name, const AnyView& line, int64_t count, const char* of_what) const;
   Status check_residual(const AnyView& residual, ElementType type) const;
 
-  /// Chooses a rule and walks the contraction.
-  Status run();
+  /// Makes the epilogue, which has no steps yet.
+  Epilogue& begin_epilogue() { return epilogue_.emplace(*entry, movers, out); }
+
+  /// Chooses a rule and a blocking, once the epilogue is attached. An empty out needs no epilogue.
+  Status plan();
+  /// Walks the contraction or, given `workspace_bytes`, only reports the size there.
+  Status run(std::size_t* workspace_bytes) const;
+  /// Walks it on other data.
+  Status run_at(Address lhs, Address rhs, Address result) const;
+
+  const MatmulTable& table() const { return table_; }
 
   Contraction contraction;
   Operand out;
@@ -56,15 +89,24 @@ class Request {
   Movers movers;
 
  private:
-  Status check_one(Region region) const;
+  Status check_one(Region region, bool may_move) const;
   Status describe_packed(const PackedMatrix& packed);
+  Status walk_with_scratch(const Contraction& placed) const;
 
   const char* operation_;
   const MatmulTable& table_;
   const Context& context_;
-  std::size_t* workspace_bytes_;
+  Purpose purpose_;
   Region out_region_ = {};
   const PackedLayout* layout_ = nullptr;
+  Late<Epilogue> epilogue_;
+  const MatmulRule* rule_ = nullptr;  // stays null if out is empty
+  Late<MatmulRule> recut_;
+  Late<Blocking> blocking_;
 };
+
+inline Purpose purpose_of(const std::size_t* workspace_bytes) {
+  return workspace_bytes != nullptr ? Purpose::measure : Purpose::run;
+}
 
 }  // namespace tilewright::detail

@@ -71,6 +71,8 @@ void walk(const Contraction& contraction, const Strategy& strategy, const Blocki
     job.rhs = WholeOperand(job, context, kK, kN, batches(job.rhs))
                   .pack(job.rhs, memory + blocking.whole_rhs, rule.rhs.order);
   }
+  std::optional<SharedRhs> shared_rhs;
+  if (blocking.shares_rhs) job.shared_rhs = &shared_rhs.emplace(contraction, rule, blocking, memory);
   const WholeOperand sums(job, context, kM, kN, contraction.batch);
   const bool whole_sums = blocking.home == Blocking::Home::whole;
   if (whole_sums) job.home = sums.in(memory + blocking.whole_sums, rule.sum, rule.out.order);

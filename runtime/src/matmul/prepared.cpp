@@ -1,0 +1,143 @@
+// Prepared calls. Each is one of three kinds of plan, after a pointer to the function that runs it.
+#include "tilewright/prepared_matmul.h"
+
+#include <cstdlib>
+#include <new>
+
+#include "matmul/direct.h"
+#include "matmul/direct_product.h"
+#include "matmul/float_call.h"
+#include "matmul/quantized_call.h"
+#include "os/float_state.h"
+
+namespace tilewright::detail {
+namespace {
+
+/// For a product that takes the short way: its calls of kernels, written out with addresses that count from 0.
+struct KernelCalls : Prepared {
+  /// With more calls, working them out anew is a small part of the time.
+  static constexpr int kMost = 8;
+
+  struct Call {
+    Kernel kernel;
+    TileArguments arguments;
+  };
+
+  template <int kBytes>
+  void record(const DirectProduct& product) {
+    start_follows_out = product.adds_first ? ~Address{0} : 0;
+    addend_follows_out = product.adds_last ? ~Address{0} : 0;
+    for_each_call<kBytes>(product, 0, 0, 0, [&](Kernel kernel, const TileArguments& arguments) {
+      if (++count <= kMost) calls[count - 1] = {kernel, arguments};
+    });
+  }
+
+  template <bool kIsTransposed>
+  static Status replay(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
+    const auto& self = static_cast<const KernelCalls&>(prepared);
+    const Address sums = address_of(out);
+    const TileAddresses origin = {address_of(kIsTransposed ? rhs : lhs), address_of(kIsTransposed ? lhs : rhs),
+                                  sums & self.start_follows_out, sums, sums & self.addend_follows_out};
+    for (const Call& call : std::span(self.calls, self.count)) {
+      TileArguments arguments = call.arguments;
+      arguments.at = call.arguments.at + origin;
+      arguments.prefetch = origin.lhs;
+      call.kernel(&arguments);
+    }
+    return {};
+  }
+
+  int count = 0;
+  Address start_follows_out = 0;  // all ones if it does
+  Address addend_follows_out = 0;
+  Call calls[kMost] = {};
+};
+
+/// For any other product that takes the short way.
+struct Direct : Prepared {
+  template <int kBytes>
+  static Status multiply(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
+    run_directly<kBytes>(static_cast<const Direct&>(prepared).product, address_of(lhs), address_of(rhs), address_of(out));
+    return {};
+  }
+
+  DirectProduct product;
+};
+
+/// For a product that needs the walker. `Call` is a FloatCall or a QuantizedCall.
+template <class Call>
+struct Walked : Prepared {
+  Walked(const MatmulTable& table, const typename Call::Options& given)
+      : Prepared{multiply}, options(given), call(table, options, Purpose::prepare) {}
+
+  static Status multiply(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
+    const Call& call = static_cast<const Walked&>(prepared).call;
+    const os::RoundingToNearest rounding(call.rounds_to_nearest());
+    return call.request.run_at(address_of(lhs), address_of(rhs), address_of(out));
+  }
+
+  typename Call::Options options;
+  Call call;
+};
+
+template <class Plan>
+using Owned = std::unique_ptr<Plan, Free>;
+
+/// Null if there is no memory.
+template <class Plan, class... Arguments>
+Owned<Plan> allocate(const Arguments&... arguments) {
+  static_assert(std::is_trivially_destructible_v<Plan>);
+  void* memory = std::malloc(sizeof(Plan));
+  return Owned<Plan>(memory != nullptr ? new (memory) Plan(arguments...) : nullptr);
+}
+
+template <class Plan>
+Result<const Prepared*> hand_over(Owned<Plan> plan) {
+  if (!plan) return Status::error(StatusCode::out_of_memory, "prepare_matmul: cannot allocate %zu bytes", sizeof(Plan));
+  return plan.release();
+}
+
+template <class Call>
+Result<const Prepared*> prepare_walk(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
+                                     const AnyView& out, const typename Call::Options& options) {
+  Owned<Walked<Call>> walked = allocate<Walked<Call>>(table, options);
+  if (walked) TILEWRIGHT_TRY(walked->call.plan(lhs, rhs, out));
+  return hand_over(std::move(walked));
+}
+
+template <int kBytes>
+Result<const Prepared*> prepare_direct(const DirectProduct& product) {
+  if (product.copies == 0 && !product.has_chains) {
+    KernelCalls calls = {{product.is_transposed ? KernelCalls::replay<true> : KernelCalls::replay<false>}};
+    calls.record<kBytes>(product);
+    if (calls.count <= KernelCalls::kMost) return hand_over(allocate<KernelCalls>(calls));
+  }
+  return hand_over(allocate<Direct>(Direct{{Direct::multiply<kBytes>}, product}));
+}
+
+Status refuse(const Prepared& /*self*/, const void* /*lhs*/, const void* /*rhs*/, void* /*out*/) noexcept {
+  return Status::error(StatusCode::invalid_argument, "matmul: this call has not been prepared");
+}
+
+}  // namespace
+
+constinit const Prepared kNotPrepared = {refuse};
+
+Result<const Prepared*> prepare_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
+                                       const AnyView& out, const MatmulOptions& options) noexcept {
+  // The long way makes every check, whichever way the calls will take.
+  const Result<const Prepared*> walk = prepare_walk<FloatCall>(table, lhs, rhs, out, options);
+  DirectProduct product = {};
+  if (!walk.ok() || !only_multiplies(options) ||
+      !plan_directly(table, lhs, rhs, out, options.beta != 0, options.context, product))
+    return walk;
+  Free()(*walk);
+  return table.rhs == ElementType::f32 ? prepare_direct<4>(product) : prepare_direct<8>(product);
+}
+
+Result<const Prepared*> prepare_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,
+                                       const AnyView& out, const QuantizedOptions& options) noexcept {
+  return prepare_walk<QuantizedCall>(table, lhs, rhs, out, options);
+}
+
+}  // namespace tilewright::detail
