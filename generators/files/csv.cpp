@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <ranges>
+#include <regex>
 
 #include "files/input_error.h"
 #include "files/text.h"
@@ -56,6 +57,32 @@ bool is_comment(const std::string& cell) {
   return !is_failure;
 }
 
+/// The two ends of what is spelt as a range, in lower case. Either may be empty.
+std::optional<std::array<std::string, 2>> ends_of_range(const std::string& word) {
+  static const std::regex schedules(R"(\[ *(\d*) *[,;] *(\d*) *\])");
+  static const std::regex typed(R"((\d*) *(?:-+|–|—|−|\.\.[.=]?|…|:|~|to) *(\d*))");
+  std::smatch ends;
+  if (!std::regex_match(word, ends, schedules) && !std::regex_match(word, ends, typed)) return std::nullopt;
+  return std::array{ends.str(1), ends.str(2)};
+}
+
+/// Why a cell that may have been meant as a range is none. Empty if it does not look like one.
+const char* fault_of_range(const std::string& word) {
+  static const std::pair<std::regex, const char*> faults[] = {
+      {std::regex(R"(.*\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec).*|\d+/\d+.*|\d+-\d+-\d{4}|)"
+                  R"(\d{4}-\d\d-\d\d.*|(0\d:\d+|\d+:0\d|\d+:\d\d:00)( [ap]m)?)"),
+       "a spreadsheet may have made a date or a time of it, which it does not do to 1..512"},
+      {std::regex(R"(\d+( *(-|:|\.\.) *\d+){2,}|.*\b(step|by)\b.*)"), "a range has two ends, and no step"},
+      {std::regex(R"(\d+ *(\+|-|\.\.\.?|:)|(\.\.|:|[<>]=?|up to) *\d+|\[\d+\])"),
+       "a range needs both of its ends"},
+      {std::regex(R"((range)?[\[(] *\d+ *[,;] *\d+ *[\])]|\d+\.\.<\d+)"),
+       "it is unclear whether the ends are included"}};
+  for (const auto& [pattern, fault] : faults) {
+    if (std::regex_match(word, pattern)) return fault;
+  }
+  return "";
+}
+
 /// As in "m, n and k".
 std::string list_of_required(const CsvColumns& columns) {
   std::string list;
@@ -67,9 +94,9 @@ std::string list_of_required(const CsvColumns& columns) {
 }  // namespace
 
 std::optional<int64_t> whole_number(std::string_view digits) {
-  if (const std::size_t power = digits.find("E+");
-      power != std::string_view::npos && power > 2 && digits[1] == '.') {
-    const std::string all = digits[0] + std::string(digits.substr(2, power - 2));
+  const std::size_t power = digits.find("E+");
+  if (power == 1 || (power != std::string_view::npos && power > 2 && digits[1] == '.')) {
+    const std::string all = digits[0] + std::string(digits.substr(2, power == 1 ? 0 : power - 2));
     const auto length = static_cast<std::size_t>(whole_number(digits.substr(power + 2, 2)).value_or(99)) + 1;
     const bool is_exact = digits.size() <= power + 4 && length <= all.size() &&
                           all.find_first_not_of('0', length) == std::string::npos;
@@ -97,6 +124,23 @@ int64_t CsvRow::number(std::string_view name, int64_t least, int64_t most,
   if (!value || *value < least || *value > most)
     refuse(name, fmt::format("a whole number from {} to {}, in digits alone", least, most));
   return *value;
+}
+
+std::array<int64_t, 2> CsvRow::range(std::string_view name, int64_t least, int64_t most) const {
+  const auto fits = [&](std::optional<int64_t> value) { return value && least <= *value && *value <= most; };
+  if (const std::optional<int64_t> size = whole_number(text(name)); fits(size)) return {*size, *size};
+  // A regular expression may recurse for each character.
+  constexpr std::size_t kLongestRange = 64;
+  const std::string spelling = text(name).size() <= kLongestRange ? word(name) : "";
+  const auto ends = ends_of_range(spelling).value_or(std::array<std::string, 2>());
+  const std::optional<int64_t> first = whole_number(ends[0]);
+  const std::optional<int64_t> last = whole_number(ends[1]);
+  const bool is_range = fits(first) && fits(last) && !ends[0].starts_with('0') && !ends[1].starts_with('0');
+  if (is_range && *first <= *last) return {*first, *last};
+  std::string fault = fault_of_range(spelling);
+  if (fault.empty() && is_range) fault = "the smaller end comes first";
+  refuse(name, fmt::format("a whole number from {} to {}, in digits alone, or a range such as 1..512{}{}",
+                           least, most, fault.empty() ? "" : ": ", fault));
 }
 
 std::size_t CsvRow::choice(std::string_view name, std::span<const char* const> choices) const {

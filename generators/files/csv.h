@@ -6,6 +6,7 @@
 // passed over. Every refusal is an InputError that gives the file and the line.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -35,6 +36,8 @@ struct CsvRow {
   /// An empty cell gives `otherwise`, if there is one.
   std::int64_t number(std::string_view name, std::int64_t least, std::int64_t most,
                       std::optional<std::int64_t> otherwise = {}) const;
+  /// The least and the most of a range such as 1-512, or one number twice.
+  std::array<std::int64_t, 2> range(std::string_view name, std::int64_t least, std::int64_t most) const;
   /// The place of the word among `choices`. An empty cell gives 0.
   std::size_t choice(std::string_view name, std::span<const char* const> choices) const;
 
