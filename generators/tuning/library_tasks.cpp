@@ -5,103 +5,20 @@
 #include <bit>
 #include <map>
 
-#include "contract/select.h"
 #include "files/input_error.h"
-#include "kernels/stage_kernels.h"
-#include "tuning/spaces/matmul_space.h"
+#include "tuning/measure/matmul_workload.h"
 #include "tuning/spaces/walk_space.h"
 
 namespace tilewright::tuning {
 namespace {
 
 using std::int64_t;
+using Library = std::shared_ptr<const LibraryRules>;
 
-std::vector<detail::Cpu> cpus_of(const Target& target) {
-  return target.cpu == detail::Cpu::other ? std::vector<detail::Cpu>() : std::vector{target.cpu};
-}
-
-/// As the library chooses a rule for it, which may be after it has turned it into an equal one.
-detail::Contraction contraction_of(const probe::Matmul& matmul) {
-  const auto operand = [&](ElementType type, int64_t batch, int64_t rows, int64_t columns,
-                           const probe::Matrix& matrix) {
-    const int64_t span = std::max(rows * matrix.row_stride, columns * matrix.column_stride);
-    AnyView view = View<const float, 3>{
-        nullptr, {batch, rows, columns}, {span, matrix.row_stride, matrix.column_stride}};
-    view.type = type;
-    return detail::operand_of(view);
-  };
-  detail::Contraction contraction;
-  contraction.batch = matmul.batch;
-  std::ranges::copy(std::array{matmul.m, matmul.n, matmul.k}, contraction.extent);
-  contraction.lhs = operand(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs);
-  contraction.prepacked = matmul.is_prepacked != 0;
-  contraction.rhs = contraction.prepacked
-                        ? detail::operand_of(detail::PackedMatrix{matmul.layout})
-                        : operand(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs);
-  detail::as_stock_library_sees(contraction,
-                                operand(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out));
-  static constexpr detail::Quantization kNoZeroPoints;
-  if (detail::is_quantized(matmul.rhs_type)) contraction.quantization = &kNoZeroPoints;
-  return contraction;
-}
-
-/// A vector may have two forms, and then goes by the first.
-std::uint8_t form_of(const detail::Operand& operand, int64_t rows, int64_t columns) {
-  return 1U << std::countr_zero(detail::form_of(rows, columns, operand.rows.inner, operand.columns.inner));
-}
-
-class MatmulWorkload : public Workload {
- public:
-  MatmulWorkload(const MatmulShape& shape, const gen::ScheduleFolder& schedules, const Target& target)
-      : operands_(shape.operands()) {
-    const ElementType rhs = shape.types.rhs;
-    const gen::MatmulRules rules(schedules, target.machine, shape.types, target.cpu);
-    const gen::MatmulRules packing(schedules, target.machine, gen::stock_types(rhs).front(), target.cpu);
-    operands_.layout = detail::packed_layout_of(packing.stock().back().rule, rhs, shape.k, shape.n);
-    const detail::Contraction contraction = contraction_of(operands_);
-
-    const std::vector<gen::MatmulSchedule> stock = rules.stock();
-    const auto chosen = std::ranges::find_if(stock, [&](const gen::MatmulSchedule& each) {
-      return select_rule({&each.rule, 1}, contraction) != nullptr;
-    });
-    if (chosen == stock.end())
-      throw gen::InputError(shape.place +
-                            ": error: no rule of the starting schedule can read a packed rhs of these types");
-    gen::MatmulKeys start = chosen->keys;
-    const auto& [m, n, k] = contraction.extent;
-    const bool has_one_lhs = gen::stock_types(rhs).size() == 1;
-    start.when = {
-        .types = {{has_one_lhs ? std::nullopt : std::optional(shape.types.lhs), rhs}},
-        .isas = {rules.machine().isa},
-        .name = "",
-        .sizes = {{m, m}, {n, n}, {k, k}},
-        .lhs = form_of(contraction.lhs, m, k),
-        .rhs = contraction.prepacked ? std::uint8_t{detail::kPacked} : form_of(contraction.rhs, k, n),
-        .cpus = cpus_of(target)};
-    space_.emplace(gen::MatmulRules(gen::stock_folder(), target.machine, shape.types, target.cpu),
-                   contraction, start, target.hardware);
-    stages_ = gen::epilogue_kernels(rules.machine(), shape.types);
-  }
-
-  const Space& space() const override { return *space_; }
-  Message opening() const override {
-    return {probe::Verb::open_matmul, 0, {bytes_of(std::span(&operands_, 1))}};
-  }
-
-  Payload payload(const std::string& rules) const override {
-    gen::MatmulSchedule schedule = space_->resolve(rules);
-    Payload payload = {stages_, {}};
-    std::ranges::move(gen::rule_kernels(schedule), std::back_inserter(payload.kernels));
-    schedule.rule.first_kernel = static_cast<int>(stages_.size());
-    payload.parts = {bytes_of<detail::MatmulRule>({&schedule.rule, 1})};
-    return payload;
-  }
-
- private:
-  probe::Matmul operands_;
-  std::optional<MatmulSpace> space_;
-  std::vector<gen::KernelRecipe> stages_;
-};
+/// A family needs this long to compile the kernels for all of its edges and try some dozens of rules,
+constexpr double kLeastFamilySeconds = 2.5;
+/// and a second more for each so many multiply-adds in one call of each shape that it searches.
+constexpr double kCostOfSecond = 0x1p28;
 
 /// A walk rule sees only the bytes of a copy, so moves of about one size share a rule, and are timed
 /// together.
@@ -126,7 +43,7 @@ class MoveWorkload : public Workload {
                                                           typical_bytes <= rule.most_bytes;
                                                  }),
                            {isa},
-                           cpus_of(target),
+                           cpu_condition(target.cpu),
                            element_bytes};
     start.rule.least_bytes = most_bytes / 2 + 1;
     start.rule.most_bytes = most_bytes;
@@ -180,22 +97,78 @@ void require_memory(double bytes, const std::string& place, const Target& target
                   bytes / 1e9, most / 1e9));
 }
 
-Task matmul_task(const MatmulShape& shape, const gen::ScheduleFolder& schedules, const Target& target) {
+double bytes_of_operands(const MatmulShape& shape) {
   const probe::Matmul matmul = shape.operands();
   const auto bytes = [](ElementType type, int64_t copies, int64_t rows, int64_t columns,
                         const probe::Matrix& matrix) {
     return static_cast<double>(copies * size_of(type)) *
            static_cast<double>(std::max(rows * matrix.row_stride, columns * matrix.column_stride));
   };
-  require_memory(bytes(matmul.lhs_type, shape.batch, shape.m, shape.k, matmul.lhs) +
-                     bytes(matmul.rhs_type, shape.batch + matmul.is_prepacked, shape.k, shape.n, matmul.rhs) +
-                     bytes(matmul.sum_type, shape.batch, shape.m, shape.n, matmul.out),
-                 shape.place, target);
-  return {
-      {digest(fmt::format("{} {} {} {} {}", shape.name(), shape.batch, shape.lhs_stride, shape.rhs_stride,
-                          shape.out_stride)),
-       shape.name(), 1, shape.count * shape.work()},
-      [shape, &schedules, &target] { return std::make_unique<MatmulWorkload>(shape, schedules, target); }};
+  return bytes(matmul.lhs_type, shape.batch, shape.m, shape.k, matmul.lhs) +
+         bytes(matmul.rhs_type, shape.batch + matmul.is_prepacked, shape.k, shape.n, matmul.rhs) +
+         bytes(matmul.sum_type, shape.batch, shape.m, shape.n, matmul.out);
+}
+
+/// Throws unless they all fit in memory at once.
+std::vector<TimedShape> shapes_to_time(const std::vector<MatmulShape>& shapes, const Target& target) {
+  double bytes = 0;
+  for (const MatmulShape& shape : shapes) bytes += bytes_of_operands(shape);
+  require_memory(bytes, shapes.front().place, target);
+  return timed_shapes(shapes, target.hardware.threads);
+}
+
+std::string job_id(const std::string& name, const MatmulShape& shape) {
+  return digest(
+      fmt::format("{} {} {} {} {}", name, shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride));
+}
+
+Task matmul_task(const MatmulShape& shape, const Library& library, const Target& target) {
+  return {{.id = job_id(shape.name(), shape),
+           .name = shape.name(),
+           .importance = shape.count * shape.work(),
+           .shapes = shapes_to_time({shape}, target)},
+          [shape, library, &target] {
+            gen::MatmulKeys start = library->chosen(shape).keys;
+            start.when = library->conditions(shape);
+            return std::make_unique<MatmulWorkload>(start, shape, *library, target);
+          },
+          shape.types};
+}
+
+Task family_task(const Family& family, const Library& library, const Target& target) {
+  const FamilySample sample = sample_of(family, target.hardware.threads);
+  double work = 0;
+  double seconds = kLeastFamilySeconds;
+  for (const MatmulShape& shape : sample.searched) {
+    work += shape.work() / static_cast<double>(sample.searched.size());
+    seconds += cost_of(shape) / kCostOfSecond;
+  }
+  return {{.id = job_id((family.share > 0 ? "machine " : "") + family.name(), family.pattern),
+           .name = family.name(),
+           .weight = seconds / kLeastJobSeconds,
+           .importance = family.share > 0 ? family.share : family.pattern.count * work,
+           .least_seconds = seconds,
+           .shapes = shapes_to_time(sample.searched, target),
+           .held_out = shapes_to_time(sample.held_out, target),
+           .members = family.box.members(),
+           .share = family.share},
+          [family, sample, library, &target] {
+            return std::make_unique<FamilyWorkload>(family, sample, *library, target);
+          },
+          family.pattern.types};
+}
+
+/// A row's calls are spread evenly over the parts of its range.
+std::vector<Task> range_tasks(const MatmulShape& range, const Library& library, const Target& target) {
+  require_memory(bytes_of_operands(range), range.place, target);
+  std::vector<Family> families = range_families(range, *library);
+  std::vector<Task> tasks;
+  for (Family& family : families) {
+    family.pattern.count /= static_cast<double>(families.size());
+    tasks.push_back(family.box.members() > 1 ? family_task(family, library, target)
+                                             : matmul_task(family.largest(), library, target));
+  }
+  return tasks;
 }
 
 Task move_task(MoveClass group, const gen::ScheduleFolder& schedules, const Target& target) {
@@ -231,11 +204,21 @@ Task move_task(MoveClass group, const gen::ScheduleFolder& schedules, const Targ
 std::vector<Task> library_tasks(const Shapes& shapes, const gen::ScheduleFolder& schedules,
                                 const Target& target) {
   std::vector<Task> tasks;
-  std::set<std::pair<ElementType, ElementType>> checked;
+  std::map<std::string, Library> libraries;
+  std::set<std::string> ids;
+  // Ranges may have parts in common with each other, and with single shapes.
+  const auto add = [&](Task task) {
+    if (ids.insert(task.job.id).second) tasks.push_back(std::move(task));
+  };
   for (const MatmulShape& shape : shapes.matmuls) {
-    tasks.push_back(matmul_task(shape, schedules, target));
-    // A starting schedule that is not valid shows now.
-    if (checked.emplace(shape.types.lhs, shape.types.rhs).second) tasks.back().make();
+    Library& library = libraries[types_name(shape.types)];
+    if (!library)
+      library = std::make_shared<LibraryRules>(schedules, target.machine, shape.types, target.cpu);
+    if (shape.least) {
+      std::ranges::for_each(range_tasks(shape, library, target), add);
+    } else {
+      add(matmul_task(shape, library, target));
+    }
   }
   std::map<std::pair<int, int64_t>, MoveClass> classes;
   for (const MoveShape& shape : shapes.moves) {
@@ -249,9 +232,23 @@ std::vector<Task> library_tasks(const Shapes& shapes, const gen::ScheduleFolder&
 
   // With counts, half of the budget follows the work.
   double work = 0;
-  for (const Task& task : tasks) work += task.job.importance;
-  for (Task& task : tasks)
-    task.job.weight += shapes.has_counts ? task.job.importance / work * static_cast<double>(tasks.size()) : 0;
+  double weights = 0;
+  for (const Task& task : tasks) {
+    work += task.job.importance;
+    weights += task.job.weight;
+  }
+  for (Task& task : tasks) task.job.weight += shapes.has_counts ? task.job.importance / work * weights : 0;
+  return tasks;
+}
+
+std::vector<Task> machine_tasks(std::span<const gen::MatmulTypes> all_types,
+                                const gen::ScheduleFolder& schedules, const Target& target) {
+  std::vector<Task> tasks;
+  for (const gen::MatmulTypes& types : all_types) {
+    const Library library = std::make_shared<LibraryRules>(schedules, target.machine, types, target.cpu);
+    for (const Family& family : machine_families(types, *library))
+      tasks.push_back(family_task(family, library, target));
+  }
   return tasks;
 }
 

@@ -1,4 +1,5 @@
-// The jobs of tuning the stock library: one for each matmul shape, and one for each size of move.
+// The jobs of tuning the stock library: one for each matmul shape or family of them, and one for each size of
+// move.
 #pragma once
 
 #include "tuning/measure/workload.h"
@@ -10,5 +11,9 @@ namespace tilewright::tuning {
 /// has not the memory for, and ScheduleError.
 std::vector<Task> library_tasks(const Shapes& shapes, const gen::ScheduleFolder& schedules,
                                 const Target& target);
+
+/// The families of `tune --machine`, for each of the types. It throws the same.
+std::vector<Task> machine_tasks(std::span<const gen::MatmulTypes> all_types,
+                                const gen::ScheduleFolder& schedules, const Target& target);
 
 }  // namespace tilewright::tuning

@@ -11,6 +11,9 @@
 #include "files/input_error.h"
 
 namespace tilewright::tuning {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TimedShape, name, flops, threads, rival_seconds, speedup)
+
 namespace {
 
 using nlohmann::json;
@@ -46,6 +49,15 @@ void for_each_field(auto& record, const auto& visit) {
   visit("compile_seconds", record.compile_seconds);
 }
 
+/// The same for those that a line may lack.
+void for_each_optional_field(auto& record, const auto& visit) {
+  visit("shapes", record.shapes);
+  visit("cpu_shares", record.cpu_shares);
+  visit("members", record.members);
+  visit("share", record.share);
+  visit("peak", record.peak);
+}
+
 Record parse_record(std::string_view line) {
   const json object = json::parse(line);
   if (const int format = object.at("format"); format != kLogFormat)
@@ -53,6 +65,8 @@ Record parse_record(std::string_view line) {
         fmt::format("it has log format {}, but this tilewright reads format {}", format, kLogFormat));
   Record record;
   for_each_field(record, [&](const char* name, auto& member) { object.at(name).get_to(member); });
+  for_each_optional_field(record,
+                          [&](const char* name, auto& member) { member = object.value(name, member); });
   const auto* kind = std::ranges::find(kKinds, object.at("kind").get<std::string>());
   if (kind == std::end(kKinds)) throw std::runtime_error("its kind is not start, trial or race");
   record.kind = static_cast<Record::Kind>(kind - kKinds);
@@ -63,6 +77,11 @@ Record parse_record(std::string_view line) {
       rival.empty() == record.failure.empty() || (record.won && rival.empty())) {
     throw std::runtime_error("it must have pairs of positive times, or else a failure");
   }
+  const auto is_timed = [](const TimedShape& shape) {
+    return shape.rival_seconds > 0 && shape.speedup > 0 && shape.threads > 0;
+  };
+  if (!std::ranges::all_of(record.shapes, is_timed))
+    throw std::runtime_error("each of its shapes must have a positive time, speedup and number of threads");
   return record;
 }
 
@@ -117,7 +136,9 @@ Log::~Log() {
 
 void Log::append(const Record& record) {
   json object = {{"kind", kKinds[static_cast<int>(record.kind)]}};
-  for_each_field(record, [&](const char* name, const auto& member) { object[name] = member; });
+  const auto store = [&](const char* name, const auto& member) { object[name] = member; };
+  for_each_field(record, store);
+  for_each_optional_field(record, store);
   // The format goes first, by which a line that was cut short is known for ours.
   const std::string line = fmt::format("{}{},{}\n", kLineStart, kLogFormat,
                                        object.dump(-1, ' ', false, json::error_handler_t::replace).substr(1));

@@ -102,6 +102,8 @@ class ProgramWorkload : public Workload {
     for (const gen::Step& step : steps) {
       if (const auto* move = std::get_if<gen::MoveStep>(&step.action)) add_move(*move, step.origin);
       const std::string name(step.origin.name);
+      if (const auto* matmul = std::get_if<gen::MatmulStep>(&step.action))
+        count_flops(*matmul, 2 * work_of(step));
       if (work_of(step) == 0 || name.empty()) continue;
       if (const auto* matmul = std::get_if<gen::MatmulStep>(&step.action))
         add_matmul(*matmul, name, stock, work_of(step) / work);
@@ -127,6 +129,9 @@ class ProgramWorkload : public Workload {
   std::optional<Payload> reference() const override { return compile({}); }
 
   Shapes moves;
+  /// Of all its matmuls, and the types of the one with the most.
+  double flops = 0;
+  std::optional<gen::MatmulTypes> types;
 
  private:
   double work_of(const gen::Step& step) const {
@@ -134,6 +139,12 @@ class ProgramWorkload : public Workload {
       return kWorkOfElement * operands_.elements(map->extents);
     const auto* matmul = std::get_if<gen::MatmulStep>(&step.action);
     return matmul != nullptr ? operands_.elements({matmul->batch}) * operands_.elements(matmul->extents) : 0;
+  }
+
+  void count_flops(const gen::MatmulStep& step, double step_flops) {
+    flops += step_flops;
+    if (step_flops > most_flops_) types = step.rules.front().types;
+    most_flops_ = std::max(most_flops_, step_flops);
   }
 
   void add_matmul(const gen::MatmulStep& step, const std::string& name, const gen::ScheduleFolder& stock,
@@ -209,6 +220,7 @@ class ProgramWorkload : public Workload {
   const Target& target_;
   Operands operands_;
   ProgramSpace space_;
+  double most_flops_ = 0;  // of one matmul
 };
 
 }  // namespace
@@ -225,7 +237,9 @@ std::vector<Task> program_tasks(gen::Program& program, const ProgramInputs& inpu
   for (const std::string& part : workload->opening().parts) identity += digest(part);
   // The program gets three quarters of the budget.
   const double weight = std::max(3.0 * static_cast<double>(tasks.size()), 1.0);
-  tasks.insert(tasks.begin(), {{digest(identity), "@" + program.graph.name, weight, INFINITY}, make});
+  Job job = {digest(identity), "@" + program.graph.name, weight, INFINITY};
+  job.shapes = {{job.name, workload->flops, target.hardware.threads}};
+  tasks.insert(tasks.begin(), {job, make, workload->types});
   return tasks;
 }
 

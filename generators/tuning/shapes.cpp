@@ -35,34 +35,17 @@ std::array<int64_t, 2> read_pair(const Row& row, std::string_view name, int64_t 
   return {*first, *second};
 }
 
-std::string types_name(const gen::MatmulTypes& types) {
-  return types.lhs == types.rhs ? name_of(types.rhs)
-                                : fmt::format("{}x{}", name_of(types.lhs), name_of(types.rhs));
-}
-
 gen::MatmulTypes read_types(const Row& row) {
   const std::string word = row.word("types");
-  static const std::vector<gen::MatmulTypes> all = gen::stock_types();
-  const std::string_view lhs = std::string_view(word).substr(0, word.find('x'));
-  const std::string_view rhs = std::string_view(word).substr(word.find('x') + 1);
-  for (const gen::MatmulTypes& types : all) {
-    if (word.empty() || (lhs == name_of(types.lhs) && rhs == name_of(types.rhs))) return types;
-  }
-  std::vector<std::string> valid(all.size());
-  std::ranges::transform(all, valid.begin(), types_name);
-  row.refuse("types", fmt::format("one of {}", fmt::join(valid, ", ")));
+  const std::optional<gen::MatmulTypes> types = types_named(word.empty() ? "f32" : word);
+  if (!types) row.refuse("types", "one of " + all_types_names());
+  return *types;
 }
 
 /// A vector whose elements are adjacent is plain, whichever way it was named.
-void read_storage(const Row& row, const std::string& name, int64_t rows, int64_t columns, Form& form,
-                  int64_t& stride) {
-  form =
-      static_cast<Form>(1U << row.choice(name, std::span(detail::kFormNames).first(name == "rhs" ? 4 : 3)));
-  stride = row.number(name + "_stride", 0, INT32_MAX, 0);
-  if (form == detail::kPacked) stride = 0;
-  const int64_t length = form == detail::kTransposed ? rows : columns;
-  if (stride != 0 && stride < length) row.refuse(name + "_stride", fmt::format("at least {}", length));
+void settle_vector(int64_t rows, int64_t columns, Form& form, int64_t& stride) {
   if (form == detail::kPacked || (rows > 1 && columns > 1)) return;
+  const int64_t length = form == detail::kTransposed ? rows : columns;
   if (rows * columns > 1 && (form == detail::kStrided || (length == 1 && stride > 1))) {
     form = detail::kStrided;
   } else {
@@ -71,15 +54,36 @@ void read_storage(const Row& row, const std::string& name, int64_t rows, int64_t
   }
 }
 
+void read_storage(const Row& row, const std::string& name, int64_t rows, int64_t columns, Form& form,
+                  int64_t& stride) {
+  form =
+      static_cast<Form>(1U << row.choice(name, std::span(detail::kFormNames).first(name == "rhs" ? 4 : 3)));
+  stride = row.number(name + "_stride", 0, INT32_MAX, 0);
+  if (form == detail::kPacked) stride = 0;
+  const int64_t length = form == detail::kTransposed ? rows : columns;
+  if (stride != 0 && stride < length) row.refuse(name + "_stride", fmt::format("at least {}", length));
+  settle_vector(rows, columns, form, stride);
+}
+
 MatmulShape read_matmul(const Row& row) {
   MatmulShape shape;
-  shape.m = row.number("m", 1, kMaxExtent);
-  shape.n = row.number("n", 1, kMaxExtent);
-  shape.k = row.number("k", 1, kMaxExtent);
+  Sizes least = {};
+  const auto read_size = [&](const char* name, detail::Loop loop) {
+    const auto [first, last] = row.range(name, 1, kMaxExtent);
+    least[loop] = first;
+    return last;
+  };
+  shape.m = read_size("m", detail::kM);
+  shape.n = read_size("n", detail::kN);
+  shape.k = read_size("k", detail::kK);
   shape.types = read_types(row);
   shape.batch = row.number("batch", 1, kMaxExtent, 1);
   // Matrices that share a rhs are multiplied as one tall one.
-  if (row.word("rhs") == "packed") shape.m *= std::exchange(shape.batch, 1);
+  if (row.word("rhs") == "packed") {
+    least[detail::kM] *= shape.batch;
+    shape.m *= std::exchange(shape.batch, 1);
+  }
+  if (least != shape.sizes()) shape.least = least;
   if (shape.m > kMaxExtent)
     row.fail(fmt::format("with a packed rhs, batch times m may be at most {}", kMaxExtent));
   read_storage(row, "lhs", shape.m, shape.k, shape.lhs, shape.lhs_stride);
@@ -94,15 +98,18 @@ MatmulShape read_matmul(const Row& row) {
 }
 
 MoveShape read_move(const Row& row, probe::Move::Kind kind) {
+  const auto read_size = [&](const char* name) {
+    const auto [first, last] = row.range(name, 1, kMaxExtent);
+    if (first != last) row.refuse(name, "one size: only a matmul takes a range");
+    return last;
+  };
   std::vector<const char*> types;
   for (const detail::TypeRow& type : detail::kTypes) types.push_back(name_of(type.type));
-  MoveShape shape = {{.kind = kind,
-                      .rank = 2,
-                      .shape = {row.number("m", 1, kMaxExtent), row.number("n", 1, kMaxExtent)},
-                      .permutation = {0, 1}},
-                     size_of(static_cast<ElementType>(row.choice("types", types))),
-                     static_cast<double>(row.number("count", 1, kMaxCount, 1)),
-                     row.place};
+  MoveShape shape = {
+      {.kind = kind, .rank = 2, .shape = {read_size("m"), read_size("n")}, .permutation = {0, 1}},
+      size_of(static_cast<ElementType>(row.choice("types", types))),
+      static_cast<double>(row.number("count", 1, kMaxCount, 1)),
+      row.place};
   probe::Move& move = shape.move;
   if (kind == probe::Move::Kind::pad) {
     std::ranges::copy(read_pair(row, "padding", 0), move.low);
@@ -130,7 +137,7 @@ std::optional<probe::Move::Kind> read_move_kind(const Row& row) {
 
 /// A row in a few numbers. Two rows have the same `name` if their shapes have the same name().
 struct RowKey {
-  std::array<std::int32_t, 6> name;
+  std::array<std::int32_t, 9> name;
   std::array<std::int32_t, 4> batch_and_strides = {};
 
   auto operator<=>(const RowKey&) const = default;
@@ -163,12 +170,14 @@ std::vector<Tally> tally_rows(gen::CsvReader& file) {
       const auto variety = ((static_cast<int>(*kind) * 2 + move.permutation[0]) * 2 + move.positions[0]);
       // A move has either tiles or padding. Its last number is negative, as no matmul's is.
       add({as_ints(move.shape[0], move.shape[1], move.tiles[0] + move.low[0], move.tiles[1] + move.low[1],
-                   variety, -shape.element_bytes)},
+                   variety, 0, 0, 0, -shape.element_bytes)},
           shape.count,
           kWorkOfByte * static_cast<double>(move.shape[0] * move.shape[1] * shape.element_bytes));
     } else {
       const MatmulShape shape = read_matmul(*row);
-      add({as_ints(shape.m, shape.n, shape.k, shape.lhs << 8 | shape.rhs, shape.types.lhs, shape.types.rhs),
+      const auto [m, n, k] = shape.least.value_or(Sizes());
+      add({as_ints(shape.m, shape.n, shape.k, m, n, k, shape.lhs << 8 | shape.rhs, shape.types.lhs,
+                   shape.types.rhs),
            as_ints(shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride)},
           shape.count, shape.work());
     }
@@ -200,8 +209,43 @@ gen::CsvColumns shape_columns() {
 
 }  // namespace
 
+std::string types_name(const gen::MatmulTypes& types) {
+  return types.lhs == types.rhs ? name_of(types.rhs)
+                                : fmt::format("{}x{}", name_of(types.lhs), name_of(types.rhs));
+}
+
+std::optional<gen::MatmulTypes> types_named(std::string_view word) {
+  static const std::vector<gen::MatmulTypes> all = gen::stock_types();
+  const std::string_view lhs = word.substr(0, word.find('x'));
+  const std::string_view rhs = word.substr(word.find('x') + 1);
+  for (const gen::MatmulTypes& types : all) {
+    if (lhs == name_of(types.lhs) && rhs == name_of(types.rhs)) return types;
+  }
+  return std::nullopt;
+}
+
+std::string all_types_names() {
+  std::vector<std::string> names;
+  for (const gen::MatmulTypes& types : gen::stock_types()) names.push_back(types_name(types));
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+MatmulShape MatmulShape::with_sizes(const Sizes& sizes) const {
+  MatmulShape one = *this;
+  one.least.reset();
+  std::tie(one.m, one.n, one.k) = std::tuple_cat(sizes);
+  settle_vector(one.m, one.k, one.lhs, one.lhs_stride);
+  settle_vector(one.k, one.n, one.rhs, one.rhs_stride);
+  return one;
+}
+
 std::string MatmulShape::name() const {
-  std::string text = fmt::format("{} {}x{}x{}", types_name(types), m, n, k);
+  const auto size = [&](detail::Loop loop, int64_t most) {
+    return least && (*least)[loop] != most ? fmt::format("({}-{})", (*least)[loop], most)
+                                           : std::to_string(most);
+  };
+  std::string text = fmt::format("{} {}x{}x{}", types_name(types), size(detail::kM, m), size(detail::kN, n),
+                                 size(detail::kK, k));
   for (const auto& [side, form] : {std::pair{"lhs", lhs}, {"rhs", rhs}}) {
     if (form != detail::kPlain) text += fmt::format(" {}={}", side, name_of(form));
   }
@@ -225,6 +269,8 @@ probe::Matmul MatmulShape::operands() const {
           types.rhs,
           types.sum,
           rhs == detail::kPacked ? 1 : 0,
+          misalignment,
+          threads,
           {}};
 }
 

@@ -1,6 +1,8 @@
 // The shape file of `tune --shapes`. docs/tuning.md gives its columns.
 #pragma once
 
+#include <array>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,10 +16,15 @@ namespace tilewright::tuning {
 /// Moving a byte takes about as long as this many multiply-adds.
 inline constexpr double kWorkOfByte = 4;
 
+/// m, n and k.
+using Sizes = std::array<std::int64_t, 3>;
+
 struct MatmulShape {
   std::int64_t m = 1;
   std::int64_t n = 1;
   std::int64_t k = 1;
+  /// If any size is a range, these are the lower ends, and m, n and k are the upper ones.
+  std::optional<Sizes> least;
   gen::MatmulTypes types = {ElementType::f32, ElementType::f32, ElementType::f32};
   detail::Form lhs = detail::kPlain;
   detail::Form rhs = detail::kPlain;
@@ -26,17 +33,29 @@ struct MatmulShape {
   std::int64_t lhs_stride = 0;  // 0 if it is dense
   std::int64_t rhs_stride = 0;
   std::int64_t out_stride = 0;
+  int misalignment = 0;  // bytes from a cache line to the start of each operand
+  int threads = 0;       // 0 for all that are being tuned for
 
   double count = 1;
   std::string place;  // "file:line:1"
 
-  /// As in "f32 128x768x768 rhs=packed". Shapes with one name get one rule.
+  /// As in "f32 128x768x768 rhs=packed" or "f32 (1-512)x768x768". Shapes with one name get one rule.
   std::string name() const;
+  /// The one shape of a range that has these sizes.
+  MatmulShape with_sizes(const Sizes& sizes) const;
+  Sizes sizes() const { return {m, n, k}; }
   /// The multiply-adds of one call.
   double work() const { return static_cast<double>(batch * m) * static_cast<double>(n * k); }
   /// With no layout for a packed rhs.
   probe::Matmul operands() const;
 };
+
+/// As in "f32" or "u8xi8".
+std::string types_name(const gen::MatmulTypes& types);
+/// The types that a word in lower case names. Nothing if the stock library has no such pair.
+std::optional<gen::MatmulTypes> types_named(std::string_view word);
+/// As in "f32, f64, ...".
+std::string all_types_names();
 
 struct MoveShape {
   probe::Move move;

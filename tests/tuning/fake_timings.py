@@ -1,7 +1,8 @@
 """A runner that passes requests on to the probe, but makes up the timings, and any faults that it is asked for.
 
 fake_timings.py SPEEDUP PROBE. Every candidate is SPEEDUP times as fast as its job's first. FAULTS lists what
-happens to the candidates after that one, in order: ok, crash, hang, stall or wrong.
+happens to the candidates after that one, in order: ok, crash, hang, stall or wrong. At an m of SLOW_M, they
+are half as fast as the first instead. CPU_SHARE is the part of a CPU that a thread gets.
 """
 
 import array
@@ -13,9 +14,10 @@ import time
 import zlib
 from pathlib import Path
 
-SEAT, TIME = 4, 5
+OPEN_MATMUL, SEAT, TIME, CPU_SHARE = 1, 4, 5, 6
 
 FAULTS = ["ok", *os.environ.get("FAULTS", "").split()]
+SLOW_M = int(os.environ.get("SLOW_M", "0"))
 
 
 def number_of(candidate, job):
@@ -28,6 +30,11 @@ def number_of(candidate, job):
     return seen.index(candidate)
 
 
+def heights_of(matmuls, count):
+    """The m of each, which follows its batch."""
+    return [struct.unpack_from("2q", matmuls, at)[1] for at in range(0, len(matmuls), len(matmuls) // count)]
+
+
 def with_kernels_exchanged(numbers):
     kernels = array.array("i", numbers)
     compiled = sorted({number for number in kernels if number >= 0})
@@ -38,19 +45,23 @@ def with_kernels_exchanged(numbers):
 def main():
     speedup = float(sys.argv[1])
     probe = subprocess.Popen(sys.argv[2], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-    requests, seconds, job = sys.stdin.buffer, [0, 0], b""
+    requests, numbers, job, heights = sys.stdin.buffer, [0, 0], b"", []
     print("a runner may print what it likes", probe.stdout.readline().decode(), end="", flush=True)
     while header := requests.read(16):
         verb, seat, count, _ = struct.unpack("4i", header)
         parts = [requests.read(*struct.unpack("q", requests.read(8))) for _ in range(count)]
         if verb == TIME:
-            print("tilewright-probe: ok", *seconds, flush=True)
+            times = [1e-3 / (0.5 if m == SLOW_M else speedup) ** min(n, 1) for m in heights for n in numbers]
+            print("tilewright-probe: ok", *times, flush=True)
+            continue
+        if verb == CPU_SHARE:
+            print("tilewright-probe: ok", os.environ.get("CPU_SHARE", "1"), flush=True)
             continue
         if verb != SEAT:
             job = b"".join(parts)
+            heights = heights_of(job, seat) if verb == OPEN_MATMUL else [None]
         else:
-            number = number_of(parts[1].hex(), job)
-            seconds[seat] = 1e-3 / speedup if number else 1e-3
+            number = numbers[seat] = number_of(parts[1].hex(), job)
             fault = FAULTS[number] if number < len(FAULTS) else "ok"
             if fault == "crash":
                 os.abort()

@@ -6,7 +6,8 @@
 #include <random>
 #include <set>
 
-#include "tuning/report.h"
+#include "tuning/report/report.h"
+#include "tuning/report/schedule_text.h"
 #include "tuning/search/choice.h"
 
 namespace tilewright::tuning {
@@ -62,7 +63,20 @@ class FakeBench : public Bench {
 
   double now() override { return clock_; }
   double compile_seconds() override { return compiling_; }
-  const Space& open(std::size_t /*job*/) override { return space_; }
+  const Space& open(std::size_t /*job*/) override {
+    stage = 0;
+    return space_;
+  }
+  void hold_out() override { stage = 1; }
+  std::optional<Part> narrow(const std::vector<bool>& much_slower, const std::string& best_rules) override {
+    ++stage;
+    return Part{"a part", std::vector<TimedShape>(much_slower.size()), space_.start(),
+                best_rules + " in part"};
+  }
+  double cpu_share() override {
+    clock_ += 0.02;
+    return readings();
+  }
   void refresh() override {
     clock_ += 0.02;
     ++refreshes;
@@ -76,16 +90,25 @@ class FakeBench : public Bench {
     return cost_(rules) > 0 ? Outcome{} : Outcome{Outcome::Kind::failed, "it crashed"};
   }
 
-  Outcome time(Seat first, std::array<double, 2>& seconds, double deadline) override {
-    for (const int seat : {int{first}, 1 - first}) {
-      seconds[seat] = cost_(seats_[seat]) * (1 + 0.15 * std::sin(3 * clock_)) * std::exp(noise_(random_)) *
-                      (random_() % 20 == 0 ? 2 : 1);
-      if (!spend(seconds[seat] * (seconds[seat] > 2e-3 ? 1 : 2), deadline)) return {Outcome::Kind::late};
+  Outcome time(Seat first, std::span<Pair> pairs, double deadline) override {
+    for (std::size_t shape = 0; shape < pairs.size(); ++shape) {
+      for (const int seat : {int{first}, 1 - first}) {
+        double& seconds = pairs[shape][seat];
+        seconds = cost_(seats_[seat]) * (1 + 0.15 * std::sin(3 * clock_)) * std::exp(noise_(random_)) *
+                  (random_() % 20 == 0 ? 2 : 1) *
+                  (seats_[seat] == space_.start() ? 1 : penalty(shape, seats_[seat]));
+        if (!spend(seconds * (seconds > 2e-3 ? 1 : 2), deadline)) return {Outcome::Kind::late};
+      }
     }
     return {};
   }
 
   int refreshes = 0;
+  /// 0 in the search, 1 on the held-out shapes, and more for each narrowing.
+  int stage = 0;
+  /// By how much any but the starting rules are slower on one shape than their cost says.
+  std::function<double(std::size_t shape, const std::string& rules)> penalty = [](auto...) { return 1; };
+  std::function<double()> readings = [] { return 1; };
 
  private:
   bool spend(double seconds, double deadline) {
@@ -277,9 +300,89 @@ TEST(Session, ShardsCoverEveryJob) {
   EXPECT_THAT(jobs_of_shard(2, 4, 5), testing::ElementsAre(1));
 }
 
-TEST(Report, ProgressShowsTheBestAndTheTimeLeft) {
-  EXPECT_EQ(progress_line("f32 1x2x3", 100, 74.5, 1.25, 80),
-            "[#####               ] 1:15 left, best 1.250x, f32 1x2x3");
+/// A second digit of 3 halves the time.
+double one_win(const std::string& rules) { return rules[1] == '3' ? 5e-4 : 1e-3; }
+
+const std::vector<Job> kFamily = {{.id = "id",
+                                   .name = "the family",
+                                   .shapes = std::vector<TimedShape>(3),
+                                   .held_out = {{"first"}, {"second"}, {"third"}, {"last"}},
+                                   .members = 100}};
+
+std::string verdict(const std::vector<Record>& records) { return summarize(kOneJob, records)[0].verdict(); }
+
+TEST(Family, AWinnerIsRacedOnTheHeldOutShapes) {
+  FakeBench bench(2, one_win);
+  const std::vector<Record> records = tune(bench, 20, {}, 0, kFamily);
+  EXPECT_THAT(chosen(records), testing::EndsWith("3"));
+  EXPECT_EQ(records.back().shapes.back().name, "last");
+
+  FakeBench overfitted(2, one_win);
+  overfitted.penalty = [&](auto...) { return overfitted.stage > 0 ? 2 : 1; };
+  EXPECT_THAT(verdict(tune(overfitted, 20, {}, 0, kFamily)),
+              HasSubstr("too little gain on the held-out shapes"));
+}
+
+TEST(Family, TheSearchRefusesAGainThatCostsOneShape) {
+  FakeBench bench(2, [](const std::string& rules) { return rules[1] == '5' ? 3e-4 : one_win(rules); });
+  bench.penalty = [](std::size_t shape, const std::string& rules) {
+    return shape == 1 && rules[1] == '5' ? 4.5 : 1;
+  };
+  for (const Record& record : tune(bench, 20, {}, 0, kFamily))
+    EXPECT_FALSE(record.won && record.rules[1] == '5');
+}
+
+TEST(Family, OneMuchSlowerShapeNarrowsTheRuleOrEndsIt) {
+  for (const int slow_stages : {1, 99}) {
+    FakeBench bench(2, one_win);
+    bench.penalty = [&](std::size_t shape, auto) {
+      return shape == 3 && bench.stage <= slow_stages ? 2.5 : 1;
+    };
+    const std::vector<Record> records = tune(bench, 20, {}, 0, kFamily);
+    EXPECT_THAT(chosen(records), testing::EndsWith(slow_stages == 1 ? "3 in part" : "00"));
+    EXPECT_THAT(verdict(records), HasSubstr(slow_stages == 1 ? "only for a part" : "kept the start: 0."));
+  }
+}
+
+TEST(Family, TriesFirstWhatWonInAnother) {
+  std::vector<Job> jobs = {kFamily[0], kFamily[0]};
+  jobs[1].id = "next";
+  FakeBench bench(4, one_win);
+  const std::vector<Record> records = tune(bench, 20, {}, 0, jobs);
+  const auto trials_to_win = [&](const std::string& job) {
+    const auto start = std::ranges::find(records, job, &Record::job);
+    return std::ranges::find(start, records.end(), true, &Record::won) - start;
+  };
+  EXPECT_LT(2 * trials_to_win("next"), trials_to_win("id"));
+}
+
+TEST(Load, NoGainIsWrittenOnABusyMachineAndTheNextRunStartsOver) {
+  for (const std::vector<Job>& jobs : {kOneJob, kFamily}) {
+    FakeBench busy(2, one_win);
+    busy.readings = [] { return 0.5; };
+    const std::vector<Record> first = tune(busy, 20, {}, 0, jobs);
+    EXPECT_GT(speedup(first.back().timings), 1.5);
+    EXPECT_EQ(chosen(first), "00");
+    EXPECT_THAT(table_text({}, summarize(jobs, first)), HasSubstr("too busy to trust"));
+
+    FakeBench quiet(2, one_win);
+    const std::vector<Record> second = tune(quiet, 20, {}, 0, jobs);
+    std::vector<Record> log = first;
+    log.insert(log.end(), second.begin(), second.end());
+    EXPECT_THAT(verdict(log), testing::StartsWith("tuned"));
+    EXPECT_TRUE(forget_busy_searches(log));
+    EXPECT_EQ(log.size(), second.size());
+    EXPECT_FALSE(forget_busy_searches(log));
+  }
+}
+
+TEST(Load, ALoadThatBeginsInTheRaceCountsButAMomentsWorkDoesNot) {
+  FakeBench late(2, one_win);
+  late.readings = [&] { return late.refreshes > 1 ? 0.6 : 1; };
+  EXPECT_THAT(verdict(tune(late, 20)), HasSubstr("too busy"));
+  FakeBench blips(2, one_win);
+  blips.readings = [count = 0]() mutable { return count++ % 5 < 2 ? 0.2 : 1; };
+  EXPECT_THAT(verdict(tune(blips, 20)), testing::StartsWith("tuned"));
 }
 
 }  // namespace

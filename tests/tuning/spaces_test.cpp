@@ -6,6 +6,7 @@
 
 #include "files/input_error.h"
 #include "tuning/shapes.h"
+#include "tuning/spaces/kernel_sizes.h"
 #include "tuning/spaces/matmul_space.h"
 #include "tuning/spaces/walk_space.h"
 
@@ -29,7 +30,7 @@ std::vector<std::string> names(const std::string& text) {
 
 TEST(ShapeFile, IsReadAsPeopleSaveIt) {
   for (const char* text : {"m,n,k\n1,2,3\n40,50,60\n", "\xEF\xBB\xBFM;N;K\r\n1;2;3\r\n;;\r\n40;50;60",
-                           "m,n,k\r1,2,3\r40,50,60\r", "a|m|n|k\n|1|2|3\n|4.00E+01|50|60\nTotal|41|52|63",
+                           "m,n,k\r1,2,3\r40,50,60\r", "a|m|n|k\n|1|2E+00|3\n|4.00E+01|50|60\nTotal|41|52|63",
                            "My \"shapes\n\nk\t n\tnote\tm\n3\t2\t12\" wide\t1\n# more\n60.0\t50\t\t\"40\"\n",
                            "group,m,n,k,\n\"a, \"\"b\"\"\nc\",1,2,3,\ngroup,m,n,k,\n,40,50,60,,\n,1,2,3\n"}) {
     EXPECT_THAT(names(text), ElementsAre("f32 1x2x3", "f32 40x50x60")) << text;
@@ -43,6 +44,37 @@ TEST(ShapeFile, HasTypesFormsAndMoves) {
             "pack,20,30,,bf16,,,8x2,NMnm\nunpack,20,30,,,,,4\npad,20,30,,i8,,,,,1x2\n"),
       ElementsAre("u8xi8 2x3x4 rhs=packed", "f64 2x3x4 lhs=transposed", "f32 2x1x4",
                   "pack 16-bit 20x30 NMnm 2x8", "unpack 32-bit 20x30 MNmn 4x4", "pad 8-bit 20x30 by 1x2"));
+}
+
+TEST(ShapeFile, TakesARangeAsPeopleTypeIt) {
+  for (const std::string range : {"1-512", "1 - 512", "1–512", "1..512", "1...512", "1..=512", "1…512",
+                                  "1:512", "1~512", "1 to 512", "1 TO 512", "\"[1, 512]\""})
+    EXPECT_THAT(names("m,n,k\n" + range + ",7,8"), ElementsAre("f32 (1-512)x7x8")) << range;
+  EXPECT_THAT(names("m,n,k,rhs,batch\n5-5,2-3,4:9\n5,3,9\n1-4,7,8,packed,2"),
+              ElementsAre("f32 5x(2-3)x(4-9)", "f32 5x3x9", "f32 (2-8)x7x8 rhs=packed"));
+}
+
+TEST(ShapeFile, ADoubtfulRangeIsRefusedWithTheCause) {
+  const std::pair<std::string, const char*> cases[] = {{"512-1", "the smaller end comes first"},
+                                                       {"1:512:8", "no step"},
+                                                       {"8-", "both of its ends"},
+                                                       {"128+", "both of its ends"},
+                                                       {"-5", "a whole number"},
+                                                       {"<=512", "both of its ends"},
+                                                       {"[1;512)", "whether the ends"},
+                                                       {"8-Jan", "a date or a time"},
+                                                       {"2026-01-08", "a date or a time"},
+                                                       {"1/8/2026", "a date or a time"},
+                                                       {"01:32", "a date or a time"},
+                                                       {"1:32:00", "a date or a time"},
+                                                       {"0-512", "from 1 to"},
+                                                       {"1-99999999", "to 16777216"},
+                                                       {"1e-3", "a whole number"},
+                                                       {"1.5-3", "a whole number"}};
+  for (const auto& [cell, reason] : cases)
+    EXPECT_THAT([csv = "m,n,k\n" + cell + ",7,8"] { names(csv); },
+                testing::ThrowsMessage<gen::InputError>(HasSubstr(reason)))
+        << cell;
 }
 
 TEST(ShapeFile, RowsOfOneShapeAddUp) {
@@ -87,6 +119,8 @@ TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
       {"m,n,k,types\n1,2,3,float", "one of f32, f64"},
       {"m,n,k,lhs\n1,2,3,packed", "one of plain, transposed, strided"},
       {"m,n,k,rhs_stride\n4,5,6,4", "at least 5"},
+      {"m,n,k,rhs_stride\n4,2-9,6,8", "at least 9"},
+      {"op,m,n,tile\npack,4-8,4,2", "only a matmul takes a range"},
       {"op,m,n\npack,4,4", "tile is \"\""}};
   for (const auto& [text, reason] : cases)
     EXPECT_THAT([csv = text] { names(csv); }, testing::ThrowsMessage<gen::InputError>(HasSubstr(reason)));
@@ -110,9 +144,12 @@ TEST(RuleText, EveryStockRuleIsReadBackAsItself) {
 }
 
 TEST(MatmulSpace, TilesFitTheRegistersAndTheShape) {
-  for (const auto& [rows, vectors] : register_tiles(16, 1000, 1000)) EXPECT_LE(rows * vectors + 2, 16);
-  EXPECT_EQ(register_tiles(32, 7, 3).front(), std::pair(7, 3));
-  EXPECT_EQ(register_tiles(32, 1, 1).size(), 1);
+  const auto tiles = [](int registers, int m, int n) {
+    return register_tiles(registers, std::vector<RowsAndVectors>{{m, n}});
+  };
+  for (const auto& [rows, vectors] : tiles(16, 1000, 1000)) EXPECT_LE(rows * vectors + 2, 16);
+  EXPECT_EQ(tiles(32, 7, 3).front(), std::pair(7, 3));
+  EXPECT_EQ(tiles(32, 1, 1).size(), 1);
 }
 
 MatmulSpace square_space(const gen::Machine& machine, std::int64_t size) {

@@ -87,7 +87,9 @@ class Tune(unittest.TestCase):
     def test_the_library_takes_the_winner(self):
         self.write("shapes.csv", "op,m,n,k,tile\nmatmul,7,20,40\npack,30,50,,4x8\n")
         table = self.run_command(*self.command("--isa", "sse2", keys="block,order"))
-        self.assertRegex(table, r"f32 7x20x40 +1 ms +500 us +2\.000 +\d+ +tuned")
+        self.assertRegex(
+            table, r"f32 7x20x40 +1 ms +500 us +2\.000 +0\.022 +[\d.]+% +\d+ +tuned.*\n +changed: "
+        )
         rule = tomllib.loads(self.read("s.toml"))["matmul"][0]
         self.assertEqual([rule["when"][key] for key in ("m", "n", "k", "isa")], [7, 20, 40, "sse2"])
         sizes = as_table_bytes(7, 7, 20, 20, 40, 40)
@@ -104,6 +106,69 @@ class Tune(unittest.TestCase):
         tuned = rf"WalkBytes\{{{as_table_bytes(8192)},.*,{as_table_bytes(4097)},"
         self.assertRegex(self.generate_table("move", "move_4", "sse2"), tuned)
         self.assertNotRegex(self.generate_table("move", "move_2", "sse2"), tuned)
+
+    def next_command(self, output, purpose):
+        return shlex.split(output.split(purpose)[1].splitlines()[1])
+
+    def test_a_range_gets_rules_only_where_they_were_no_slower(self):
+        self.write("start.toml", "format = 1\n[[matmul]]\nwhen = { m = [1, 64] }\nblock = [8, 16, 16]\n")
+        self.write("shapes.csv", "m,n,k\n1 to 64,40,40\n")
+        options = ("--isa", "sse2", "--schedule", "start.toml")
+        table = self.run_command(*self.command(*options, keys="order", output="-$x; <s>.toml"), SLOW_M="64")
+        self.assertIn("only for f32 (17-32)x40x40", table)
+        rules = tomllib.loads(self.read("-$x; <s>.toml"))["matmul"]
+        self.assertEqual([rule["when"]["m"] for rule in rules], [1, [2, 16], [17, 32], [1, 64]])
+        library = ["tilewright", "library", "--schedule", "-$x; <s>.toml", "-o", "-$x; <s>-library"]
+        page = "".join(ElementTree.fromstring(self.read("-$x; <s>.html")).itertext())
+        for report in (table, page):
+            self.assertEqual(self.next_command(report, "To build a library"), library)
+
+    def test_shards_tune_the_machine_and_merge(self):
+        for shard, types in [(1, "f32"), (2, "U8xI8, u8xi8")]:
+            options = ("--isa", "sse2", "--threads", 2, "--types", types, "--shard", f"{shard}/500")
+            command = self.command(*options, keys="pack", what=["--machine"], output=f"{shard}.toml")
+            output = self.run_command(*command)
+        self.assertIn("Resuming after", self.run_command(*command))
+        merge = self.next_command(output, "When all shards have finished")
+        self.assertIn("peak for u8xi8", self.run_command(TOOL, *merge[1:], "1.jsonl"))
+        records = self.log("merged.jsonl")
+        self.assertEqual({record["failure"] for record in records}, {""})
+        searched, raced = (
+            {
+                (r["job"], shape["name"], shape["threads"])
+                for r in records
+                for shape in r["shapes"]
+                if r["kind"] == kind
+            }
+            for kind in ("trial", "race")
+        )
+        self.assertEqual({threads for *_, threads in raced}, {1, 2})
+        self.assertFalse({each[:2] for each in searched} & {each[:2] for each in raced})
+        (self.folder / "merged.toml").rename(self.folder / "s.toml")
+        when = next(
+            rule["when"]
+            for rule in tomllib.loads(self.read("s.toml"))["matmul"]
+            if rule["when"]["types"] == "f32"
+        )
+        sizes = as_table_bytes(*(end for size in "mnk" for end in np.broadcast_to(when[size], 2)))
+        self.assertIn(f"RuleBytes{{{sizes},", self.generate_table("matmul", "matmul_f32", "sse2"))
+
+    def test_a_busy_machine_gives_no_rule_until_it_is_quiet(self):
+        output = self.run_command(*self.command(speedup=6), CPU_SHARE="0.5")
+        self.assertIn("warning: the machine is too busy to trust: a thread got only 50%", output)
+        self.assertNotIn("[[matmul]]", self.read("s.toml"))
+        again = self.next_command(output, "when the machine is quiet")
+        self.assertNotIn("too busy", self.run_command(TOOL, *again[1:]))
+        self.assertIn("[[matmul]]", self.read("s.toml"))
+
+    def test_a_log_without_the_optional_fields_merges(self):
+        self.run_command(*self.command())
+        optional = {"shapes", "cpu_shares", "members", "share", "peak"}
+        lines = [json.dumps({key: record[key] for key in record.keys() - optional}) for record in self.log()]
+        self.write("old.jsonl", "\n".join(lines))
+        table = self.run_command(TOOL, "tune", "--merge", "old.jsonl", "-o", "m.toml")
+        self.assertRegex(table, r"2\.000 +- +- +\d+ +tuned")
+        self.assertEqual(self.read("m.toml"), self.read("s.toml"))
 
     def test_every_kind_of_operand_passes_its_check(self):
         rows = ["9,20,40,u8xi8,,packed,2", "3,20,9,f32xi8,strided,transposed", "9,1,40,f64,transposed,,3"]
@@ -239,6 +304,9 @@ class Tune(unittest.TestCase):
             ({"--runner": "{} </dev/null"}, 1, "must pass on both standard input and standard output"),
             ({"--cxx": "no-such-compiler"}, 1, "cannot build the measuring program with 'no-such-compiler'"),
             ({"--target": "arm-64-linux"}, 2, "needs a --runner"),
+            ({"--types": "f64"}, 2, "--types goes with --machine"),
+            ({"--machine": "--merge"}, 2, "--merge takes logs"),
+            ({"--machine": "--seed=1"}, 2, "one of a program, --shapes and --machine"),
             ({"--budget": "0"}, 2, "--budget"),
             ({"--shard": "0/2"}, 2, "I from 1 to N"),
             ({"--keys": "tile,speed"}, 2, "--keys has 'speed'"),

@@ -101,14 +101,36 @@ void Device::refresh() {
   is_open_ = has_reference_ = seats_[kRival].is_in_probe = seats_[kCandidate].is_in_probe = false;
 }
 
-const Space& Device::open(std::size_t job) {
+const Space& Device::open(std::unique_ptr<Workload> workload) {
   seats_[kRival] = seats_[kCandidate] = {};
   reference_.reset();
-  workload_ = tasks[job].make();
+  workload_ = std::move(workload);
   reference_ = workload_->reference();
-  is_open_ = has_reference_ = false;
+  is_open_ = is_held_out_ = has_reference_ = false;
   rival_seconds_ = 0;
   return workload_->space();
+}
+
+void Device::hold_out() {
+  is_held_out_ = true;
+  is_open_ = seats_[kRival].is_in_probe = seats_[kCandidate].is_in_probe = false;
+}
+
+std::optional<Part> Device::narrow(const std::vector<bool>& much_slower, const std::string& best_rules) {
+  hold_out();
+  return workload_->narrow(much_slower, best_rules);
+}
+
+double Device::cpu_share() {
+  if (!probe_) start();
+  std::string reply;
+  const Outcome outcome = ask({Verb::cpu_share}, kStartSeconds, INFINITY, reply);
+  std::istringstream words(reply);
+  double share = 0;
+  if (std::string ok; outcome.kind != Kind::ok || !(words >> ok >> share))
+    throw std::runtime_error("the measuring program did not say how busy the machine is: " + outcome.why +
+                             reply);
+  return share;
 }
 
 double Device::time_limit() const { return kLeastTimeLimit + kMostSlowdown * rival_seconds_; }
@@ -142,7 +164,9 @@ Outcome Device::send(Seat seat, const Payload& payload, double deadline) {
   for (std::string reply;;) {
     if (!probe_) start();
     Outcome outcome;
-    if (!is_open_) outcome = ask(workload_->opening(), INFINITY, deadline, reply);
+    if (!is_open_)
+      outcome =
+          ask(is_held_out_ ? workload_->held_out_opening() : workload_->opening(), INFINITY, deadline, reply);
     is_open_ = outcome.kind == Kind::ok;
     if (is_open_ && reference_ && !has_reference_ && &payload != &*reference_) {
       outcome = send(seat, *reference_, deadline);
@@ -204,7 +228,7 @@ Outcome Device::seat(Seat seat, const std::string& rules, double deadline) {
   return candidate_outcome(fill_seat(seat, deadline));
 }
 
-Outcome Device::time(Seat first, std::array<double, 2>& seconds, double deadline) {
+Outcome Device::time(Seat first, std::span<Pair> pairs, double deadline) {
   // The probe starts again for a candidate's kernels, without the rival.
   Outcome outcome;
   while (outcome.kind == Kind::ok && !(seats_[kRival].is_in_probe && seats_[kCandidate].is_in_probe))
@@ -212,8 +236,8 @@ Outcome Device::time(Seat first, std::array<double, 2>& seconds, double deadline
   std::string reply;
   if (outcome.kind == Kind::ok) outcome = ask({Verb::time, first}, 2 * time_limit(), deadline, reply);
   std::istringstream words(reply);
-  if (std::string ok; outcome.kind == Kind::ok &&
-                      !(words >> ok >> seconds[0] >> seconds[1] && seconds[0] > 0 && seconds[1] > 0))
+  const auto read = [&](Pair& pair) { return words >> pair[0] >> pair[1] && pair[0] > 0 && pair[1] > 0; };
+  if (std::string ok; outcome.kind == Kind::ok && !(words >> ok && std::ranges::all_of(pairs, read)))
     outcome = {Kind::failed, "the answer was garbled: " + reply};
   return candidate_outcome(outcome);
 }

@@ -29,9 +29,13 @@ class Device : public Bench {
 
   double now() override { return host::clock_seconds(); }
   double compile_seconds() override { return compile_seconds_; }
-  const Space& open(std::size_t job) override;
+  const Space& open(std::size_t job) override { return open(tasks[job].make()); }
+  const Space& open(std::unique_ptr<Workload> workload);
   Outcome seat(Seat seat, const std::string& rules, double deadline) override;
-  Outcome time(Seat first, std::array<double, 2>& seconds, double deadline) override;
+  Outcome time(Seat first, std::span<Pair> pairs, double deadline) override;
+  void hold_out() override;
+  std::optional<Part> narrow(const std::vector<bool>& much_slower, const std::string& best_rules) override;
+  double cpu_share() override;
   void refresh() override;
 
  private:
@@ -53,6 +57,7 @@ class Device : public Bench {
   ProbeBuilder builder_;
   std::optional<host::Process> probe_;
   bool is_open_ = false;  // whether the probe has the workload's operands
+  bool is_held_out_ = false;
   bool has_reference_ = false;
   std::unique_ptr<Workload> workload_;
   std::optional<Payload> reference_;

@@ -34,6 +34,13 @@ class Workload {
 
   virtual const Space& space() const = 0;
   virtual Message opening() const = 0;
+  /// For a family, the shapes of its race.
+  virtual Message held_out_opening() const { return opening(); }
+  /// As Bench::narrow.
+  virtual std::optional<Part> narrow(const std::vector<bool>& /*much_slower*/,
+                                     const std::string& /*best_rules*/) {
+    return std::nullopt;
+  }
   /// Throws std::runtime_error if the rules cannot be compiled.
   virtual Payload payload(const std::string& rules) const = 0;
   /// The candidate whose results the others must match, where the probe cannot work them out.
@@ -44,6 +51,8 @@ class Workload {
 struct Task {
   Job job;
   std::function<std::unique_ptr<Workload>()> make;
+  /// Those whose peak it is read against.
+  std::optional<gen::MatmulTypes> types = {};
 };
 
 /// The CPU that is being tuned, as its probe describes it.

@@ -40,6 +40,8 @@ class Case {
  public:
   virtual ~Case() = default;
 
+  /// Makes the functions below work on that shape, from 0. False if there is no such shape.
+  virtual bool turn_to(std::size_t shape) { return shape == 0; }
   /// Takes what is in `seats[seat]`, and spoils the results so that one that is not written shows.
   virtual Status prepare(int seat) = 0;
   virtual Status call(int seat) = 0;
@@ -50,7 +52,7 @@ class Case {
   Context context;
 };
 
-std::unique_ptr<Case> matmul_case(const Matmul& matmul);
+std::unique_ptr<Case> matmul_case(std::span<const Matmul> matmuls);
 std::unique_ptr<Case> move_case(std::span<const Move> moves, int element_bytes);
 std::unique_ptr<Case> program_case(Parts tensors);
 

@@ -2,8 +2,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <bit>
-#include <chrono>
 #include <cinttypes>
 #include <cstdio>
 
@@ -13,6 +11,7 @@
 #include "contract/isa.h"
 #include "os/machine.h"
 #include "os/process.h"
+#include "timing.h"
 
 /// The kernels that have been compiled so far. The tuner writes this list, and links the probe again when it
 /// grows.
@@ -47,6 +46,12 @@ std::string error_reply(const Status& status) {
   return line;
 }
 
+std::string word_of(double number) {
+  char word[32];
+  std::snprintf(word, sizeof word, " %.5g", number);
+  return word;
+}
+
 std::string seat_candidate(Case& open, int seat, Parts parts) {
   static constexpr std::array kStandIn = stand_ins(std::make_integer_sequence<int, kStandIns>());
   Candidate& candidate = open.seats[seat] = {std::move(parts), {}};
@@ -60,55 +65,26 @@ std::string seat_candidate(Case& open, int seat, Parts parts) {
     }
   }
   for (std::atomic<bool>& flag : was_called) flag.store(false, std::memory_order_relaxed);
-  Status status = open.prepare(seat);
-  if (status.ok()) status = open.call(seat);
+  // Every shape runs even after a wrong result, which may be a stand-in's, so that all of those are found.
+  Status status;
+  for (std::size_t shape = 0; open.turn_to(shape); ++shape) {
+    Status ran = open.prepare(seat);
+    if (ran.ok()) ran = open.call(seat);
+    if (status.ok()) status = ran.ok() ? open.check() : ran;
+  }
   std::string needed;
   for (std::size_t i = 0; i < missing.size(); ++i) {
     if (was_called[std::min<std::size_t>(i, kStandIns - 1)]) needed += " " + std::to_string(missing[i]);
   }
   if (!needed.empty()) return "need" + needed;
-  if (status.ok()) status = open.check();
   return status.ok() ? "ok" : error_reply(status);
 }
 
-double now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
-
-/// Seconds for one call, over a stretch that is short, because a shared machine changes speed within a
-/// millisecond.
-Status time_stretch(Case& open, int seat, double& seconds) {
-  constexpr double kStretch = 100e-6;
-  const auto time_calls = [&](int64_t calls) {
-    const double start = now();
-    for (int64_t i = 0; i < calls; ++i) TILEWRIGHT_TRY(open.call(seat));
-    seconds = std::max(now() - start, 1e-9) / static_cast<double>(calls);
-    return Status();
-  };
-  // The first call takes the caches over from the other seat, which matters little to a long one.
-  const double last = seconds;
-  TILEWRIGHT_TRY(time_calls(1));
-  if (seconds > kLongCall) return {};
-  return time_calls(1 + static_cast<int64_t>(kStretch / std::max(last > 0 ? last : seconds, 1e-8)));
-}
-
-/// The seats take turns for a while, and the pair with the median ratio stands for all.
 std::string time_seats(Case& open, int first) {
-  using Pair = std::array<double, kSeats>;
   std::vector<Pair> pairs;
-  Pair seconds = {};
-  for (const double end = now() + kTimingSeconds; pairs.size() % 2 == 0 || now() < end;
-       pairs.push_back(seconds)) {
-    const int leader = first ^ (std::popcount(pairs.size()) & 1);
-    for (const int seat : {leader, 1 - leader}) {
-      if (const Status status = time_stretch(open, seat, seconds[seat]); !status.ok())
-        return error_reply(status);
-    }
-  }
-  std::ranges::sort(pairs, {}, [](const Pair& pair) { return pair[0] / pair[1]; });
-  const Pair& middle = pairs[pairs.size() / 2];
-  char line[64];
-  std::snprintf(line, sizeof line, "ok %.5g %.5g", middle[0], middle[1]);
+  if (const Status status = time_shapes(open, first, pairs); !status.ok()) return error_reply(status);
+  std::string line = "ok";
+  for (const Pair& pair : pairs) line += word_of(pair[0]) + word_of(pair[1]);
   return line;
 }
 
@@ -144,14 +120,15 @@ void serve() {
   for (Parts parts; read_request(request, parts); parts = Parts()) {
     os::set_time_limit(request.seconds);
     std::string answer = "ok";
-    if (request.verb != Verb::seat && request.verb != Verb::time) open.reset();
+    if (request.verb < Verb::seat) open.reset();
     switch (request.verb) {
       case Verb::set_up: answer = set_up(request.number, parts[0], context); break;
-      case Verb::open_matmul: open = matmul_case(parts[0].as<const Matmul>()[0]); break;
+      case Verb::open_matmul: open = matmul_case(parts[0].as<const Matmul>()); break;
       case Verb::open_moves: open = move_case(parts[0].as<const Move>(), request.number); break;
       case Verb::open_program: open = program_case(std::move(parts)); break;
       case Verb::seat: answer = seat_candidate(*open, request.number, std::move(parts)); break;
       case Verb::time: answer = time_seats(*open, request.number); break;
+      case Verb::cpu_share: answer += word_of(least_cpu_share(context)); break;
     }
     if (open) open->context = context;
     os::set_time_limit(0);

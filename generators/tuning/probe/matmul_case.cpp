@@ -1,9 +1,10 @@
-// A call of the stock library's entry point, on a table that holds one rule.
+// Calls of the stock library's entry point, on a table that holds one rule.
 //
 // The operands are small integers, so every sum is exact. The check is Freivalds': out * v must equal
 // lhs * (rhs * v) for a random v, which takes no longer than reading the matrices.
 #include <cinttypes>
 #include <cmath>
+#include <deque>
 
 #include "case.h"
 #include "contract/matmul_table.h"
@@ -19,9 +20,10 @@ constexpr double kUnsigned[] = {1, 2, 3, 4};
 constexpr int kSpoilt = 0x7f;
 constexpr int64_t kGuardBytes = 1024;
 
-class MatmulCase : public Case {
+/// The operands of one shape.
+class Product {
  public:
-  explicit MatmulCase(const Matmul& matmul) : matmul_(matmul) {
+  explicit Product(const Matmul& matmul) : matmul_(matmul) {
     const auto& lhs_values =
         matmul.rhs_type == ElementType::i8 && matmul.lhs_type != ElementType::i8 ? kUnsigned : kSigned;
     lhs_ = allocate(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs, lhs_bytes_);
@@ -35,19 +37,21 @@ class MatmulCase : public Case {
     for (int64_t batch = 0; batch < matmul.batch; ++batch) {
       std::vector<std::uint64_t> rhs_v(matmul.k);
       for (int64_t k = 0; k < matmul.k; ++k) {
+        const int64_t row = at(rhs_.plain, batch, k, 0);
         for (int64_t n = 0; n < matmul.n; ++n)
-          rhs_v[k] += static_cast<int64_t>(kSigned[rhs_choice(at(rhs_.plain, batch, k, n))]) * v_[n];
+          rhs_v[k] += static_cast<int64_t>(kSigned[rhs_choice(row + n * matmul.rhs.column_stride)]) * v_[n];
       }
       for (int64_t m = 0; m < matmul.m; ++m) {
+        const int64_t row = at(lhs_, batch, m, 0);
         std::uint64_t& product = expected_.emplace_back();
         for (int64_t k = 0; k < matmul.k; ++k)
-          product += static_cast<int64_t>(lhs_values[lhs_choice(at(lhs_, batch, m, k))]) * rhs_v[k];
+          product +=
+              static_cast<int64_t>(lhs_values[lhs_choice(row + k * matmul.lhs.column_stride)]) * rhs_v[k];
       }
     }
   }
 
-  Status prepare(int seat) override {
-    const Candidate& candidate = seats[seat];
+  void prepare(int seat, const Candidate& candidate, Context context) {
     // The stages come first in the list of kernels.
     entries_[seat] = {detail::best_isa(detail::usable_isas())->isa, matmul_.lhs_type,
                       candidate.parts[1].as<const detail::MatmulRule>(), candidate.kernels.data(),
@@ -57,17 +61,17 @@ class MatmulCase : public Case {
                      {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]},
                      detail::direct_paths_of(matmul_.rhs_type)};
     std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
+    if (matmul_.threads != 0) context.threads = matmul_.threads;
     options_.context = quantized_options_.context = context;
-    return {};
   }
 
-  Status call(int seat) override {
+  Status call(int seat) {
     return matmul_.rhs_type == ElementType::i8
                ? detail::matmul(tables_[seat], lhs_, rhs_, out_, quantized_options_)
                : detail::matmul(tables_[seat], lhs_, rhs_, out_, options_);
   }
 
-  Status check() override {
+  Status check() const {
     for (const std::byte byte : out_bytes_.as<const std::byte>().last(kGuardBytes)) {
       if (byte != std::byte{kSpoilt})
         return Status::error(StatusCode::invalid_argument, "it wrote past the result");
@@ -80,17 +84,19 @@ class MatmulCase : public Case {
  private:
   static int lhs_choice(std::uint64_t index) { return static_cast<int>(scatter(index) >> 62); }
   static int rhs_choice(std::uint64_t index) { return static_cast<int>(scatter(index) >> 60 & 3); }
-  static int64_t at(const AnyView& view, int64_t batch, int64_t row, int64_t column) {
-    return batch * view.strides[0] + row * view.strides[1] + column * view.strides[2];
+  /// In elements from the start of the view's Bytes.
+  int64_t at(const AnyView& view, int64_t batch, int64_t row, int64_t column) const {
+    return matmul_.misalignment / size_of(view.type) + batch * view.strides[0] + row * view.strides[1] +
+           column * view.strides[2];
   }
 
-  static AnyView allocate(ElementType type, int64_t batch, int64_t rows, int64_t columns,
-                          const Matrix& matrix, Bytes& bytes) {
+  AnyView allocate(ElementType type, int64_t batch, int64_t rows, int64_t columns, const Matrix& matrix,
+                   Bytes& bytes) const {
     const int64_t span = std::max(rows * matrix.row_stride, columns * matrix.column_stride);
-    bytes = Bytes(batch * span * size_of(type) + kGuardBytes);
+    bytes = Bytes(matmul_.misalignment + batch * span * size_of(type) + kGuardBytes);
     AnyView view = View<const float, 3>{
         nullptr, {batch, rows, columns}, {span, matrix.row_stride, matrix.column_stride}};
-    view.data = bytes.data();
+    view.data = bytes.data() + matmul_.misalignment;
     view.type = type;
     view.rank = batch == 1 ? 2 : 3;  // only a matrix takes the short way of direct.h
     return view;
@@ -157,8 +163,30 @@ class MatmulCase : public Case {
   QuantizedOptions quantized_options_;
 };
 
+class MatmulCase : public Case {
+ public:
+  explicit MatmulCase(std::span<const Matmul> matmuls) : products_(matmuls.begin(), matmuls.end()) {}
+
+  bool turn_to(std::size_t shape) override {
+    product_ = shape < products_.size() ? &products_[shape] : nullptr;
+    return product_ != nullptr;
+  }
+  Status prepare(int seat) override {
+    product_->prepare(seat, seats[seat], context);
+    return {};
+  }
+  Status call(int seat) override { return product_->call(seat); }
+  Status check() override { return product_->check(); }
+
+ private:
+  std::deque<Product> products_;  // each points into itself, so none may move
+  Product* product_ = nullptr;
+};
+
 }  // namespace
 
-std::unique_ptr<Case> matmul_case(const Matmul& matmul) { return std::make_unique<MatmulCase>(matmul); }
+std::unique_ptr<Case> matmul_case(std::span<const Matmul> matmuls) {
+  return std::make_unique<MatmulCase>(matmuls);
+}
 
 }  // namespace tilewright::probe

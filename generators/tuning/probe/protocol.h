@@ -21,15 +21,18 @@ enum class Verb : int32_t {
   /// `number` is the threads, or 0 for the default, and the part caps the instruction set. The reply is the
   /// instruction set, the CPU's family, the threads, the bytes of L1, L2 and memory, and the CPU's name.
   set_up,
-  open_matmul,   // a Matmul
+  open_matmul,   // an array of `number` Matmul, which are the shapes that one rule is tried on
   open_moves,    // an array of Move, for elements of `number` bytes
   open_program,  // the arguments and then the results, each a Tensor followed by its bytes, if it has any
   /// Puts a candidate in seat `number` and checks its result. The first part is an array of int32 with the
   /// number of each of its kernels. The others are a MatmulRule, or an array of WalkRule, or those of
   /// ProgramPart.
   seat,
-  /// Times both seats, starting with `number`. The reply is the seconds of a call in each.
+  /// Times both seats, starting with `number`. The reply is the seconds of a call in each, shape by shape.
   time,
+  /// Keeps every thread busy for a moment. The reply is the least part of that time for which one of them
+  /// ran.
+  cpu_share,
 };
 
 struct Request {
@@ -41,8 +44,10 @@ struct Request {
 
 inline constexpr int kSeats = 2;
 
-/// The least time that a request to time takes.
+/// The least time that a request to time one shape takes.
 inline constexpr double kTimingSeconds = 1e-3;
+/// A seat's turn has as many calls as fill this.
+inline constexpr double kTurnSeconds = 100e-6;
 /// A call that takes longer is not run beforehand to warm the caches.
 inline constexpr double kLongCall = 2e-3;
 
@@ -67,6 +72,8 @@ struct Matmul {
   ElementType rhs_type;
   ElementType sum_type;
   int32_t is_prepacked;
+  int32_t misalignment;  // bytes from a cache line to each operand that is not prepacked
+  int32_t threads;       // 0 for those of set_up
   PackedLayout layout;
 };
 

@@ -12,7 +12,15 @@ constexpr int kMostTrialPairs = 20;
 /// The spread of a pair's ratio that is assumed until the samples show their own.
 constexpr double kAssumedNoise = 0.04;
 constexpr double kLeastTrialGain = 0.007;
+constexpr double kLeastFamilyTrialGain = 0.015;
 constexpr double kLeastRaceSpeedup = 1.01;
+constexpr double kLeastFamilySpeedup = 1.03;
+/// The search is the stricter, so that its winner has room to do worse on shapes that it has not seen.
+constexpr double kLeastSearchedSpeedup = 0.96;
+constexpr double kLeastHeldOutSpeedup = 0.93;
+/// Past this many, the sign test forgives a pair that is a loss.
+constexpr int kMostHeldOutPairs = 12;
+constexpr double kLeastCpuShare = 0.8;
 
 std::vector<double> log_ratios(const Timings& timings) {
   std::vector<double> ratios;
@@ -36,11 +44,19 @@ double median(std::vector<double> values) {
   return values.empty() ? 0 : (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
+double geometric_mean(const std::vector<double>& values) {
+  if (values.size() == 1) return values[0];
+  double sum = 0;
+  for (const double value : values) sum += std::log(value);
+  return std::exp(sum / static_cast<double>(values.size()));
+}
+
 double speedup(const Timings& timings) {
   return timings.rival.empty() ? 0 : std::exp(median(log_ratios(timings)));
 }
 
-Verdict judge_trial(const Timings& timings) {
+Verdict judge_trial(const Timings& timings, bool is_family) {
+  const double least_gain = is_family ? kLeastFamilyTrialGain : kLeastTrialGain;
   const std::vector<double> ratios = log_ratios(timings);
   const auto pairs = static_cast<double>(ratios.size());
   if (ratios.empty()) return Verdict::undecided;
@@ -54,8 +70,8 @@ Verdict judge_trial(const Timings& timings) {
   const double seen = 1.48 * median(deviations);  // as a standard deviation
   const double noise = std::sqrt((kAssumedNoise * kAssumedNoise / pairs + (pairs - 1) * seen * seen) / pairs);
   const double error = 1.25 * noise / std::sqrt(pairs);  // of a median
-  if (gain + 1.5 * error < kLeastTrialGain) return Verdict::lost;
-  if (pairs >= kLeastPairsToWin && gain > std::max(3 * error, kLeastTrialGain) && wins_sign_test(ratios))
+  if (gain + 1.5 * error < least_gain) return Verdict::lost;
+  if (pairs >= kLeastPairsToWin && gain > std::max(3 * error, least_gain) && wins_sign_test(ratios))
     return Verdict::won;
   return pairs < kMostTrialPairs ? Verdict::undecided : Verdict::lost;
 }
@@ -79,6 +95,35 @@ Interval speedup_interval(const Timings& timings) {
 
 bool wins_race(const Timings& timings) {
   return speedup_interval(timings).low > 1 && speedup(timings) >= kLeastRaceSpeedup;
+}
+
+bool spares_every_shape(std::span<const TimedShape> shapes, std::span<const double> so_far) {
+  for (std::size_t i = 0; i < shapes.size(); ++i) {
+    if (shapes[i].speedup < 1 && shapes[i].speedup * so_far[i] < kLeastSearchedSpeedup) return false;
+  }
+  return true;
+}
+
+const TimedShape& worst_of(std::span<const TimedShape> shapes) {
+  return *std::ranges::min_element(shapes, {}, &TimedShape::speedup);
+}
+
+bool is_much_slower(const TimedShape& shape) { return shape.speedup < kLeastHeldOutSpeedup; }
+
+bool is_enough_for_family(double speedup) { return speedup >= kLeastFamilySpeedup; }
+
+Verdict judge_held_out(const Timings& timings, std::span<const TimedShape> shapes) {
+  const auto pairs = std::ssize(timings.rival);
+  if (pairs < kLeastRacePairs / 2) return Verdict::undecided;
+  const TimedShape& worst = worst_of(shapes);
+  if (worst.speedup < kLeastHeldOutSpeedup * kLeastHeldOutSpeedup) return Verdict::lost;
+  if (wins_race(timings) && is_enough_for_family(speedup(timings)) && !is_much_slower(worst))
+    return Verdict::won;
+  return pairs < kMostHeldOutPairs ? Verdict::undecided : Verdict::lost;
+}
+
+bool is_too_busy(const std::vector<double>& cpu_shares) {
+  return !cpu_shares.empty() && median(cpu_shares) < kLeastCpuShare;
 }
 
 }  // namespace tilewright::tuning

@@ -33,6 +33,16 @@ struct Timings {
   std::vector<double> candidate;
 };
 
+/// One of the shapes that a job's rules are timed on.
+struct TimedShape {
+  std::string name;
+  double flops = 0;  // twice the multiply-adds of a call; 0 for a move
+  int threads = 1;
+  // Medians, once it has been timed.
+  double rival_seconds = 0;
+  double speedup = 0;
+};
+
 struct Record {
   enum class Kind : std::uint8_t {
     start,  // the starting rules against themselves
@@ -44,16 +54,26 @@ struct Record {
   std::string job;   // a digest of all that defines it
   std::string name;  // of the job, for people
   Kind kind = Kind::trial;
-  std::string change;
+  std::string change;  // for a family's race, the part that it was narrowed to, if any
   std::string rules;
   std::string signature;  // as a digest
   std::string rival;      // likewise
+  /// With several shapes, each sample is the geometric mean over them.
   Timings timings;
   bool won = false;
   std::string failure;  // why it has no timings
   /// Of the budget, since the record before; and the part of that which went on compiling.
   double seconds = 0;
   double compile_seconds = 0;
+
+  // Older logs lack the rest.
+  std::vector<TimedShape> shapes = {};
+  /// As Bench::cpu_share found them, around a start or a race.
+  std::vector<double> cpu_shares = {};
+  // As in the Job.
+  double members = 1;
+  double share = 0;
+  double peak = 0;
 };
 
 /// Sixteen hexadecimal digits.

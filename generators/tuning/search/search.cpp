@@ -53,10 +53,17 @@ void Search::learn(const Record& trial) {
   }
   // A merged log also holds the trials of climbs that went another way.
   if (trial.rival != best_.signature) return;
+  hints_.erase(trial.change);
   if (trial.won) return move_to(proposal);
   const double ratio = speedup(trial.timings);
   losses_[trial.change] += 3 + 40 * std::clamp(1 - ratio, 0.0, 0.4);
   if (ratio > kNearMiss) near_misses_.emplace(ratio, proposal);
+}
+
+void Search::take_hint(const Record& trial) {
+  // Most changes lose, so one win says more than several losses.
+  double& hint = hints_[trial.change];
+  hint = std::clamp(hint + (trial.won ? -2 : 0.25), -4.0, 4.0);
 }
 
 std::optional<Proposal> Search::if_new(const std::string& change, const std::string& rules) {
@@ -68,8 +75,11 @@ std::optional<Proposal> Search::if_new(const std::string& change, const std::str
 }
 
 double Search::cost(const Step& step) const {
-  const auto loss = losses_.find(step.change.label);
-  return (static_cast<double>(step.rank) + step.jitter + (loss != losses_.end() ? loss->second : 0)) /
+  const auto noted = [&](const std::map<std::string, double>& by_label) {
+    const auto found = by_label.find(step.change.label);
+    return found != by_label.end() ? found->second : 0;
+  };
+  return (static_cast<double>(step.rank) + step.jitter + noted(losses_) + noted(hints_)) /
          std::sqrt(knobs_[step.knob].share);
 }
 

@@ -33,6 +33,9 @@ class Search {
   /// Takes a trial, whether it has just been made or comes from the log.
   void learn(const Record& trial);
 
+  /// Takes a trial of a similar job. Changes that won there come sooner, and those that lost come later.
+  void take_hint(const Record& trial);
+
   /// Knobs that need new kernels are put off by `compile_cost`, in places of a knob's list of changes. It
   /// returns soon, with nothing if it has to be asked again.
   std::optional<Proposal> propose(double compile_cost);
@@ -67,6 +70,7 @@ class Search {
   std::set<std::string> tried_;             // signatures
   std::set<std::string> examined_;          // digests of rules that are known to give nothing new
   std::map<std::string, double> losses_;    // by the label of a change
+  std::map<std::string, double> hints_;     // likewise, in places of a knob's list
   std::optional<std::vector<Step>> steps_;  // from best_, once they are listed
   double last_cost_ = 0;
   /// Those that lost narrowly to best_, with their speedups.

@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <map>
 #include <numeric>
+#include <ranges>
 
 #include "tuning/probe/protocol.h"
 #include "tuning/search/choice.h"
+#include "tuning/search/samples.h"
 #include "tuning/search/search.h"
 
 namespace tilewright::tuning {
@@ -20,6 +21,10 @@ using Outcome = Bench::Outcome;
 /// The part of the budget by which a race may overrun it.
 constexpr double kMostOvertime = 0.06;
 constexpr int kMostRacePairs = 240;
+/// A winner that is slower in some corner of its family gets so many more races, each on less of it.
+constexpr int kMostNarrowings = 2;
+/// The part of a family's time that is kept back for its race, which has new operands and kernels to make.
+constexpr double kHeldOutPart = 0.25;
 
 /// One job's part of a session.
 class JobRun {
@@ -39,9 +44,14 @@ class JobRun {
       : shared_(shared),
         bench_(shared.bench),
         job_(job),
-        search_(space, shared.options.keys, shared.options.seed) {
+        search_(space, shared.options.keys, shared.options.seed),
+        shape_speedups_(job.shapes.size(), 1) {
     for (const Record& record : shared.records) {
-      if (record.job == job.id) learn(record);
+      if (record.job == job.id) {
+        learn(record);
+      } else if (is_family() && record.members > 1 && record.kind == Record::Kind::trial) {
+        search_.take_hint(record);
+      }
     }
   }
 
@@ -67,16 +77,22 @@ class JobRun {
           proposal && !try_out(*proposal, stop))
         break;
     }
-    if (needs_race()) race(std::min(std::max(end, bench_.now() + race_seconds(share, false)), overtime));
+    if (!needs_race()) return;
+    if (is_family()) return race_held_out(overtime);
+    race(std::min(std::max(end, bench_.now() + race_seconds(share, false)), overtime));
   }
 
  private:
+  bool is_family() const { return !job_.held_out.empty(); }
+
   bool needs_race() const {
+    if (is_family() && !is_enough_for_family(speedup_)) return false;
     return search_.best().signature != search_.start().signature && search_.best().signature != raced_;
   }
 
   /// What to keep back for the race: enough for a good one, or for the least that can show anything.
   double race_seconds(double share, bool is_good) const {
+    if (is_family()) return kHeldOutPart * share;
     // The start's samples are the longer ones, and the winner's are shorter by its speedup.
     const double pair = start_pair_seconds_ * (1 + 1 / speedup_) / 2;
     const double least = restart_seconds_ + (kLeastRacePairs + 4) * pair;
@@ -86,34 +102,45 @@ class JobRun {
 
   void learn(const Record& record) {
     if (record.kind == Record::Kind::race) raced_ = record.signature;
-    if (record.kind == Record::Kind::start && !record.timings.rival.empty()) note_start(record.timings);
+    if (record.kind == Record::Kind::start && !record.timings.rival.empty()) note_start(record);
     if (record.kind != Record::Kind::trial) return;
     seconds_ += record.seconds;
     compile_seconds_ += record.compile_seconds;
     if (record.compile_seconds > 0) last_compile_seconds_ = record.compile_seconds;
     if (record.won && record.rival == search_.best().signature) {
       speedup_ *= speedup(record.timings);
-      pair_seconds_ = pair_seconds_for(median(record.timings.candidate));
+      pair_seconds_ = pair_seconds_for(record);
+      for (std::size_t shape = 0; shape < std::min(record.shapes.size(), shape_speedups_.size()); ++shape)
+        shape_speedups_[shape] *= record.shapes[shape].speedup;
     }
     search_.learn(record);
   }
 
-  static double pair_seconds_for(double call) {
-    return call > probe::kLongCall ? 2 * call : std::max(4 * call, 2 * probe::kTimingSeconds);
+  /// What a pair takes with the record's candidate in both seats.
+  static double pair_seconds_for(const Record& record) {
+    double seconds = 0;
+    for (const TimedShape& shape : record.shapes) {
+      const double call = shape.rival_seconds / shape.speedup;
+      const double round = call > probe::kLongCall ? 2 * call : 4 * call;
+      seconds += record.shapes.size() > 1 ? 2 * round + 4 * probe::kTurnSeconds
+                                          : std::max(round, 2 * probe::kTimingSeconds);
+    }
+    return seconds;
   }
 
-  void note_start(const Timings& timings) {
-    start_pair_seconds_ = pair_seconds_for(median(timings.rival));
+  void note_start(const Record& start) {
+    start_pair_seconds_ = pair_seconds_for(start);
     if (pair_seconds_ == 0) pair_seconds_ = start_pair_seconds_;
   }
 
-  void add(Record::Kind kind, const Proposal& candidate, const Proposal& rival, Timings timings, bool won,
-           const std::string& failure = "") {
+  void add(Record::Kind kind, const Proposal& candidate, const Proposal& rival, const Samples& samples,
+           bool won, const std::string& failure = "") {
     const double now = bench_.now();
     const double compiled = bench_.compile_seconds();
     shared_.records.push_back({shared_.options.setup, job_.id, job_.name, kind, candidate.change,
-                               candidate.rules, candidate.signature, rival.signature, std::move(timings), won,
-                               failure, now - shared_.recorded_at, compiled - shared_.compiled_by_then});
+                               candidate.rules, candidate.signature, rival.signature, samples.all, won,
+                               failure, now - shared_.recorded_at, compiled - shared_.compiled_by_then,
+                               samples.shapes(), samples.cpu_shares, job_.members, job_.share, job_.peak});
     shared_.recorded_at = now;
     shared_.compiled_by_then = compiled;
     shared_.options.on_record(shared_.records.back());
@@ -121,23 +148,14 @@ class JobRun {
     shared_.options.on_progress(job_, shared_.deadline - now, speedup_);
   }
 
-  /// The seats go first in the Thue-Morse order, which no periodic noise can keep step with.
-  Outcome add_pair(Timings& timings, double deadline) {
-    std::array<double, 2> seconds = {};
-    Outcome outcome = bench_.time(
-        std::popcount(timings.rival.size()) % 2 == 0 ? Bench::kRival : Bench::kCandidate, seconds, deadline);
-    if (outcome.kind != Outcome::Kind::ok) return outcome;
-    timings.rival.push_back(seconds[Bench::kRival]);
-    timings.candidate.push_back(seconds[Bench::kCandidate]);
-    return outcome;
-  }
-
   Outcome seat_both(const Proposal& rival, const Proposal& candidate, double deadline) {
     const Outcome outcome = bench_.seat(Bench::kRival, rival.rules, deadline);
     if (outcome.kind == Outcome::Kind::failed) {
-      throw std::runtime_error(fmt::format(
-          "{}: {} failed: {}", job_.name,
-          &rival == &search_.start() ? "the starting schedule" : "a schedule that had worked", outcome.why));
+      throw std::runtime_error(fmt::format("{}: {} failed: {}", job_.name,
+                                           rival.signature == search_.start().signature
+                                               ? "the starting schedule"
+                                               : "a schedule that had worked",
+                                           outcome.why));
     }
     return outcome.kind == Outcome::Kind::ok ? bench_.seat(Bench::kCandidate, candidate.rules, deadline)
                                              : outcome;
@@ -149,14 +167,15 @@ class JobRun {
     Outcome outcome = seat_both(start, start, shared_.deadline);
     restart_seconds_ = bench_.now() - bench_.compile_seconds() - began;
     if (pair_seconds_ > 0) return outcome.kind == Outcome::Kind::ok;
-    Timings timings;
+    Samples samples(job_.shapes);
     for (const double enough = bench_.now() + 0.01;
-         outcome.kind == Outcome::Kind::ok && (timings.rival.empty() || bench_.now() < enough);)
-      outcome = add_pair(timings, shared_.deadline);
+         outcome.kind == Outcome::Kind::ok && (samples.pairs() == 0 || bench_.now() < enough);)
+      outcome = samples.add_pair(bench_, shared_.deadline);
     if (outcome.kind == Outcome::Kind::failed)
       throw std::runtime_error(fmt::format("{}: the starting schedule failed: {}", job_.name, outcome.why));
-    if (timings.rival.empty()) return false;
-    add(Record::Kind::start, start, start, timings, false);
+    if (samples.pairs() == 0) return false;
+    samples.check_load(bench_);
+    add(Record::Kind::start, start, start, samples, false);
     return true;
   }
 
@@ -164,14 +183,16 @@ class JobRun {
   bool try_out(const Proposal& candidate, double deadline) {
     const Proposal rival = search_.best();
     Outcome outcome = seat_both(rival, candidate, deadline);
-    Timings timings;
-    while (outcome.kind == Outcome::Kind::ok && judge_trial(timings) == Verdict::undecided) {
+    Samples samples(job_.shapes);
+    while (outcome.kind == Outcome::Kind::ok && judge_trial(samples.all, is_family()) == Verdict::undecided) {
       if (bench_.now() + pair_seconds_ > deadline) return false;
-      outcome = add_pair(timings, deadline);
+      outcome = samples.add_pair(bench_, deadline);
     }
     if (outcome.kind == Outcome::Kind::late) return false;
-    if (outcome.kind == Outcome::Kind::failed) timings = {};
-    add(Record::Kind::trial, candidate, rival, timings, judge_trial(timings) == Verdict::won, outcome.why);
+    if (outcome.kind == Outcome::Kind::failed) samples = Samples();
+    const bool won = judge_trial(samples.all, is_family()) == Verdict::won &&
+                     spares_every_shape(samples.shapes(), shape_speedups_);
+    add(Record::Kind::trial, candidate, rival, samples, won, outcome.why);
     return true;
   }
 
@@ -180,29 +201,72 @@ class JobRun {
   void race(double deadline) {
     const double pair = (start_pair_seconds_ + pair_seconds_) / 2;
     const int legs = deadline - bench_.now() > 10 * restart_seconds_ + 3 * kLeastRacePairs * pair ? 3 : 1;
-    const Proposal best = search_.best();
-    Timings timings;
+    Samples samples(job_.shapes);
+    // A short race has no time to spare, so later jobs pay for this.
+    const auto check_load = [&] {
+      const double began = bench_.now();
+      samples.check_load(bench_);
+      deadline += bench_.now() - began;
+    };
+    check_load();
     Outcome outcome;
     for (int leg = 1; leg <= legs && outcome.kind == Outcome::Kind::ok; ++leg) {
       const double stop = bench_.now() + (deadline - bench_.now()) / (legs - leg + 1);
       bench_.refresh();
-      outcome = seat_both(search_.start(), best, deadline);
-      while (outcome.kind == Outcome::Kind::ok && std::ssize(timings.rival) < kMostRacePairs * leg / legs &&
+      outcome = seat_both(search_.start(), search_.best(), deadline);
+      while (outcome.kind == Outcome::Kind::ok && samples.pairs() < kMostRacePairs * leg / legs &&
              bench_.now() + pair <= stop)
-        outcome = add_pair(timings, deadline + pair);
+        outcome = samples.add_pair(bench_, deadline + pair);
+      check_load();
     }
-    if (outcome.kind == Outcome::Kind::failed)
-      return add(Record::Kind::race, best, search_.start(), {}, false, outcome.why);
     // A race that is too short to show anything is left for a run with a larger budget.
-    if (std::ssize(timings.rival) >= kLeastRacePairs)
-      add(Record::Kind::race, best, search_.start(), timings, wins_race(timings));
+    if (outcome.kind == Outcome::Kind::failed || samples.pairs() >= kLeastRacePairs)
+      add_race(search_.best(), samples, outcome, wins_race(samples.all));
+  }
+
+  /// Its many shapes land in many places, so one process will do. If it runs over, later jobs get less.
+  void race_held_out(double deadline) {
+    Proposal start = search_.start();
+    Proposal best = {"", search_.best().rules, search_.best().signature};
+    Samples samples(job_.held_out);
+    bench_.hold_out();
+    for (int narrowings = 0;; ++narrowings) {
+      Outcome outcome = seat_both(start, best, deadline);
+      samples.check_load(bench_);
+      const auto verdict = [&] { return judge_held_out(samples.all, samples.shapes()); };
+      while (outcome.kind == Outcome::Kind::ok && verdict() == Verdict::undecided)
+        outcome = samples.add_pair(bench_, deadline);
+      if (outcome.kind == Outcome::Kind::late) return;
+      samples.check_load(bench_);
+      add_race(best, samples, outcome, verdict() == Verdict::won);
+
+      std::vector<bool> much_slower;
+      std::ranges::transform(samples.shapes(), std::back_inserter(much_slower), is_much_slower);
+      const bool is_worth_saving =
+          outcome.kind == Outcome::Kind::ok && is_enough_for_family(speedup(samples.all)) &&
+          std::ranges::count(much_slower, true) > 0 && !is_too_busy(samples.cpu_shares);
+      const std::optional<Part> part = is_worth_saving && narrowings < kMostNarrowings
+                                           ? bench_.narrow(much_slower, best.rules)
+                                           : std::nullopt;
+      if (!part) return;
+      start.rules = part->start_rules;
+      best = {part->name, part->best_rules, best.signature};
+      samples = Samples(part->held_out);
+    }
+  }
+
+  void add_race(const Proposal& best, const Samples& samples, const Outcome& outcome, bool is_faster) {
+    const bool has_failed = outcome.kind == Outcome::Kind::failed;
+    add(Record::Kind::race, best, search_.start(), has_failed ? Samples() : samples,
+        !has_failed && is_faster && !is_too_busy(samples.cpu_shares), outcome.why);
   }
 
   Shared& shared_;
   Bench& bench_;
   const Job& job_;
   Search search_;
-  std::string raced_;  // the signature that was last raced
+  std::vector<double> shape_speedups_;  // of the best rules over the start
+  std::string raced_;                   // the signature that was last raced
   double speedup_ = 1;
   double seconds_ = 0;  // of trials
   double compile_seconds_ = 0;
@@ -217,8 +281,10 @@ std::vector<std::size_t> affordable_jobs(std::span<const Job> jobs, double budge
   std::vector<std::size_t> kept(jobs.size());
   std::iota(kept.begin(), kept.end(), 0);
   std::ranges::stable_sort(kept, std::greater(), [&](std::size_t job) { return jobs[job].importance; });
-  kept.resize(
-      std::min(kept.size(), static_cast<std::size_t>(std::max(std::round(budget / kLeastJobSeconds), 1.0))));
+  std::size_t count = 0;
+  for (; count < kept.size() && (count == 0 || jobs[kept[count]].least_seconds / 2 <= budget); ++count)
+    budget -= jobs[kept[count]].least_seconds;
+  kept.resize(count);
   std::ranges::sort(kept);
   return kept;
 }
@@ -250,6 +316,31 @@ void run_session(Bench& bench, std::span<const Job> jobs, const SessionOptions& 
     weights_left -= job.weight;
     spent_on_rest -= spent[job.id];
   }
+}
+
+bool forget_busy_searches(std::vector<Record>& records) {
+  // A search is a job's records from one start up to the next.
+  struct Ending {
+    bool is_busy = false;
+    bool has_won = false;
+  };
+  std::map<std::string, int> starts;
+  std::map<std::pair<std::string, int>, Ending> searches;
+  std::vector<const Ending*> ending_of_record;
+  for (const Record& record : records) {
+    starts[record.job] += record.kind == Record::Kind::start ? 1 : 0;
+    Ending& ending = searches[{record.job, starts[record.job]}];
+    if (!record.cpu_shares.empty()) ending.is_busy = is_too_busy(record.cpu_shares);
+    ending.has_won |= record.kind == Record::Kind::race && record.won;
+    ending_of_record.push_back(&ending);
+  }
+  const auto is_void = [](const Ending& ending) { return ending.is_busy && !ending.has_won; };
+  std::vector<Record> kept;
+  for (std::size_t i = 0; i < records.size(); ++i) {
+    if (!is_void(*ending_of_record[i])) kept.push_back(std::move(records[i]));
+  }
+  records = std::move(kept);
+  return std::ranges::any_of(searches | std::views::values, is_void);
 }
 
 std::vector<std::size_t> jobs_of_shard(std::size_t jobs, std::size_t number, std::size_t shards) {

@@ -1,10 +1,6 @@
 #include "tuning/spaces/matmul_space.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "contract/blocking.h"
 #include "contract/select.h"
@@ -12,320 +8,12 @@
 namespace tilewright::tuning {
 namespace {
 
-using detail::ceil_div;
-using detail::KernelKind;
 using detail::kK;
 using detail::kM;
 using detail::kN;
-using detail::Loop;
 using detail::PackLevel;
-using detail::round_up;
 using gen::MatmulKeys;
 using std::int64_t;
-using Sizes = std::vector<int64_t>;
-
-constexpr int kMostKernelRows = 16;
-constexpr std::size_t kMostTiles = 12;
-constexpr int64_t kOneThread = gen::kMaxThreadGrain;
-
-/// A candidate inherits from `general`, the last of the stock rules.
-std::string rule_text(const MatmulKeys& keys, const MatmulKeys& general) {
-  return gen::matmul_key_table().write(keys, general);
-}
-
-/// From `sizes`, with no repeats, and ending in `least`.
-Sizes descending(Sizes sizes, int64_t least) {
-  std::erase_if(sizes, [&](int64_t size) { return size < least; });
-  sizes.push_back(least);
-  std::ranges::sort(sizes, std::greater());
-  sizes.erase(std::ranges::unique(sizes).begin(), sizes.end());
-  return sizes;
-}
-
-/// The walker may cut the last rows into any heights.
-Sizes every_height(int64_t rows) {
-  Sizes heights;
-  for (; rows > 0; --rows) heights.push_back(rows);
-  return heights;
-}
-
-/// Lists the changes that one knob can make to a rule. Each method is a knob.
-class Changes {
- public:
-  Changes(const gen::MatmulSchedule& schedule, const detail::Contraction& contraction,
-          const Hardware& hardware, const std::vector<gen::MatmulSchedule>& stock)
-      : schedule_(schedule),
-        rule_(schedule.rule),
-        contraction_(contraction),
-        extent_(contraction.extent),
-        hardware_(hardware),
-        stock_(stock),
-        blocking_(contraction, rule_, hardware.threads) {}
-
-  std::vector<Change> list;
-
-  /// A stock rule that was meant for other shapes may suit this one. The general one is the best guess.
-  void stock_rules() {
-    std::vector<detail::MatmulRule> rules;
-    for (const gen::MatmulSchedule& each : stock_) rules.push_back(each.rule);
-    const detail::MatmulRule* chosen = select_rule(rules, contraction_);
-    const auto add_rule = [&](std::size_t number) {
-      add(fmt::format("stock rule {}", number + 1),
-          [stock = stock_[number].keys](MatmulKeys& keys) { keys.when = std::exchange(keys, stock).when; });
-    };
-    if (chosen != nullptr) add_rule(chosen - rules.data());
-    for (std::size_t number = rules.size(); number-- > 0;) {
-      // A kernel of one row or column is for a vector.
-      const bool suits = (rules[number].tile[kM] > 1 || extent_[kM] <= 2) &&
-                         (rules[number].tile[kN] > 1 || extent_[kN] <= 2);
-      if (suits && (rules[number].kind != KernelKind::along_k || may_sum_along_k())) add_rule(number);
-    }
-  }
-
-  void tile() {
-    const gen::MatmulSchedule& general = stock_.back();
-    const int lanes = general.lanes;
-    const int64_t panel = contraction_.prepacked ? contraction_.rhs.columns.tile : 0;
-    const int64_t stacked =
-        rule_.kind == KernelKind::along_k ? 4 : std::max<int64_t>(rule_.tile[kM] / rule_.rows[0], 1);
-    const bool masks = general.keys.mask.value_or(false) && lanes > 1;
-    for (const auto& [rows, vectors] :
-         register_tiles(general.machine.vector_registers, extent_[kM], ceil_div(extent_[kN], lanes))) {
-      const int64_t width = int64_t{vectors} * lanes;
-      if (list.size() == kMostTiles || (panel % width != 0 && extent_[kN] > width)) continue;
-      // Only the last columns of this one shape need kernels of their own.
-      const int64_t last = (extent_[kN] - 1) % width + 1;
-      Sizes columns = {width, round_up(last, lanes), round_up(last, lanes) - lanes};
-      if (!masks) columns = {width, last / lanes * lanes};
-      for (int bit = lanes / 2; !masks && bit > 0; bit /= 2) columns.push_back(last & bit);
-      add(fmt::format("kernel = {}x{}", rows, width),
-          [=, height = rows, general = general.keys, depth = general.rule.tile[kK],
-           is_along_k = rule_.kind == KernelKind::along_k](MatmulKeys& keys) {
-            keys.tile = {height * stacked, width, depth};
-            keys.kernel_rows = every_height(height);
-            keys.kernel_columns = descending(columns, masks ? lanes : 1);
-            keys.mask = masks;
-            keys.lanes = general.lanes;
-            if (!is_along_k) return;
-            keys.vectorize = kN;
-            keys.lhs_as = general.lhs_as;
-            keys.rhs.layout = general.rhs.layout;
-          });
-    }
-  }
-
-  void tile_along_k() {
-    if (!may_sum_along_k()) return;
-    const int64_t depth = rule_.kind == KernelKind::along_k ? rule_.tile[kK] : stock_.back().lanes;
-    for (const auto& [rows, columns] :
-         register_tiles(schedule_.machine.vector_registers, extent_[kM], extent_[kN])) {
-      if (list.size() == kMostTiles / 2) break;
-      add(fmt::format("kernel = {}x{} along k", rows, columns),
-          [=, height = rows, width = columns, n = extent_[kN]](MatmulKeys& keys) {
-            keys.tile = {height * 8, width, depth};
-            keys.vectorize = kK;
-            keys.kernel_rows = every_height(height);
-            keys.kernel_columns = descending({width, n % width}, 1);
-            keys.lhs.layout.reset();
-            keys.rhs.layout.reset();
-          });
-    }
-  }
-
-  void tile_height() {
-    for (const int64_t kernels : {4, 1, 16, 2}) {
-      add(fmt::format("tile.m = {} kernels", kernels),
-          [=, height = rule_.rows[0]](MatmulKeys& keys) { (*keys.tile)[kM] = kernels * height; });
-    }
-  }
-
-  template <Loop L>
-  void block() {
-    // The walker cuts a loop into even parts, so what can be chosen is their number.
-    const int64_t tile = blocking_.tile[L];
-    const int64_t tiles = std::max<int64_t>(ceil_div(extent_[L], tile), 1);
-    Sizes sizes;
-    for (int64_t parts = 1; parts <= tiles;
-         parts += std::max<int64_t>(static_cast<int64_t>(std::bit_floor<std::uint64_t>(parts)) / 2, 1))
-      sizes.push_back(ceil_div(tiles, parts) * tile);
-    sizes = descending(sizes, L == kK ? std::min(sizes[0], round_up(16, tile)) : tile);
-    std::ranges::stable_sort(sizes, {}, [&](int64_t size) {
-      // A factor of two shows more than a small step does, and the whole loop may save a pass.
-      const double distance =
-          std::abs(std::log2(static_cast<double>(size) / static_cast<double>(blocking_.block[L])));
-      return std::min(std::abs(distance - 0.9), size >= extent_[L] ? 0.6 : INFINITY);
-    });
-    for (const int64_t size : sizes)
-      add(fmt::format("block.{} = {}", "mnk"[L], size), [=](MatmulKeys& keys) { (*keys.block)[L] = size; });
-  }
-
-  /// The classic blockings: a block of one input stays in L2, while a strip of the other, or its own, passes
-  /// through L1.
-  void blocking() {
-    const int64_t bytes[] = {size_of(rule_.kernel_lhs), size_of(contraction_.rhs.type)};
-    const auto fit = [&](const char* name, Loop held, int64_t depth, const char* order) {
-      depth = round_up(std::clamp<int64_t>(depth, 1, std::max<int64_t>(extent_[kK], 1)), blocking_.tile[kK]);
-      MatmulKeys::Triple sizes = {round_up(extent_[kM], blocking_.tile[kM]),
-                                  round_up(extent_[kN], blocking_.tile[kN]), depth};
-      sizes[held] = std::clamp(
-          hardware_.l2_bytes / 2 / (depth * bytes[held]) / blocking_.tile[held] * blocking_.tile[held],
-          blocking_.tile[held], std::max(sizes[held], blocking_.tile[held]));
-      add(fmt::format("blocks for {}", name), [=](MatmulKeys& keys) {
-        keys.block = sizes;
-        keys.order = order;
-      });
-    };
-    fit("rhs in L2 and lhs in L1", kN, hardware_.l1_bytes / 3 / (rule_.rows[0] * bytes[kM]), "NKMmn");
-    fit("lhs in L2 and rhs in L1", kM, hardware_.l1_bytes * 2 / 3 / (blocking_.tile[kN] * bytes[kN]),
-        "MKNnm");
-    fit("rhs in L2 and all of k", kN, extent_[kK], "NKMmn");
-  }
-
-  void order() {
-    const std::string now = schedule_.keys.order.value_or("NKMmn");
-    for (const std::string part : {"mn", "nm", "NKM", "MKN", "KNM", "KMN", "NMK", "MNK"}) {
-      add("order = " + part, [=](MatmulKeys& keys) {
-        keys.order = part.size() == 2 ? now.substr(0, 3) + part : part + now.substr(3);
-      });
-    }
-  }
-
-  /// A copy for each tile is for showing what padding costs, and never wins.
-  template <MatmulKeys::Operand MatmulKeys::* Operand>
-  void pack() {
-    for (const PackLevel level : {PackLevel::edges, PackLevel::block, PackLevel::whole}) {
-      add(fmt::format("{}.pack = {}", name_of_operand(Operand), name_of(level)),
-          [=](MatmulKeys& keys) { (keys.*Operand).pack = level; });
-    }
-    if (Operand == &MatmulKeys::rhs)
-      add("rhs.fuse", [](MatmulKeys& keys) { keys.rhs_fuse = !keys.rhs_fuse.value_or(false); });
-  }
-
-  /// With the copy that makes the layout matter.
-  template <MatmulKeys::Operand MatmulKeys::* Operand>
-  void layout() {
-    const bool is_lhs = Operand == &MatmulKeys::lhs;
-    const bool is_out = Operand == &MatmulKeys::out;
-    const PackLevel level = (schedule_.keys.*Operand).pack.value_or(PackLevel::edges);
-    if ((is_out && level == PackLevel::edges) || (is_lhs && blocking_.converts_lhs)) return;
-    for (const int flags : {1, 0, 3, 2}) {
-      const detail::TileOrder order = {(flags / 2 != 0) != (!is_lhs && !is_out), flags % 2 != 0};
-      const bool suits_kernels = is_out   ? !order.column_major_inside
-                                 : is_lhs ? !order.column_major_inside || rule_.kind == KernelKind::rows
-                                          : order.column_major_inside == rule_.rhs.order.column_major_inside;
-      if (!suits_kernels) continue;
-      add(fmt::format("{}.layout = {}", name_of_operand(Operand),
-                      gen::layout_name(order, is_lhs   ? "mk"
-                                              : is_out ? "mn"
-                                                       : "kn")),
-          [=](MatmulKeys& keys) { keys.*Operand = {std::max(level, PackLevel::block), order}; });
-    }
-  }
-
-  void unroll() { set("unroll", &MatmulKeys::unroll, {2, 4, 1, 8}); }
-
-  void prefetch_lines() {
-    set("prefetch.lines", &MatmulKeys::prefetch_lines, {0, 1, 2, 4, 3});
-    if (rule_.prefetch_lines > 0) set("prefetch.cache", &MatmulKeys::prefetch_cache, {1, 2, 3});
-  }
-
-  void prefetch_distance() {
-    add("prefetch.lhs", [](MatmulKeys& keys) { keys.prefetch_lhs = !keys.prefetch_lhs.value_or(false); });
-    add("prefetch.out", [](MatmulKeys& keys) { keys.prefetch_out = !keys.prefetch_out.value_or(false); });
-    if (rule_.prefetch_lines > 0) set("prefetch.ahead", &MatmulKeys::prefetch_ahead, {0, 8, 32, 4, 16, 64});
-  }
-
-  void threads() {
-    if (hardware_.threads == 1) return;
-    const int64_t work =
-        static_cast<int64_t>(std::min(1e18, static_cast<double>(contraction_.batch * extent_[kM]) *
-                                                static_cast<double>(extent_[kN] * extent_[kK])));
-    for (int count = hardware_.threads; count > 0; count /= 2) {
-      if (count == blocking_.workers) continue;
-      add(fmt::format("threads = {}", count), [=](MatmulKeys& keys) {
-        keys.thread_grain = count == 1 ? kOneThread : std::max<int64_t>(work / count, 1);
-      });
-    }
-    if (blocking_.workers == 1) return;
-    // The walker avoids cutting the loop whose pieces have the larger overhead.
-    add("threads split m", [](MatmulKeys& keys) { keys.thread_overhead = {0, 1 << 16}; });
-    add("threads split n", [](MatmulKeys& keys) { keys.thread_overhead = {1 << 16, 0}; });
-    for (const int64_t pieces : {2, 1, 4, 8}) {
-      add(fmt::format("threads.pieces = {}", pieces),
-          [=, workers = blocking_.workers, threads = hardware_.threads](MatmulKeys& keys) {
-            keys.thread_pieces = pieces;
-            keys.thread_piece_grains = 1;
-            // A piece is at least a grain, but more grains than threads would also start more threads.
-            if (workers == threads)
-              keys.thread_grain =
-                  std::clamp<int64_t>(work / (pieces * workers), 1, keys.thread_grain.value_or(1));
-          });
-    }
-  }
-
- private:
-  static const char* name_of_operand(MatmulKeys::Operand MatmulKeys::* operand) {
-    return operand == &MatmulKeys::lhs ? "lhs" : operand == &MatmulKeys::rhs ? "rhs" : "out";
-  }
-
-  /// Where the rhs runs along k already, or is too narrow for a vector.
-  bool may_sum_along_k() const {
-    const int lanes = stock_.back().lanes;
-    return !contraction_.prepacked && lanes > 1 && extent_[kK] >= 2 * lanes &&
-           (contraction_.rhs.rows.inner == 1 || extent_[kN] < lanes);
-  }
-
-  void add(std::string label, std::function<void(MatmulKeys&)> edit) {
-    list.push_back({std::move(label), [keys = keys_, general = general_, edit = std::move(edit)] {
-                      MatmulKeys changed = *keys;
-                      edit(changed);
-                      return rule_text(changed, *general);
-                    }});
-  }
-
-  void set(const char* name, MatmulKeys::Number MatmulKeys::* key, const Sizes& values) {
-    for (const int64_t value : values) {
-      if (schedule_.keys.*key != value)
-        add(fmt::format("{} = {}", name, value), [=](MatmulKeys& keys) { keys.*key = value; });
-    }
-  }
-
-  const gen::MatmulSchedule& schedule_;
-  const detail::MatmulRule& rule_;
-  const detail::Contraction& contraction_;
-  const int64_t* extent_;
-  const Hardware& hardware_;
-  const std::vector<gen::MatmulSchedule>& stock_;
-  const detail::Blocking blocking_;
-  const std::shared_ptr<const MatmulKeys> keys_ = std::make_shared<MatmulKeys>(schedule_.keys);
-  const std::shared_ptr<const MatmulKeys> general_ = std::make_shared<MatmulKeys>(stock_.back().keys);
-};
-
-struct MatmulKnob {
-  const char* key;
-  bool needs_kernels;
-  void (Changes::*list)();
-};
-
-constexpr MatmulKnob kKnobs[] = {{"", true, &Changes::stock_rules},
-                                 {"tile", true, &Changes::tile},
-                                 {"tile", true, &Changes::tile_along_k},
-                                 {"tile", false, &Changes::tile_height},
-                                 {"block", false, &Changes::block<kM>},
-                                 {"block", false, &Changes::block<kN>},
-                                 {"block", false, &Changes::block<kK>},
-                                 {"order", false, &Changes::order},
-                                 {"", false, &Changes::blocking},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::lhs>},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::rhs>},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::out>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::lhs>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::rhs>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::out>},
-                                 {"unroll", true, &Changes::unroll},
-                                 {"prefetch", true, &Changes::prefetch_lines},
-                                 {"prefetch", false, &Changes::prefetch_distance},
-                                 {"threads", false, &Changes::threads}};
 
 /// Clears or settles every key that makes no difference to this walk.
 MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking& blocking) {
@@ -357,76 +45,62 @@ MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking
   return keys;
 }
 
-}  // namespace
-
-std::vector<std::pair<int, int>> register_tiles(int registers, int64_t m, int64_t n) {
-  // Cycles for a step of k, on a core that starts two multiply-adds and two loads in each, with a latency of
-  // four. The last term prefers fewer loads where nothing else decides.
-  const auto cycles = [](int64_t rows, int64_t vectors) {
-    const auto loads = static_cast<double>(rows + vectors);
-    return rows == 0 || vectors == 0
-               ? 0
-               : std::max({static_cast<double>(rows * vectors) / 2, loads / 2, 4.0}) + loads / 8;
-  };
-  const auto cover = [&](const std::pair<int, int>& tile) {
-    const auto [rows, vectors] = tile;
-    const int64_t across = n / vectors;
-    const int64_t down = m / rows;
-    const auto band = [&](int64_t height) {
-      return static_cast<double>(across) * cycles(height, vectors) + cycles(height, n % vectors);
-    };
-    return static_cast<double>(down) * band(rows) + band(m % rows);
-  };
-  std::vector<std::pair<int, int>> tiles;
-  for (int rows = 1; rows <= std::min<int64_t>(m, kMostKernelRows); ++rows) {
-    for (int vectors = 1; vectors <= std::min<int64_t>(n, 16); ++vectors) {
-      if (rows * vectors + std::min(rows, vectors) + 1 <= registers) tiles.emplace_back(rows, vectors);
-    }
-  }
-  std::ranges::stable_sort(tiles, {}, cover);
-  return tiles;
+std::optional<std::string> signature_on(const detail::Contraction& contraction,
+                                        const gen::MatmulSchedule& schedule, const MatmulSubject& subject) {
+  detail::MatmulRule rule = schedule.rule;
+  rule.when_lhs = rule.when_rhs = detail::kAnyForm;
+  if (select_rule({&rule, 1}, contraction) == nullptr || rule.tile[kK] > detail::kMaxStockTileDepth)
+    return std::nullopt;
+  const detail::Blocking blocking(contraction, rule, subject.hardware.threads);
+  // Each input's block is read again for every tile of the other's, so one of the two has to stay near.
+  const int64_t lhs_bytes = blocking.block[kM] * blocking.block[kK] * size_of(rule.kernel_lhs);
+  const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction.rhs.type);
+  const bool is_reread = blocking.block[kM] > blocking.tile[kM] && blocking.block[kN] > blocking.tile[kN];
+  if (is_reread && std::min(lhs_bytes, rhs_bytes) > 2 * subject.hardware.l2_bytes) return std::nullopt;
+  return rule_text(as_walked(schedule, blocking), subject.stock.back().keys);
 }
 
+}  // namespace
+
 MatmulSpace::MatmulSpace(const gen::MatmulRules& rules, const detail::Contraction& contraction,
-                         const MatmulKeys& start, const Hardware& hardware)
-    : rules_(rules), stock_(rules.stock()), contraction_(contraction), start_(start), hardware_(hardware) {}
+                         const MatmulKeys& start, const Hardware& hardware,
+                         std::vector<detail::Contraction> samples)
+    : rules_(rules), subject_{contraction, std::move(samples), hardware, rules.stock()}, start_(start) {}
 
-std::string MatmulSpace::start() const { return rule_text(start_, stock_.back().keys); }
+std::string MatmulSpace::start() const { return rule_text(start_, subject_.stock.back().keys); }
 
-std::vector<Knob> MatmulSpace::knobs() const {
-  std::vector<Knob> knobs;
-  for (const MatmulKnob& knob : kKnobs) knobs.push_back({knob.key, knob.needs_kernels});
-  return knobs;
+std::vector<Knob> MatmulSpace::knobs() const { return matmul_knobs(); }
+
+std::string MatmulSpace::with_conditions(const std::string& rules, const MatmulKeys::When& when) const {
+  MatmulKeys keys = gen::read_matmul_keys(gen::parse_rules(rules)).at(0);
+  keys.when = when;
+  return rule_text(keys, subject_.stock.back().keys);
 }
 
 gen::MatmulSchedule MatmulSpace::resolve(const std::string& rules) const {
-  const auto& [m, n, k] = contraction_.extent;
+  const auto& [m, n, k] = subject_.contraction.extent;
   gen::MatmulKeys keys = gen::read_matmul_keys(gen::parse_rules(rules)).at(0);
   // Only a program knows its extents when it is compiled.
   return rules_.resolve(keys, keys.when.name.empty() ? gen::StaticExtents() : gen::StaticExtents{m, n, k});
 }
 
 std::vector<Change> MatmulSpace::changes(std::size_t knob, const std::string& rules) const {
-  const gen::MatmulSchedule schedule = resolve(rules);
-  Changes changes(schedule, contraction_, hardware_, stock_);
-  (changes.*kKnobs[knob].list)();
-  return changes.list;
+  return matmul_changes(knob, resolve(rules), subject_);
 }
 
 std::optional<std::string> MatmulSpace::signature(const std::string& rules) const {
   try {
     const gen::MatmulSchedule schedule = resolve(rules);
-    detail::MatmulRule rule = schedule.rule;
-    rule.when_lhs = rule.when_rhs = detail::kAnyForm;
-    if (select_rule({&rule, 1}, contraction_) == nullptr || rule.tile[kK] > detail::kMaxStockTileDepth)
-      return std::nullopt;
-    const detail::Blocking blocking(contraction_, rule, hardware_.threads);
-    // Each input's block is read again for every tile of the other's, so one of the two has to stay near.
-    const int64_t lhs_bytes = blocking.block[kM] * blocking.block[kK] * size_of(rule.kernel_lhs);
-    const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction_.rhs.type);
-    const bool is_reread = blocking.block[kM] > blocking.tile[kM] && blocking.block[kN] > blocking.tile[kN];
-    if (is_reread && std::min(lhs_bytes, rhs_bytes) > 2 * hardware_.l2_bytes) return std::nullopt;
-    return rule_text(as_walked(schedule, blocking), stock_.back().keys);
+    std::optional<std::string> all = signature_on(subject_.contraction, schedule, subject_);
+    if (!all || !subject_.is_family()) return all;
+    // Rules that differ only on shapes that are not timed cannot be told apart.
+    all->clear();
+    for (const detail::Contraction& sample : subject_.samples) {
+      const std::optional<std::string> one = signature_on(sample, schedule, subject_);
+      if (!one) return std::nullopt;
+      *all += *one;
+    }
+    return all;
   } catch (const gen::ScheduleError&) {
     return std::nullopt;
   }

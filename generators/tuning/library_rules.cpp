@@ -1,0 +1,85 @@
+#include "tuning/library_rules.h"
+
+#include <bit>
+
+#include "contract/select.h"
+#include "files/input_error.h"
+
+namespace tilewright::tuning {
+namespace {
+
+using std::int64_t;
+
+/// A vector may have two forms, and then goes by the first.
+std::uint8_t form_of(const detail::Operand& operand, int64_t rows, int64_t columns) {
+  return 1U << std::countr_zero(detail::form_of(rows, columns, operand.rows.inner, operand.columns.inner));
+}
+
+}  // namespace
+
+LibraryRules::LibraryRules(const gen::ScheduleFolder& schedules, const gen::Machine& machine,
+                           const gen::MatmulTypes& types, detail::Cpu cpu)
+    : schedules_(gen::MatmulRules(schedules, machine, types, cpu).stock()),
+      packing_rules_(gen::packing_rules(schedules, machine, types.rhs, cpu)),
+      cpu_(cpu) {
+  for (const gen::MatmulSchedule& schedule : schedules_) rules_.push_back(schedule.rule);
+}
+
+probe::Matmul LibraryRules::operands(const MatmulShape& shape) const {
+  probe::Matmul matmul = shape.operands();
+  matmul.layout = detail::packed_layout_of(rule_for_packing(packing_rules_, shape.k, shape.n),
+                                           shape.types.rhs, shape.k, shape.n);
+  return matmul;
+}
+
+detail::Contraction LibraryRules::contraction(const MatmulShape& shape) const {
+  const probe::Matmul matmul = operands(shape);
+  const auto operand = [&](ElementType type, int64_t batch, int64_t rows, int64_t columns,
+                           const probe::Matrix& matrix) {
+    const int64_t span = std::max(rows * matrix.row_stride, columns * matrix.column_stride);
+    AnyView view = View<const float, 3>{
+        nullptr, {batch, rows, columns}, {span, matrix.row_stride, matrix.column_stride}};
+    view.type = type;
+    return detail::operand_of(view);
+  };
+  detail::Contraction contraction;
+  contraction.batch = matmul.batch;
+  std::ranges::copy(std::array{matmul.m, matmul.n, matmul.k}, contraction.extent);
+  contraction.lhs = operand(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs);
+  contraction.prepacked = matmul.is_prepacked != 0;
+  contraction.rhs = contraction.prepacked
+                        ? detail::operand_of(detail::PackedMatrix{matmul.layout})
+                        : operand(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs);
+  detail::as_stock_library_sees(contraction,
+                                operand(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out));
+  static constexpr detail::Quantization kNoZeroPoints;
+  if (detail::is_quantized(matmul.rhs_type)) contraction.quantization = &kNoZeroPoints;
+  return contraction;
+}
+
+const gen::MatmulSchedule& LibraryRules::chosen(const MatmulShape& shape) const {
+  const detail::MatmulRule* rule = select_rule(rules_, contraction(shape));
+  if (rule == nullptr)
+    throw gen::InputError(shape.place +
+                          ": error: no rule of the starting schedule can read a packed rhs of these types");
+  return schedules_[rule - rules_.data()];
+}
+
+gen::MatmulKeys::When LibraryRules::conditions(const MatmulShape& shape) const {
+  const detail::Contraction seen = contraction(shape);
+  const auto& [m, n, k] = seen.extent;
+  const bool has_one_lhs = gen::stock_types(shape.types.rhs).size() == 1;
+  return {.types = {{has_one_lhs ? std::nullopt : std::optional(shape.types.lhs), shape.types.rhs}},
+          .isas = {general().machine.isa},
+          .name = "",
+          .sizes = {{m, m}, {n, n}, {k, k}},
+          .lhs = form_of(seen.lhs, m, k),
+          .rhs = seen.prepacked ? std::uint8_t{detail::kPacked} : form_of(seen.rhs, k, n),
+          .cpus = cpu_condition(cpu_)};
+}
+
+std::vector<detail::Cpu> cpu_condition(detail::Cpu cpu) {
+  return cpu == detail::Cpu::other ? std::vector<detail::Cpu>() : std::vector{cpu};
+}
+
+}  // namespace tilewright::tuning
