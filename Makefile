@@ -10,7 +10,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test cross-test bench minilm install clean
+.PHONY: all demo test cross-test cluster-test bench minilm install clean
 .NOTPARALLEL:
 
 all:
@@ -33,6 +33,10 @@ test:
 cross-test:
 	scripts/setup.sh build test cross
 	PYTHONPATH=tests JOBS=$(JOBS) python -B -m cross $(CROSS_ARGS)
+
+cluster-test: all
+	scripts/setup.sh cluster
+	PYTHONPATH=tests TILEWRIGHT_BUILD="$(BUILD)" python -B tests/tuning/cluster_test.py
 
 bench:
 	scripts/setup.sh build bench

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the named jobs need and this machine lacks: system packages with apt, as root or through sudo,
 # and Python packages into .venv in the checkout.
-#   scripts/setup.sh [build] [test] [bench] [iree] [minilm] [lint] [cross]
+#   scripts/setup.sh [build] [test] [bench] [iree] [minilm] [lint] [cross] [cluster]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -9,6 +9,7 @@ declare -A packages_for=(
   [build]="g++ ca-certificates libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
   [test]="git clang pkg-config parallel libblas-test liblapack3"
   [bench]=""
+  [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"
   [iree]=""
   [minilm]=""
   [lint]="git clang-format-22 clang-tidy-22"
