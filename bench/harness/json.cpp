@@ -53,7 +53,7 @@ void write_json(const Report& report, const std::string& path) {
                                  {"cases", summary.cases},
                                  {"geometric_mean", summary.mean},
                                  {"fifth_percentile", summary.fifth_percentile},
-{"worst", summary.worst},
+                                 {"worst", summary.worst},
                                  {"worst_case", summary.worst_case}});
   }
   const std::string partial = path + ".partial";

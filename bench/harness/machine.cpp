@@ -32,15 +32,15 @@ struct PeakLoop {
 
 #if defined(__x86_64__)
 // A loop of `step` on each chain. %0 is the chain's register, and %1 a spare one. Every register holds 0.
-#define TILEWRIGHT_PEAK_LOOP(name, features, bytes, step)                                  \
-  [[gnu::target(features)]] void name() {                                                  \
-    using Vector [[gnu::vector_size(bytes)]] = int;                                        \
-    Vector sums[kChains] = {};                                                             \
-    Vector spare = {};                                                                     \
-    for (int i = 0; i < kSteps; ++i) {                                                     \
-      _Pragma("GCC unroll 12") for (Vector& sum : sums)                                    \
-          asm volatile(step : "+x"(sum), "=&x"(spare) : "x"(Vector{}));                    \
-    }                                                                                      \
+#define TILEWRIGHT_PEAK_LOOP(name, features, bytes, step)                                           \
+  [[gnu::target(features)]] void name() {                                                           \
+    using Vector [[gnu::vector_size(bytes)]] = int;                                                 \
+    Vector sums[kChains] = {};                                                                      \
+    Vector spare = {};                                                                              \
+    for (int i = 0; i < kSteps; ++i) {                                                              \
+      _Pragma("GCC unroll 12") for (Vector& sum : sums) asm volatile(step : "+x"(sum),              \
+                                                                     "=&x"(spare) : "x"(Vector{})); \
+    }                                                                                               \
   }
 
 TILEWRIGHT_PEAK_LOOP(fma_256, "avx2", 32, "vfmadd231ps %2, %2, %0")

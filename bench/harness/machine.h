@@ -13,8 +13,8 @@ std::string cpu_name();
 /// Whether the kernel lists this feature, such as "amx_tile", in /proc/cpuinfo.
 bool cpu_has(const std::string& feature);
 
-/// Operations in a nanosecond, of independent multiply-adds in registers, as wide as our instruction set allows,
-/// on that many threads at once. 0 where there is no loop for the instruction set.
+/// Operations in a nanosecond, of independent multiply-adds in registers, as wide as our instruction set
+/// allows, on that many threads at once. 0 where there is no loop for the instruction set.
 double measure_peak(Peak instruction, int threads);
 
 }  // namespace tilewright::bench

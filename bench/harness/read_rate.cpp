@@ -17,7 +17,8 @@ using Bytes64 [[gnu::vector_size(64)]] = std::uint64_t;
 
 /// Returns the exclusive or of all the words. The streams are equal parts, which take turns line by line.
 template <class Vector>
-[[gnu::always_inline]] inline std::uint64_t read_streams(Words words, std::size_t count, std::size_t streams) {
+[[gnu::always_inline]] inline std::uint64_t read_streams(Words words, std::size_t count,
+                                                         std::size_t streams) {
   constexpr std::size_t kLanes = sizeof(Vector) / sizeof *words;
   const std::size_t length = count / streams;
   Vector all = {};

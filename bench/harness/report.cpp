@@ -96,7 +96,8 @@ void print_row(const Report& report, const Row& row) {
 }
 
 void print_summary(const Report& report) {
-  if (report.peak > 0) fmt::print("Measured peak of the instruction: {:.1f} {}\n", report.peak, report.suite.unit);
+  if (report.peak > 0)
+    fmt::print("Measured peak of the instruction: {:.1f} {}\n", report.peak, report.suite.unit);
   for (const Summary& summary : summarize(report)) {
     fmt::print("{:<30} geometric mean {:5.2f} over {:3}; 95% at {:5.2f} or more; worst {:5.2f} at {}\n",
                (summary.label.starts_with(' ') ? "" : "Ratio to ") + summary.label, summary.mean,

@@ -21,7 +21,8 @@ void run_cliffs(Session& session) {
   for (int i = 0; i < kShapes; ++i) {
     // Since 3 and 4 share no factor, powers of two meet every pair of transposes.
     const bool powers = i % 3 == 0;
-    const Variant variant = {.transpose_lhs = i % 4 / 2 != 0, .transpose_rhs = i % 2 != 0, .from_malloc = true};
+    const Variant variant = {
+        .transpose_lhs = i % 4 / 2 != 0, .transpose_rhs = i % 2 != 0, .from_malloc = true};
     const std::string group = {variant.transpose_lhs ? 'T' : 'N', variant.transpose_rhs ? 'T' : 'N'};
     const Shape shape = {group, any_side(random, powers), any_side(random, powers), any_side(random, powers)};
     if (session.wants_case(shape.group, shape.name())) measure_beside_peers(Problem(shape, variant), session);

@@ -21,9 +21,10 @@ void run_small(Session& session) {
     add_tilewright(problem, measured);
     measured.contenders[0].name = "ordinary";
     measured.contenders[0].role = Role::shown;
-    measured.contenders.push_back({kOurs, Role::ours, "prepared", [&call = *prepared, a = lhs.data, b = rhs.data, c = out.data] {
-                                     if (!call(a, b, c).ok()) throw std::runtime_error("a prepared call failed");
-                                   }});
+    measured.contenders.push_back(
+        {kOurs, Role::ours, "prepared", [&call = *prepared, a = lhs.data, b = rhs.data, c = out.data] {
+           if (!call(a, b, c).ok()) throw std::runtime_error("a prepared call failed");
+         }});
     add_dispatched_libxsmm(problem, measured);
     session.measure(std::move(measured));
   }

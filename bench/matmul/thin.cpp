@@ -29,8 +29,8 @@ void run_case(Session& session, Variant variant, Thin thin, std::int64_t side, c
   if (!session.wants_case(group, name)) return;
   const std::int64_t length =
       bytes_beyond_cache() / kDepth / size_of(thin == Thin::lhs ? variant.rhs : variant.lhs);
-  const Problem problem(thin == Thin::lhs ? Shape{group, side, length, kDepth} : Shape{group, length, side, kDepth},
-                        variant);
+  const Problem problem(
+      thin == Thin::lhs ? Shape{group, side, length, kDepth} : Shape{group, length, side, kDepth}, variant);
   const Matrix& huge = thin == Thin::lhs ? problem.rhs : problem.lhs;
   Case measured = problem.to_case();
   measured.name = name;
@@ -41,7 +41,7 @@ void run_case(Session& session, Variant variant, Thin thin, std::int64_t side, c
 }
 
 void run_thin(Session& session) {
-  const Variant types[] = {{f32, f32, f32},   {f64, f64, f64}, {f16, f16, f32}, {bf16, bf16, f32},
+  const Variant types[] = {{f32, f32, f32},  {f64, f64, f64}, {f16, f16, f32}, {bf16, bf16, f32},
                            {f32, bf16, f32}, {u8, i8, i32},   {i8, i8, i32}};
   for (const char* form : {"plain", "transposed", "packed"}) {
     for (const Variant& variant : types) {
@@ -51,12 +51,13 @@ void run_thin(Session& session) {
   }
 }
 
-const bool kAdded = add_suites({{.name = "thin",
-                                 .title = "few rows or one column, beyond the cache, against loops that only read",
-                                 .unit = "GB/s",
-                                 .columns = {kOurs, kRead},
-                                 .run = run_thin,
-                                 .runs = every_condition()}});
+const bool kAdded =
+    add_suites({{.name = "thin",
+                 .title = "few rows or one column, beyond the cache, against loops that only read",
+                 .unit = "GB/s",
+                 .columns = {kOurs, kRead},
+                 .run = run_thin,
+                 .runs = every_condition()}});
 
 }  // namespace
 }  // namespace tilewright::bench

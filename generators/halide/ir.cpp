@@ -74,7 +74,8 @@ Expr with_mask(const Load* load, const Expr& mask) {
 
 Stmt rebased(const std::string& buffer, Type type, const Expr& elements, const Stmt& body) {
   const Expr bytes = cast<std::int64_t>(simplify(elements)) * type.bytes();
-  const Expr address = reinterpret<std::uint64_t>(Variable::make(Handle(), buffer)) + cast<std::uint64_t>(bytes);
+  const Expr address =
+      reinterpret<std::uint64_t>(Variable::make(Handle(), buffer)) + cast<std::uint64_t>(bytes);
   return LetStmt::make(buffer, reinterpret(Handle(), address), body);
 }
 

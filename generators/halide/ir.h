@@ -66,7 +66,8 @@ Stmt store(const Memory& to, const Halide::Expr& index, const Halide::Expr& valu
 /// The same load, of only the lanes in `mask`.
 Halide::Expr with_mask(const Halide::Internal::Load* load, const Halide::Expr& mask);
 
-/// `body`, in which `buffer` starts `elements` later. Otherwise LLVM steps a pointer for each row in every loop.
+/// `body`, in which `buffer` starts `elements` later. Otherwise LLVM steps a pointer for each row in every
+/// loop.
 Stmt rebased(const std::string& buffer, Halide::Type type, const Halide::Expr& elements, const Stmt& body);
 
 /// The same code, with every index in terms of the kernel's arguments and loops.

@@ -41,8 +41,8 @@ void unmask_broadcasts(LoweredKernel& kernel, Match match = Match::required);
 inline constexpr int kLaneBytes = 16;
 
 /// Adds up the lanes of a float vector half against half, where Halide would add them one by one. Several
-/// such sums in one vector share their shuffles. It matches if the schedule vectorizes a float sum over two or
-/// more terms into one number, or into several if both counts are powers of two.
+/// such sums in one vector share their shuffles. It matches if the schedule vectorizes a float sum over two
+/// or more terms into one number, or into several if both counts are powers of two.
 void add_lanes_in_halves(LoweredKernel& kernel, Match match = Match::required);
 
 struct MaskedTurn {
@@ -123,7 +123,8 @@ struct TransposedReads {
   int cell;           // those of them that are in one vector
   int rows;           // in a vector
   int vectors;        // that lie above one another
-  /// For a tile of one vector's rows, whose elements are numbered by their cell, their row and then their column.
+  /// For a tile of one vector's rows, whose elements are numbered by their cell, their row and then their
+  /// column.
   ShuffleNetwork network;
 };
 

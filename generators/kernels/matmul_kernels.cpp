@@ -34,27 +34,30 @@ MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileSh
                                 ? Halide::Float(32)
                                 : image.type();
   return [=](const Expr& k, const Expr& tile, const Expr& index) {
-    return Halide::cast(type, panel == 0 ? image(k, tile, index) : image(k, tile, index % panel, index / panel));
+    return Halide::cast(type,
+                        panel == 0 ? image(k, tile, index) : image(k, tile, index % panel, index / panel));
   };
 }
 
 /// The kernel for `repeats` tiles, from that for one.
 ///
-/// Each turn reads the arguments anew, from an address that LLVM cannot tell is the same. Otherwise it works out
-/// every row's offset before the loop and keeps them on the stack, which makes the code half as large again, and
-/// slower.
+/// Each turn reads the arguments anew, from an address that LLVM cannot tell is the same. Otherwise it works
+/// out every row's offset before the loop and keeps them on the stack, which makes the code half as large
+/// again, and slower.
 LoweredKernel repeating(const LoweredKernel& tile) {
   using Halide::cast;
   const auto given = [](std::size_t offset) { return load_field(Halide::Int(32), kKernelArguments, offset); };
   const Expr turn = cast<std::uint64_t>(cast<std::uint32_t>(variable(Halide::Int(32), "turn")));
   const Expr zero = cast<std::uint64_t>(cast<std::uint32_t>(given(offsetof(TileArguments, steps))) >> 31);
-  const Expr same = Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn & zero);
+  const Expr same =
+      Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn & zero);
   const Statement body = tile.inlined([&](Halide::Type type, std::size_t offset) {
     const Expr value = load_field(type, "again", offset);
     const bool is_prefetch = offset == offsetof(TileArguments, prefetch);
     if (!is_prefetch && offset - offsetof(TileArguments, at) >= sizeof(TileAddresses)) return value;
-    const std::size_t advance = is_prefetch ? offsetof(TileArguments, prefetch_advance)
-                                            : offset - offsetof(TileArguments, at) + offsetof(TileArguments, advance);
+    const std::size_t advance = is_prefetch
+                                    ? offsetof(TileArguments, prefetch_advance)
+                                    : offset - offsetof(TileArguments, at) + offsetof(TileArguments, advance);
     return value + turn * load_field(type, "again", advance);
   });
   return {tile.symbol(),
@@ -100,7 +103,8 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
   if (sum.is_float()) {
     const std::size_t offset = at(offsetof(TileAddresses, addend));
     const Halide::ImageParam image = builder.input("addend", sum, offset, {{1}, {addend_row}});
-    addend = {[=](const Expr& n, const Expr& m) { return image(n, m); }, address("addend_address", offset) != 0};
+    addend = {[=](const Expr& n, const Expr& m) { return image(n, m); },
+              address("addend_address", offset) != 0};
   }
 
   const int whole = shape.columns - shape.lanes;
@@ -135,10 +139,10 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
       name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kKinds[static_cast<int>(shape.kind)],
       shape.lanes,
       shape.masked || shape.masks_depth ? "_masked"
-      : shape.copies_rhs ? "_copying"
-      : shape.is_column ? "_column"
-      : shape.panel != 0 ? fmt::format("_panels{}", shape.panel)
-                         : "",
+      : shape.copies_rhs                ? "_copying"
+      : shape.is_column                 ? "_column"
+      : shape.panel != 0                ? fmt::format("_panels{}", shape.panel)
+                                        : "",
       shape.repeats ? "_repeating" : "", shape.unroll,
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
@@ -163,14 +167,17 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
           .repeats = is_largest,
           // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
           .unroll = c == 0 ? schedule.unroll : 1,
-          .prefetch_lines = !is_largest ? 0 : masked ? std::min<int>(rule.prefetch_lines, 1) : rule.prefetch_lines,
+          .prefetch_lines = !is_largest ? 0
+                            : masked    ? std::min<int>(rule.prefetch_lines, 1)
+                                        : rule.prefetch_lines,
           .prefetch_cache = schedule.prefetch_cache};
 }
 
 TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
                          const FactorStrides& strides, std::size_t lhs_offset, std::size_t rhs_offset) {
   const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner, rhs_panel] = strides;
-  const bool adjacent_lhs = shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k || shape.is_column;
+  const bool adjacent_lhs =
+      shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k || shape.is_column;
   const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), lhs_offset,
                                                {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
   if (shape.kind == KernelKind::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2) {
@@ -215,8 +222,10 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                                                        .rows = rule.column_rows,
                                                        .tile_k = static_cast<int>(rule.tile[detail::kK]),
                                                        .lanes = schedule.lanes,
-                                                       .is_column = true, .repeats = true,
-.prefetch_lines = rule.prefetch_lines, .prefetch_cache = schedule.prefetch_cache});
+                                                       .is_column = true,
+                                                       .repeats = true,
+                                                       .prefetch_lines = rule.prefetch_lines,
+                                                       .prefetch_cache = schedule.prefetch_cache});
   }
   return kernels;
 }

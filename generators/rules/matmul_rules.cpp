@@ -26,9 +26,10 @@ constexpr int64_t kMaxKernelSumBytes = 16 * 1024;
 constexpr int64_t kMaxVectorizedDepth = 256;
 
 bool is_general(const MatmulKeys::When& when) {
-  return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm && when.aliased == 0 &&
-         std::ranges::all_of(when.sizes,
-                             [](auto range) { return range.least == 0 && range.most == INT64_MAX; });
+  return when.name.empty() && when.lhs == detail::kAnyForm && when.rhs == detail::kAnyForm &&
+         when.aliased == 0 && std::ranges::all_of(when.sizes, [](auto range) {
+           return range.least == 0 && range.most == INT64_MAX;
+         });
 }
 
 MatmulKeys inherit(const MatmulKeys& keys, const MatmulKeys& base) {
@@ -209,18 +210,22 @@ void settle_thin_kernels(MatmulSchedule& schedule) {
     bool fits = rule.tile[kN] % panel == 0 && panel % schedule.lanes == 0 &&
                 std::ranges::count(rule.columns, panel) != 0;
     for (int c = 0; c < rule.column_sizes; ++c)
-      fits &= rule.columns[c] <= panel || (rule.columns[c] % panel == 0 && rule.least_columns[c] == rule.columns[c]);
+      fits &= rule.columns[c] <= panel ||
+              (rule.columns[c] % panel == 0 && rule.least_columns[c] == rule.columns[c]);
     if (!fits) {
-      keys.fail("rhs", "rhs.panel must be whole vectors and the width of a kernel, and the tile and the wider "
-                       "kernels must be whole panels, with no mask");
+      keys.fail("rhs",
+                "rhs.panel must be whole vectors and the width of a kernel, and the tile and the wider "
+                "kernels must be whole panels, with no mask");
     }
     rule.panel = panel;
   }
   if (const int64_t rows = keys.column_rows.value_or(0); rows != 0) {
     if (schedule.lanes == 1 || rows % schedule.lanes != 0 || rule.tile[kK] > 2 || rule.sum == i32 ||
         (rule.tile[kK] == 2 && rule.lhs.order.column_major_inside)) {
-      keys.fail("kernels", fmt::format("kernels.column must be whole vectors of {} floats, and needs a tile whose k "
-                                       "is 1, or 2 with a lhs.layout that ends in k", schedule.lanes));
+      keys.fail("kernels",
+                fmt::format("kernels.column must be whole vectors of {} floats, and needs a tile whose k "
+                            "is 1, or 2 with a lhs.layout that ends in k",
+                            schedule.lanes));
     }
     rule.column_rows = rows;
   }
@@ -234,8 +239,10 @@ void settle_caches(MatmulSchedule& schedule) {
     return percent.value_or(0) == 0 ? 0 : detail::ceil_div(used * 100, *percent);
   };
   // L1 keeps what one call of a kernel has in common with the next.
-  const bool goes_down = rule.tile[kN] <= rule.columns[0] && (rule.tile[kM] > rule.rows[0] || rule.inner_tiles == kM);
-  rule.l1_bytes_per_k = share(goes_down ? rule.columns[0] * bytes[kN] : rule.rows[0] * bytes[kM], schedule.keys.cache_l1);
+  const bool goes_down =
+      rule.tile[kN] <= rule.columns[0] && (rule.tile[kM] > rule.rows[0] || rule.inner_tiles == kM);
+  rule.l1_bytes_per_k =
+      share(goes_down ? rule.columns[0] * bytes[kN] : rule.rows[0] * bytes[kM], schedule.keys.cache_l1);
   rule.l2_bytes_per_element = share(bytes[rule.inner_tiles], schedule.keys.cache_l2);
 }
 

@@ -40,7 +40,8 @@ TransposedReads lhs_columns(const TileShape& shape, const Machine& machine, cons
           .cell = cell,
           .rows = shape.lanes,
           .vectors = shape.rows / shape.lanes,
-          .network = transposing_network({bits(cell), bits(shape.lanes), bits(cells), 0, 0}, bytes, machine.vector_bytes)};
+          .network = transposing_network({bits(cell), bits(shape.lanes), bits(cells), 0, 0}, bytes,
+                                         machine.vector_bytes)};
 }
 
 }  // namespace

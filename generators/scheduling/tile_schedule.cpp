@@ -21,7 +21,9 @@ bool reduces_rows(const MatmulAlgorithm& matmul, const TileShape& shape) {
 void spread(Stage loops, const MatmulAlgorithm& matmul, const TileShape& shape, TailStrategy tail) {
   if (shape.is_column) {
     const Var lane("lane");
-    loops.split(matmul.m, matmul.m, lane, shape.lanes, TailStrategy::RoundUp).vectorize(lane).unroll(matmul.n);
+    loops.split(matmul.m, matmul.m, lane, shape.lanes, TailStrategy::RoundUp)
+        .vectorize(lane)
+        .unroll(matmul.n);
   } else if (reduces_rows(matmul, shape)) {
     loops.vectorize(matmul.n);
   } else if (shape.masked) {

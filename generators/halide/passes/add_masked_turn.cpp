@@ -26,7 +26,8 @@ class MaskLoads : public ir::Mutator<> {
     const Expr mask = Ramp::make(0, 1, lanes) < Broadcast::make(turn_.lanes, lanes);
     // What a load gives in the other lanes is not defined.
     const Type bits = UInt(load->type.bits(), lanes);
-    return reinterpret(load->type, Select::make(mask, reinterpret(bits, ir::with_mask(load, mask)), make_zero(bits)));
+    return reinterpret(load->type,
+                       Select::make(mask, reinterpret(bits, ir::with_mask(load, mask)), make_zero(bits)));
   }
 
   const MaskedTurn& turn_;

@@ -8,11 +8,12 @@ namespace {
 using namespace Halide;
 using namespace Halide::Internal;
 
-/// For one turn, with its indices spelt out. Replaces each vector that it gathers from the rows by a column of
-/// a transposed tile.
+/// For one turn, with its indices spelt out. Replaces each vector that it gathers from the rows by a column
+/// of a transposed tile.
 class TakeColumns : public ir::Mutator<> {
  public:
-  TakeColumns(const TransposedReads& reads, const std::vector<ir::TileVectors>& tiles, std::string counter, int turn)
+  TakeColumns(const TransposedReads& reads, const std::vector<ir::TileVectors>& tiles, std::string counter,
+              int turn)
       : reads_(reads), tiles_(tiles), counter_(std::move(counter)), turn_(turn) {}
 
   bool has_taken() const { return has_taken_; }
@@ -32,13 +33,16 @@ class TakeColumns : public ir::Mutator<> {
     const Load* load = first_load(value);
     if (load == nullptr || value.type().lanes() != reads_.rows * reads_.cell) return {};
     const Expr first = substitute(counter_, 0, extract_lane(load->index, 0));
-    const auto at_row_stride = [&](int stride) { return as_const_int(simplify(substitute(reads_.row, stride, first))); };
+    const auto at_row_stride = [&](int stride) {
+      return as_const_int(simplify(substitute(reads_.row, stride, first)));
+    };
     const auto offset = at_row_stride(0);
     if (!offset) return {};
     has_taken_ = true;
     const auto row = static_cast<std::size_t>(*at_row_stride(1) - *offset);
     const int column = (turn_ * reads_.group + static_cast<int>(*offset)) / reads_.cell;
-    return reinterpret(value.type(), tiles_.at(row / reads_.rows).stretches().at(column * value.type().lanes()));
+    return reinterpret(value.type(),
+                       tiles_.at(row / reads_.rows).stretches().at(column * value.type().lanes()));
   }
 
   Expr visit(const Load* load) override {

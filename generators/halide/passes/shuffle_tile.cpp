@@ -32,7 +32,8 @@ class ShuffleTile : public ir::Pass {
       return Ramp::make(simplify(substitute(loop->name, element, index) - origin(index)), 1, count);
     };
     const ir::TileVectors tile(network_, [&](int element, int count) {
-      return ir::load(load->type.with_lanes(count), {load->name, load->param}, ramp(load->index, element, count));
+      return ir::load(load->type.with_lanes(count), {load->name, load->param},
+                      ramp(load->index, element, count));
     });
     // In the order of their addresses.
     std::vector<Stmt> stores;

@@ -37,7 +37,8 @@ TileVectors::TileVectors(const ShuffleNetwork& network, const std::function<Expr
 }
 
 Stmt TileVectors::before(Stmt body) const {
-  for (auto let = lets_.rbegin(); let != lets_.rend(); ++let) body = LetStmt::make(let->first, let->second, body);
+  for (auto let = lets_.rbegin(); let != lets_.rend(); ++let)
+    body = LetStmt::make(let->first, let->second, body);
   return body;
 }
 

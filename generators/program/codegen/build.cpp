@@ -19,7 +19,8 @@ using detail::kN;
 
 // The numbers of the kernel sizes that a walk uses along m or n. An extent that is not known may be any.
 std::set<int> used_sizes(const detail::MatmulRule& rule, const detail::Blocking& blocking, detail::Loop loop,
-                         std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy, bool may_narrow) {
+                         std::optional<std::int64_t> extent, std::int64_t most, bool may_fuse_copy,
+                         bool may_narrow) {
   const std::int64_t tile = blocking.tile[loop];
   std::set<std::int64_t> sizes = {extent.value_or(0) % tile, extent.value_or(most) >= tile ? tile : 0};
   // Past twice the largest kernel, the parts repeat.
@@ -56,7 +57,8 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   const bool may_fuse_copy = rule.fuses_copy && !step.prepacked &&
                              (blocking.rhs == detail::PackLevel::block || !is_known(step, known));
   const bool may_narrow =
-      detail::Blocking(typical_contraction(step, known), rule, detail::kMaxThreads).tile[kN] != blocking.tile[kN] ||
+      detail::Blocking(typical_contraction(step, known), rule, detail::kMaxThreads).tile[kN] !=
+          blocking.tile[kN] ||
       !is_known(step, known);
   const auto used = [&](detail::Loop loop) {
     const bool takes_any_size = &rule == &step.rules.back().rule;

@@ -81,7 +81,8 @@ std::vector<Rules::Candidate> Rules::candidates(const Node& contraction, const S
         has_name(contraction, keys.when.name) && for_types(matmul_types(contraction)).applies(keys);
     // A program never transposes a product.
     may_match &= !keys.transpose.value_or(false);
-    bool is_sure = keys.when.lhs == detail::kAnyForm && keys.when.rhs == detail::kAnyForm && keys.when.aliased == 0;
+    bool is_sure =
+        keys.when.lhs == detail::kAnyForm && keys.when.rhs == detail::kAnyForm && keys.when.aliased == 0;
     for (std::size_t loop = 0; loop < extents.size(); ++loop) {
       const auto [least, most] = keys.when.sizes[loop];
       may_match &= !extents[loop] || (least <= *extents[loop] && *extents[loop] <= most);

@@ -219,9 +219,9 @@ void tilewright_free_packed_rhs(tilewright_packed_rhs* packed);
  * never changes, so threads may share it unless its context has a workspace. */
 typedef struct tilewright_prepared_matmul tilewright_prepared_matmul;
 
-/* Runs a prepared matmul, with the same bits as the ordinary call gives. For a packed rhs, `rhs` is its `data`.
- * Nothing is checked: each pointer must have the elements that its view had, a packed rhs must have the same
- * layout, and `out` must overlap no input. */
+/* Runs a prepared matmul, with the same bits as the ordinary call gives. For a packed rhs, `rhs` is its
+ * `data`. Nothing is checked: each pointer must have the elements that its view had, a packed rhs must have
+ * the same layout, and `out` must overlap no input. */
 tilewright_status tilewright_run_prepared_matmul(const tilewright_prepared_matmul* prepared, const void* lhs,
                                                  const void* rhs, void* out);
 
@@ -241,16 +241,16 @@ void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared);
       const tilewright_view* lhs, const tilewright_packed_rhs* rhs, const tilewright_view* out,            \
       const tilewright_##kind##_options* options, const tilewright_context* context);                      \
   /* Checks the arguments of a matmul and decides how to run it, but computes nothing. The three views may \
-   * have null data. The options are copied, but not the arrays that they point to. */ \
-  tilewright_status tilewright_prepare_matmul_##type( \
-      const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out, \
-      const tilewright_##kind##_options* options, const tilewright_context* context, \
-      tilewright_prepared_matmul** prepared); \
-  /* Prepares a matmul with a packed rhs. */ \
-  tilewright_status tilewright_prepare_matmul_packed_##type( \
-      const tilewright_view* lhs, const tilewright_packed_rhs* rhs, const tilewright_view* out, \
-      const tilewright_##kind##_options* options, const tilewright_context* context, \
-      tilewright_prepared_matmul** prepared); \
+   * have null data. The options are copied, but not the arrays that they point to. */                     \
+  tilewright_status tilewright_prepare_matmul_##type(                                                      \
+      const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out,                  \
+      const tilewright_##kind##_options* options, const tilewright_context* context,                       \
+      tilewright_prepared_matmul** prepared);                                                              \
+  /* Prepares a matmul with a packed rhs. */                                                               \
+  tilewright_status tilewright_prepare_matmul_packed_##type(                                               \
+      const tilewright_view* lhs, const tilewright_packed_rhs* rhs, const tilewright_view* out,            \
+      const tilewright_##kind##_options* options, const tilewright_context* context,                       \
+      tilewright_prepared_matmul** prepared);                                                              \
   /* A matmul whose operands are all packed into tiles, as in MLIR's linalg.mmt4d: `lhs[M,K,m,k] *         \
    * rhs[N,K,n,k]` is summed into `out[M,N,m,n]`. If `accumulate` is false, the old contents of `out` are  \
    * replaced. */                                                                                          \

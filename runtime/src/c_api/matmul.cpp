@@ -155,12 +155,13 @@ Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
 }
 
 template <class Options, class COptions>
-Status prepare(RhsType rhs, const Operands& operands, const COptions* given, const tilewright_context* context,
-               tilewright_prepared_matmul** prepared) {
+Status prepare(RhsType rhs, const Operands& operands, const COptions* given,
+               const tilewright_context* context, tilewright_prepared_matmul** prepared) {
   TILEWRIGHT_TRY(require("matmul", "prepared", prepared));
   return with_arguments<Options>(rhs, operands, given, context, [&](const auto&... arguments) {
     const Result<const detail::Prepared*> made = detail::prepare_matmul(rhs.table, arguments...);
-    if (made.ok()) *prepared = reinterpret_cast<tilewright_prepared_matmul*>(const_cast<detail::Prepared*>(*made));
+    if (made.ok())
+      *prepared = reinterpret_cast<tilewright_prepared_matmul*>(const_cast<detail::Prepared*>(*made));
     return made.status();
   });
 }
@@ -260,7 +261,8 @@ tilewright_status tilewright_packed_bytes(const tilewright_packed_layout* layout
 tilewright_status tilewright_run_prepared_matmul(const tilewright_prepared_matmul* prepared, const void* lhs,
                                                  const void* rhs, void* out) {
   using tilewright::detail::Prepared;
-  const Prepared& call = prepared != nullptr ? *reinterpret_cast<const Prepared*>(prepared) : tilewright::detail::kNotPrepared;
+  const Prepared& call =
+      prepared != nullptr ? *reinterpret_cast<const Prepared*>(prepared) : tilewright::detail::kNotPrepared;
   return tilewright::c_api::to_c(call.run(call, lhs, rhs, out));
 }
 

@@ -38,7 +38,9 @@ int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
 }
 
 /// Lowers a limit, in which 0 stands for none.
-void limit(int64_t& most, int64_t size) { most = std::max<int64_t>(most == 0 ? size : std::min(most, size), 1); }
+void limit(int64_t& most, int64_t size) {
+  most = std::max<int64_t>(most == 0 ? size : std::min(most, size), 1);
+}
 
 bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
   return !contraction.prepacked && row_of(rule.sum).is_float();
@@ -111,7 +113,8 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
                step(rhs, contraction.rhs.rows, !rule.rhs.order.column_major_tiles, n, tile[kN]));
   int64_t most = rule.block[kK];
   if (rule.l1_bytes_per_k != 0) limit(most, caches.l1 / rule.l1_bytes_per_k);
-  if (rule.l2_bytes_per_element != 0) limit(most, caches.l2 / (rule.l2_bytes_per_element * tile[rule.inner_tiles]));
+  if (rule.l2_bytes_per_element != 0)
+    limit(most, caches.l2 / (rule.l2_bytes_per_element * tile[rule.inner_tiles]));
   if (saturating_product(most == 0 ? k : most, stride) > kMaxDepthReach)
     limit(most, std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK]);
   // Where each tile of k is a call of its own, a chain can end only with a block.
@@ -171,10 +174,12 @@ bool Blocking::may_shorten_tile(const Contraction& contraction, const MatmulRule
          !is_cut(contraction.lhs) && !is_cut(contraction.start) && !is_cut(contraction.out);
 }
 
-/// The narrowest that a piece may be. A wide tile is there to read long stretches, but with many threads it is
-/// better to give each one something. That is possible where nothing is laid out in such tiles.
+/// The narrowest that a piece may be. A wide tile is there to read long stretches, but with many threads it
+/// is better to give each one something. That is possible where nothing is laid out in such tiles.
 int64_t Blocking::column_unit(const Contraction& contraction, const MatmulRule& rule) const {
-  const auto is_cut = [](const std::optional<Operand>& operand) { return operand && operand->columns.tile != 0; };
+  const auto is_cut = [](const std::optional<Operand>& operand) {
+    return operand && operand->columns.tile != 0;
+  };
   if (rhs != PackLevel::edges || regular_k != contraction.extent[kK] || copies_tiles || home == Home::whole ||
       is_cut(contraction.start) || is_cut(contraction.out))
     return tile[kN];
@@ -227,7 +232,9 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
     const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), unit[kM]));
     // A piece is whole tiles, unless one tile is more than its share.
     const int64_t share = ceil_div(n, across);
-    const int64_t columns = std::min(largest[kN], share < tile[kN] ? std::min(round_up(share, unit[kN]), tile[kN]) : round_up(share, tile[kN]));
+    const int64_t columns =
+        std::min(largest[kN], share < tile[kN] ? std::min(round_up(share, unit[kN]), tile[kN])
+                                               : round_up(share, tile[kN]));
     const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
     const double time = static_cast<double>(turns) *
                         static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
@@ -247,7 +254,8 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
 
 void Blocking::choose_blocks(const MatmulRule& rule, Caches caches) {
   int64_t most[2] = {rule.block[kM], rule.block[kN]};
-  if (rule.l2_bytes_per_element != 0) limit(most[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
+  if (rule.l2_bytes_per_element != 0)
+    limit(most[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
   // The rule's blocks were not sized for a copy that only the strides force.
   if (lhs != rule.lhs.pack && !converts_lhs) {
     const int64_t factor = rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor;
@@ -262,8 +270,8 @@ void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& 
   const int64_t bytes = saturating_product(saturating_product(round_up(k, tile[kK]), round_up(n, tile[kN])),
                                            size_of(contraction.rhs.type));
   // With the tiles of k outermost, a step would be as long as the whole rhs is wide.
-  shares_rhs = rhs == PackLevel::block && rule.rhs.order.column_major_tiles && contraction.rhs.batch_stride == 0 &&
-               bytes <= saturating_product(workers, rule.sums_bytes);
+  shares_rhs = rhs == PackLevel::block && rule.rhs.order.column_major_tiles &&
+               contraction.rhs.batch_stride == 0 && bytes <= saturating_product(workers, rule.sums_bytes);
   if (shares_rhs) fuses_copy = false;
 }
 

@@ -19,8 +19,8 @@ inline bool fits_caches(const MatmulRule& rule, Caches caches, int64_t m, int64_
   return depth * rule.l1_bytes_per_k <= caches.l1 && depth * swept * rule.l2_bytes_per_element <= caches.l2;
 }
 
-/// Everything about a walk that the shapes, the strides, the caches and the rule decide. It does not depend on any
-/// address, so it can size the workspace before there is data.
+/// Everything about a walk that the shapes, the strides, the caches and the rule decide. It does not depend
+/// on any address, so it can size the workspace before there is data.
 struct Blocking {
   /// Where the sums stay between the blocks of k.
   enum class Home : std::uint8_t {

@@ -41,14 +41,17 @@ Caches parse_caches(const char* text) {
   return l2 != 0 && *text == '\0' ? Caches{l1, l2} : Caches{};
 }
 
-void set_cpu_caches(Caches caches) { cached_cpu_caches.store(in_one_word(caches), std::memory_order_relaxed); }
+void set_cpu_caches(Caches caches) {
+  cached_cpu_caches.store(in_one_word(caches), std::memory_order_relaxed);
+}
 
 Caches detect_cpu_caches() {
   const Caches given = parse_caches(std::getenv("TILEWRIGHT_CACHES"));
   // Two threads on different kinds of core must end with one answer.
   std::uint64_t known = 0;
   cached_cpu_caches.compare_exchange_strong(
-      known, in_one_word(believable(given.l1 != 0 ? given : os::reported_caches())), std::memory_order_relaxed);
+      known, in_one_word(believable(given.l1 != 0 ? given : os::reported_caches())),
+      std::memory_order_relaxed);
   return cpu_caches();
 }
 

@@ -32,8 +32,8 @@ void set_cpu_caches(Caches caches);
 Caches detect_cpu_caches();
 extern std::atomic<std::uint64_t> cached_cpu_caches;
 
-/// They are found once, so that the size of a workspace never changes. Where cores differ, they are those of the
-/// core that asks first.
+/// They are found once, so that the size of a workspace never changes. Where cores differ, they are those of
+/// the core that asks first.
 inline Caches cpu_caches() {
   const std::uint64_t both = cached_cpu_caches.load(std::memory_order_relaxed);
   if (both == 0) [[unlikely]]

@@ -65,9 +65,10 @@ inline bool has_every_height(const MatmulRule& rule) { return rule.row_sizes == 
 /// `corner` is the rectangle's first element, and `arguments` has the strides. call(kernel, arguments) runs
 /// each kernel.
 template <class Call>
-[[gnu::always_inline]] inline void cover(const MatmulRule& rule, const Kernel* kernels, TileArguments& arguments,
-                                         TileAddresses corner, const TileSteps& steps, std::uint32_t rows,
-                                         std::uint32_t columns, const Call& call) {
+[[gnu::always_inline]] inline void cover(const MatmulRule& rule, const Kernel* kernels,
+                                         TileArguments& arguments, TileAddresses corner,
+                                         const TileSteps& steps, std::uint32_t rows, std::uint32_t columns,
+                                         const Call& call) {
   if (columns == 1 && rule.column_rows != 0 && rows >= rule.column_rows) [[unlikely]] {
     arguments.at = corner;
     arguments.advance = steps.down(rule.column_rows);

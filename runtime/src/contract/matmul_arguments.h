@@ -10,7 +10,7 @@ namespace tilewright::detail {
 struct TileAddresses {
   Address lhs;
   Address rhs;
-  Address start;   // may be sums
+  Address start;  // may be sums
   Address sums;
   Address addend;  // 0 for none; may be sums
 

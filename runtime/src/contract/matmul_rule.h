@@ -67,7 +67,15 @@ inline constexpr int64_t kMaxStockTileDepth = 64;
 /// The kernels that follow a rule's tile kernels in its list. Those that it never needs are null.
 /// kCopyRhs is its largest tile kernel once more, which also stores the rhs that it reads.
 /// kOneColumn is a tile kernel of `column_rows` x 1 whose vectors run down the column.
-enum Helper : std::uint8_t { kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kOneColumn, kHelperCount };
+enum Helper : std::uint8_t {
+  kConvertLhs,
+  kFindRanges,
+  kFindScales,
+  kAddProducts,
+  kCopyRhs,
+  kOneColumn,
+  kHelperCount
+};
 
 struct MatmulRule {
   struct Range {
@@ -119,8 +127,8 @@ struct MatmulRule {
   std::uint16_t l2_bytes_per_element = 0;  // of the input that the inner tile loop goes through
   std::uint16_t panel = 0;                 // a power of two; kernels that are wider read several at once
   std::uint16_t column_rows = 0;
-  bool masks_depth = false;        // its kernels along k take a partial last tile where it lies
-  std::uint8_t thread_share = 0;   // so many pieces above one another share their packed rhs
+  bool masks_depth = false;       // its kernels along k take a partial last tile where it lies
+  std::uint8_t thread_share = 0;  // so many pieces above one another share their packed rhs
   std::uint8_t when_aliased = 0;  // any of these bits, or no condition
   std::uint8_t unused[3] = {};
 

@@ -46,7 +46,9 @@ const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contracti
     return (is(contraction.lhs, lhs) ? kAliasedLhs : 0) | (is(contraction.rhs, rhs) ? kAliasedRhs : 0);
   };
   for (const MatmulRule& rule : rules) {
-    if (!matches(rule, contraction.extent, lhs, rhs, aliased) || (rule.transposes && !contraction.may_transpose)) continue;
+    if (!matches(rule, contraction.extent, lhs, rhs, aliased) ||
+        (rule.transposes && !contraction.may_transpose))
+      continue;
     if (!contraction.prepacked) return &rule;
     if (may_take_prepacked(rule) &&
         rule_reads_rhs(rule, contraction.rhs, n, tile_columns(rule, contraction))) {

@@ -26,14 +26,19 @@ inline bool is_aliased(int64_t row_stride, int64_t column_stride, int element_by
 template <class GetAliased>
 [[gnu::always_inline]] inline bool matches(const MatmulRule& rule, const int64_t* extent, unsigned lhs_form,
                                            unsigned rhs_form, const GetAliased& aliased) {
-  const auto holds = [&](Loop loop) { return extent[loop] <= rule.when[loop].most && extent[loop] >= rule.when[loop].least; };
-  return (rule.when_rhs & rhs_form) != 0 && (rule.when_lhs & lhs_form) != 0 && holds(kM) && holds(kN) && holds(kK) &&
-         (rule.when_aliased == 0 || (rule.when_aliased & aliased()) != 0);
+  const auto holds = [&](Loop loop) {
+    return extent[loop] <= rule.when[loop].most && extent[loop] >= rule.when[loop].least;
+  };
+  return (rule.when_rhs & rhs_form) != 0 && (rule.when_lhs & lhs_form) != 0 && holds(kM) && holds(kN) &&
+         holds(kK) && (rule.when_aliased == 0 || (rule.when_aliased & aliased()) != 0);
 }
 
-/// Whether a matrix with these strides is better seen as its transpose. That holds for out, since kernels want its
-/// columns adjacent, and for the lhs where out is a single column, which is then computed as a single row.
-inline bool runs_down_columns(int64_t row_stride, int64_t column_stride) { return row_stride == 1 && column_stride != 1; }
+/// Whether a matrix with these strides is better seen as its transpose. That holds for out, since kernels
+/// want its columns adjacent, and for the lhs where out is a single column, which is then computed as a
+/// single row.
+inline bool runs_down_columns(int64_t row_stride, int64_t column_stride) {
+  return row_stride == 1 && column_stride != 1;
+}
 
 /// Sums along k are not one chain, which is what makes a row's bits independent of the others. Integers have
 /// the same bits in any order.
@@ -45,7 +50,9 @@ inline bool may_take_prepacked(const MatmulRule& rule) {
 inline const MatmulRule& rule_for_packing(std::span<const MatmulRule> rules, int64_t k, int64_t n) {
   const int64_t extent[3] = {INT32_MAX, n, k};
   for (const MatmulRule& rule : rules) {
-    if (n >= 0 && k >= 0 && matches(rule, extent, kPlain, kPacked, [] { return 0; }) && may_take_prepacked(rule) && !rule.transposes) return rule;
+    if (n >= 0 && k >= 0 && matches(rule, extent, kPlain, kPacked, [] { return 0; }) &&
+        may_take_prepacked(rule) && !rule.transposes)
+      return rule;
   }
   return rules.back();
 }

@@ -10,7 +10,8 @@ namespace {
 constexpr int64_t kMostSingleElements = 128;
 
 MoveArguments::Loop loop_of(int64_t count, int64_t step, const Dim& dim) {
-  return {static_cast<int32_t>(count), static_cast<int32_t>(step * dim.from), static_cast<int32_t>(step * dim.to)};
+  return {static_cast<int32_t>(count), static_cast<int32_t>(step * dim.from),
+          static_cast<int32_t>(step * dim.to)};
 }
 
 /// The first that moves single elements, at any strides, in tiles that fit.
@@ -18,7 +19,8 @@ const TransposeKernel* find_transpose(const Mover& mover, const Dim& written, co
   if (written.to != 1 || read.from != 1) return nullptr;
   const auto found = std::ranges::find_if(mover.transposes, [&](const TransposeKernel& each) {
     const auto& [cell, rows, columns, adjacent_rows, adjacent_columns] = each.tile;
-    return (cell | adjacent_rows | adjacent_columns) == 0 && written.extent >> rows != 0 && read.extent >> columns != 0;
+    return (cell | adjacent_rows | adjacent_columns) == 0 && written.extent >> rows != 0 &&
+           read.extent >> columns != 0;
   });
   return found != mover.transposes.end() ? &*found : nullptr;
 }
@@ -45,7 +47,8 @@ void copy_matrix(const Mover& mover, Address from, Address to, const Dim& inner,
 
   const TransposeTile& tile = transpose->tile;
   for (int bit = 0; bit < tile.rows; ++bit) arguments.row_from[bit] = static_cast<int32_t>(inner.from << bit);
-  for (int bit = 0; bit < tile.columns; ++bit) arguments.column_to[bit] = static_cast<int32_t>(outer.to << bit);
+  for (int bit = 0; bit < tile.columns; ++bit)
+    arguments.column_to[bit] = static_cast<int32_t>(outer.to << bit);
   // Calls visit(first, loop) for the whole tiles of a side, and for a last one that is shifted inwards.
   const auto for_each_part = [](const Dim& dim, int bits, const auto& visit) {
     const int64_t size = int64_t{1} << bits;

@@ -78,15 +78,19 @@ template <ElementType Type, class Rhs>
 }
 
 template <Size kBytes>
-[[gnu::always_inline]] inline bool are_apart(const DirectProduct& product, Address lhs, Address rhs, Address out) {
+[[gnu::always_inline]] inline bool are_apart(const DirectProduct& product, Address lhs, Address rhs,
+                                             Address out) {
   const auto bytes = [](Size rows, Size columns, Strides strides) {
     return ((rows - 1) * strides.row + (columns - 1) * strides.column + 1) * kBytes;
   };
   const auto [m, n, k] = std::array{product.m, product.n, product.k};
   const Size out_bytes = bytes(m, n, product.out);
-  const auto is_apart = [&](Address first, Size length) { return first - out >= out_bytes && out - first >= length; };
+  const auto is_apart = [&](Address first, Size length) {
+    return first - out >= out_bytes && out - first >= length;
+  };
   return is_apart(lhs, bytes(m, k, product.lhs)) &&
-         is_apart(rhs, product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs));
+         is_apart(rhs,
+                  product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs));
 }
 
 [[gnu::always_inline]] inline void transpose(DirectProduct& product) {
@@ -105,7 +109,8 @@ std::array<std::uint32_t, 3> copy_sizes(const DirectProduct& product) {
     return (product.copies & operand) != 0 ? rows * copied_row<kBytes>(length) : 0;
   };
   return {size(DirectProduct::kLhs, m, k),
-          product.rule->kind == KernelKind::along_k ? size(DirectProduct::kRhs, n, k) : size(DirectProduct::kRhs, k, n),
+          product.rule->kind == KernelKind::along_k ? size(DirectProduct::kRhs, n, k)
+                                                    : size(DirectProduct::kRhs, k, n),
           size(DirectProduct::kOut, m, n)};
 }
 
@@ -140,8 +145,11 @@ template <ElementType Type>
   const bool is_along_k = rule->kind == KernelKind::along_k;
   const int64_t depth = is_along_k ? round_up(k, rule->tile[kK]) : k;
   // A block of 0 has no limit, and wraps round to the largest.
-  const auto in_block = [&](int64_t size, Loop loop) { return size - Size{1} <= rule->block[loop] - Size{1}; };
-  TILEWRIGHT_NEEDS(in_block(m, kM) && in_block(n, kN) && in_block(depth, kK) && fits_caches(*rule, cpu_caches(), m, n, depth));
+  const auto in_block = [&](int64_t size, Loop loop) {
+    return size - Size{1} <= rule->block[loop] - Size{1};
+  };
+  TILEWRIGHT_NEEDS(in_block(m, kM) && in_block(n, kN) && in_block(depth, kK) &&
+                   fits_caches(*rule, cpu_caches(), m, n, depth));
   TILEWRIGHT_NEEDS(m * n * k < 2 * rule->thread_grain || thread_limit(context) == 1);
 
   product.rule = rule;
@@ -153,13 +161,16 @@ template <ElementType Type>
   product.copies = (is_along_k && product.lhs.column != 1 ? DirectProduct::kLhs : 0) |
                    ((is_along_k ? product.rhs.row : product.rhs.column) != 1 ? DirectProduct::kRhs : 0) |
                    (product.out.column != 1 ? DirectProduct::kOut : 0);
-  TILEWRIGHT_NEEDS(is_packed || rule->rhs.pack == PackLevel::edges || (product.copies & DirectProduct::kRhs) != 0);
+  TILEWRIGHT_NEEDS(is_packed || rule->rhs.pack == PackLevel::edges ||
+                   (product.copies & DirectProduct::kRhs) != 0);
   if (product.copies == 0) return true;
   const auto [lhs, rhs, out] = copy_sizes<kBytes>(product);
   return lhs + rhs + out <= kDirectStackBytes / kBytes;
 }
 
-[[gnu::always_inline]] inline void call_kernel(Kernel kernel, const TileArguments& arguments) { kernel(&arguments); }
+[[gnu::always_inline]] inline void call_kernel(Kernel kernel, const TileArguments& arguments) {
+  kernel(&arguments);
+}
 
 /// For a product that needs copies or chains.
 template <int kBytes>
@@ -167,12 +178,13 @@ template <int kBytes>
   alignas(kCacheLine) std::byte stack[kDirectStackBytes];
   const auto [lhs_size, rhs_size, out_size] = copy_sizes<kBytes>(product);
   const Mover& mover = *select_mover(*product.movers, usable_isas());
-  // Points an operand at `place`, in rows of `length` adjacent elements. The strides are those of the rows and
-  // within a row.
+  // Points an operand at `place`, in rows of `length` adjacent elements. The strides are those of the rows
+  // and within a row.
   const auto move = [&](Address& data, std::uint32_t place, std::uint32_t rows, std::uint32_t& row_stride,
                         std::uint32_t length, std::uint32_t& stride, bool copies) {
     const Address from = std::exchange(data, address_of(stack) + place * kBytes);
-    if (copies) copy_matrix(mover, from, data, {length, stride, 1}, {rows, row_stride, copied_row<kBytes>(length)});
+    if (copies)
+      copy_matrix(mover, from, data, {length, stride, 1}, {rows, row_stride, copied_row<kBytes>(length)});
     row_stride = copied_row<kBytes>(length);
     stride = 1;
   };
@@ -181,15 +193,18 @@ template <int kBytes>
   const Strides result_strides = product.out;
   if (lhs_size != 0) move(lhs, 0, m, product.lhs.row, k, product.lhs.column, true);
   if (rhs_size != 0) {
-    product.rule->kind == KernelKind::along_k ? move(rhs, lhs_size, n, product.rhs.column, k, product.rhs.row, true)
-                                              : move(rhs, lhs_size, k, product.rhs.row, n, product.rhs.column, true);
+    product.rule->kind == KernelKind::along_k
+        ? move(rhs, lhs_size, n, product.rhs.column, k, product.rhs.row, true)
+        : move(rhs, lhs_size, k, product.rhs.row, n, product.rhs.column, true);
   }
   if (out_size != 0) {
-    move(out, lhs_size + rhs_size, m, product.out.row, n, product.out.column, product.adds_first || product.adds_last);
+    move(out, lhs_size + rhs_size, m, product.out.row, n, product.out.column,
+         product.adds_first || product.adds_last);
   }
   const int64_t chain = product.has_chains ? longest_chain_steps(*product.rule) : INT64_MAX;
   for_each_call<kBytes>(product, lhs, rhs, out, [&](Kernel kernel, const TileArguments& arguments) {
-    arguments.steps > chain ? call_in_chains(kernel, arguments, chain, kBytes, kBytes) : call_kernel(kernel, arguments);
+    arguments.steps > chain ? call_in_chains(kernel, arguments, chain, kBytes, kBytes)
+                            : call_kernel(kernel, arguments);
   });
   if (out_size != 0)
     copy_matrix(mover, out, result, {m, product.out.row, result_strides.row}, {n, 1, result_strides.column});
@@ -219,8 +234,8 @@ template <ElementType Type, class Rhs>
 }
 
 template <ElementType Type>
-bool plan(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out, bool accumulate,
-          const Context& context, DirectProduct& product) {
+bool plan(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+          bool accumulate, const Context& context, DirectProduct& product) {
   const bool is_described = rhs.packed != nullptr ? describe<Type>(lhs, *rhs.packed, out, product)
                                                   : describe<Type>(lhs, rhs.plain, out, product);
   return is_described && choose<Type>(table, accumulate, context, product);
@@ -237,7 +252,9 @@ constinit const DirectPaths kDirectF64 = kPathsOf<ElementType::f64>;
 bool plan_directly(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
                    bool accumulate, const Context& context, DirectProduct& product) {
   if (table.direct == nullptr) return false;
-  return (table.rhs == ElementType::f32 ? plan<ElementType::f32> : plan<ElementType::f64>)(table, lhs, rhs, out, accumulate, context, product);
+  return (table.rhs == ElementType::f32 ? plan<ElementType::f32> : plan<ElementType::f64>)(table, lhs, rhs,
+                                                                                           out, accumulate,
+                                                                                           context, product);
 }
 
 template <int kBytes>

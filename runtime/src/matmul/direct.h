@@ -49,7 +49,8 @@ inline bool multiply_directly(const MatmulTable& table, const AnyView& lhs, cons
 
 struct DirectProduct;
 
-/// For valid arguments whose data may be null: whether the short way takes them. If so, it fills in `product`.
+/// For valid arguments whose data may be null: whether the short way takes them. If so, it fills in
+/// `product`.
 bool plan_directly(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
                    bool accumulate, const Context& context, DirectProduct& product);
 

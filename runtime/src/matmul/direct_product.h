@@ -1,5 +1,5 @@
-// A product that needs no walker, as direct.h describes it: all that is decided about it but its addresses, and
-// the loop that calls its kernels.
+// A product that needs no walker, as direct.h describes it: all that is decided about it but its addresses,
+// and the loop that calls its kernels.
 #pragma once
 
 #include "contract/cover.h"
@@ -42,8 +42,8 @@ constexpr std::uint32_t copied_row(std::uint32_t elements) {
 /// Calls call(kernel, arguments) for each kernel of out = lhs * rhs, with no copies. The addresses are those
 /// after any transposing.
 template <Address kBytes, class Call>
-[[gnu::always_inline]] inline void for_each_call(const DirectProduct& product, Address lhs, Address rhs, Address out,
-                                                 const Call& call) {
+[[gnu::always_inline]] inline void for_each_call(const DirectProduct& product, Address lhs, Address rhs,
+                                                 Address out, const Call& call) {
   const MatmulRule& rule = *product.rule;
   const auto narrow = [](std::uint32_t number) { return static_cast<int32_t>(number); };
   TileArguments arguments;
@@ -67,14 +67,16 @@ template <Address kBytes, class Call>
   const TileAddresses corner = {lhs, rhs, product.adds_first ? out : address_of(kZeros), out,
                                 product.adds_last ? out : 0};
   // The smallest products are one call of one kernel.
-  if (product.m <= rule.rows[0] && has_every_height(rule) && (product.panel == 0 || product.n <= product.panel)) {
+  if (product.m <= rule.rows[0] && has_every_height(rule) &&
+      (product.panel == 0 || product.n <= product.panel)) {
     const int c = next_width(rule, product.n);
     if (product.n <= rule.columns[c]) {
       arguments.at = corner;
       arguments.columns = narrow(product.n);
       arguments.repeats = 1;
       arguments.rhs_panel = rule.panel;
-      return call(product.kernels[rule.first_kernel + (rule.rows[0] - product.m) * rule.column_sizes + c], arguments);
+      return call(product.kernels[rule.first_kernel + (rule.rows[0] - product.m) * rule.column_sizes + c],
+                  arguments);
     }
   }
 

@@ -1,5 +1,5 @@
-// A matmul of floats, from its checks to its plan. An ordinary call keeps one on its stack, and a prepared call
-// in its own memory.
+// A matmul of floats, from its checks to its plan. An ordinary call keeps one on its stack, and a prepared
+// call in its own memory.
 #pragma once
 
 #include "contract/types.h"
@@ -17,7 +17,9 @@ struct FloatCall {
   Status plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out);
 
   /// Interval arithmetic needs sums that follow the caller's rounding mode. These two hold only to nearest.
-  bool rounds_to_nearest() const { return is_narrow_float(request.out.type) || options.activation > Activation::relu; }
+  bool rounds_to_nearest() const {
+    return is_narrow_float(request.out.type) || options.activation > Activation::relu;
+  }
 
   const Options& options;
   Request request;

@@ -4,7 +4,8 @@
 
 namespace tilewright::detail {
 
-void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes, int rhs_bytes) {
+void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes,
+                    int rhs_bytes) {
   TileArguments tile = whole;
   tile.repeats = 1;
   for (int32_t repeat = 1;; ++repeat) {

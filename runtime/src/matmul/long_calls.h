@@ -7,6 +7,7 @@ namespace tilewright::detail {
 
 /// The calls have at most `chain_steps` each. They read memory in the same order as a single one would, so a
 /// deep block loses no speed.
-void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes, int rhs_bytes);
+void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes,
+                    int rhs_bytes);
 
 }  // namespace tilewright::detail

@@ -1,8 +1,8 @@
 // Spreads the prefetching of the next rhs block over the kernel calls of this one. Each call fetches a few
 // cache lines in each of its steps, at one stride, so it is given one strip of the block at a time.
 //
-// No call may run on far beyond its strip. There may be no page there, and a prefetch of such an address walks
-// the page tables every time, since the CPU caches only the pages that it finds.
+// No call may run on far beyond its strip. There may be no page there, and a prefetch of such an address
+// walks the page tables every time, since the CPU caches only the pages that it finds.
 #pragma once
 
 #include <algorithm>
@@ -17,7 +17,8 @@ class Lookahead {
   /// Nothing to fetch.
   Lookahead() = default;
 
-  Lookahead(const Operand& rhs, Span depth, Span columns, int lines) : first_(rhs.at(depth.first, columns.first)) {
+  Lookahead(const Operand& rhs, Span depth, Span columns, int lines)
+      : first_(rhs.at(depth.first, columns.first)) {
     const int64_t bytes = size_of(rhs.type);
     const int64_t at_once = lines * kCacheLine;
     if (rhs.columns.tile != 0) {
@@ -42,7 +43,8 @@ class Lookahead {
     if (length_ >= steps || step_ <= kMostAtOnce) {
       // The last call for a strip overlaps the one before. A short stretch is fetched in smaller steps.
       arguments.prefetch = first_ + std::max<int64_t>(std::min(done_, length_ - steps), 0) * step_;
-      arguments.prefetch_step = static_cast<int32_t>(length_ >= steps ? step_ : ceil_div(length_ * step_, steps));
+      arguments.prefetch_step =
+          static_cast<int32_t>(length_ >= steps ? step_ : ceil_div(length_ * step_, steps));
     } else if (2 * length_ > steps) {
       // The last block of k is a little shorter than the others, so this begins in the block before it.
       arguments.prefetch = first_ - (steps - length_) * step_;

@@ -23,7 +23,8 @@ void for_each_part(Span span, int64_t size, const Visit& visit) {
 class TileOffsets {
  public:
   TileOffsets(const Operand& operand, const Axis& axis, int64_t first, int64_t tile)
-      : offset_(axis.offset(first) * size_of(operand.type)), step_(tile * axis.inner * size_of(operand.type)) {
+      : offset_(axis.offset(first) * size_of(operand.type)),
+        step_(tile * axis.inner * size_of(operand.type)) {
     if (axis.tile == 0) return;
     if (tile >= axis.tile) {
       step_ = tile / axis.tile * axis.outer * size_of(operand.type);
@@ -274,7 +275,8 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
   const Operand addend = or_nothing(summing.addend);
   CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, *summing.sums);
   const TileAddresses corner = {lhs.at(rows.first, depth.first), rhs.at(depth.first, columns.first),
-                                start.at(rows.first, columns.first), summing.sums->at(rows.first, columns.first),
+                                start.at(rows.first, columns.first),
+                                summing.sums->at(rows.first, columns.first),
                                 addend.at(rows.first, columns.first)};
   cover(rule_, strategy_.kernels, frame.arguments, corner, frame.steps, rows.size, columns.size,
         [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
@@ -311,7 +313,8 @@ inline void PieceWalker::call_aimed(Kernel kernel, const TileArguments& argument
     kernel(&arguments);
     return;
   }
-  call_in_chains(kernel, arguments, blocking_.chain_steps, size_of(rule_.kernel_lhs), size_of(rhs_.source.type));
+  call_in_chains(kernel, arguments, blocking_.chain_steps, size_of(rule_.kernel_lhs),
+                 size_of(rhs_.source.type));
 }
 
 /// Fetches the next tile of the home while this one is computed. Past the last tile, that is harmless.

@@ -13,7 +13,8 @@
 namespace tilewright::detail {
 namespace {
 
-/// For a product that takes the short way: its calls of kernels, written out with addresses that count from 0.
+/// For a product that takes the short way: its calls of kernels, written out with addresses that count from
+/// 0.
 struct KernelCalls : Prepared {
   /// With more calls, working them out anew is a small part of the time.
   static constexpr int kMost = 8;
@@ -36,8 +37,9 @@ struct KernelCalls : Prepared {
   static Status replay(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
     const auto& self = static_cast<const KernelCalls&>(prepared);
     const Address sums = address_of(out);
-    const TileAddresses origin = {address_of(kIsTransposed ? rhs : lhs), address_of(kIsTransposed ? lhs : rhs),
-                                  sums & self.start_follows_out, sums, sums & self.addend_follows_out};
+    const TileAddresses origin = {address_of(kIsTransposed ? rhs : lhs),
+                                  address_of(kIsTransposed ? lhs : rhs), sums & self.start_follows_out, sums,
+                                  sums & self.addend_follows_out};
     for (const Call& call : std::span(self.calls, self.count)) {
       TileArguments arguments = call.arguments;
       arguments.at = call.arguments.at + origin;
@@ -57,7 +59,8 @@ struct KernelCalls : Prepared {
 struct Direct : Prepared {
   template <int kBytes>
   static Status multiply(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
-    run_directly<kBytes>(static_cast<const Direct&>(prepared).product, address_of(lhs), address_of(rhs), address_of(out));
+    run_directly<kBytes>(static_cast<const Direct&>(prepared).product, address_of(lhs), address_of(rhs),
+                         address_of(out));
     return {};
   }
 
@@ -93,7 +96,9 @@ Owned<Plan> allocate(const Arguments&... arguments) {
 
 template <class Plan>
 Result<const Prepared*> hand_over(Owned<Plan> plan) {
-  if (!plan) return Status::error(StatusCode::out_of_memory, "prepare_matmul: cannot allocate %zu bytes", sizeof(Plan));
+  if (!plan)
+    return Status::error(StatusCode::out_of_memory, "prepare_matmul: cannot allocate %zu bytes",
+                         sizeof(Plan));
   return plan.release();
 }
 

@@ -38,7 +38,8 @@ Status Request::begin(ElementType lhs_type, const Region& out_region) {
 
 Status Request::check_input(const Region& input, bool is_factor) const {
   TILEWRIGHT_TRY(check_one(input, is_factor));
-  const bool has_addresses = purpose_ != Purpose::measure && input.data != nullptr && out_region_.data != nullptr;
+  const bool has_addresses =
+      purpose_ != Purpose::measure && input.data != nullptr && out_region_.data != nullptr;
   return has_addresses ? check_disjoint(operation_, out_region_, input) : Status();
 }
 
@@ -131,7 +132,8 @@ Status Request::plan() {
   }
   if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
   // Only mmt4d has an out of four dimensions.
-  if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= 3) report_shape(contraction, out, entry->describe(*rule));
+  if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= 3)
+    report_shape(contraction, out, entry->describe(*rule));
   if (rule->transposes) epilogue_.value.transpose(contraction);
   // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
   if (contraction.lhs.rows.tile != 0) {
@@ -168,7 +170,8 @@ Status Request::run_at(Address lhs, Address rhs, Address result) const {
 Status Request::walk_with_scratch(const Contraction& placed) const {
   const Blocking& blocking = blocking_.value;
   Scratch scratch;
-  if (blocking.workspace_bytes > 0) TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));
+  if (blocking.workspace_bytes > 0)
+    TILEWRIGHT_TRY(scratch.acquire(operation_, context_, blocking.workspace_bytes));
   walk(placed, {rule_, entry->kernels, movers}, blocking, context_, scratch.data());
   return {};
 }

@@ -13,10 +13,12 @@ constexpr int kMostSpins = 1 << 15;
 
 }  // namespace
 
-SharedRhs::SharedRhs(const Contraction& contraction, const MatmulRule& rule, const Blocking& blocking, Address workspace)
+SharedRhs::SharedRhs(const Contraction& contraction, const MatmulRule& rule, const Blocking& blocking,
+                     Address workspace)
     : source_(contraction.rhs),
       packed_(packed_operand(workspace + blocking.whole_rhs, source_.type, {0, contraction.extent[kK]},
-                             {0, contraction.extent[kN]}, blocking.tile[kK], blocking.tile[kN], rule.rhs.order)),
+                             {0, contraction.extent[kN]}, blocking.tile[kK], blocking.tile[kN],
+                             rule.rhs.order)),
       tile_k_(blocking.tile[kK]),
       tile_n_(blocking.tile[kN]),
       panels_(ceil_div(contraction.extent[kN], tile_n_)),
@@ -25,12 +27,14 @@ SharedRhs::SharedRhs(const Contraction& contraction, const MatmulRule& rule, con
 }
 
 bool SharedRhs::obtain(const Movers& movers, int64_t k_index, Span depth, Span columns) const {
-  const std::span states(states_ + k_index * panels_ + columns.first / tile_n_, ceil_div(columns.size, tile_n_));
+  const std::span states(states_ + k_index * panels_ + columns.first / tile_n_,
+                         ceil_div(columns.size, tile_n_));
   int64_t first = columns.first;
   for (std::atomic<int32_t>& state : states) {
     int32_t seen = state.load(std::memory_order_relaxed);
     if (seen == kEmpty && state.compare_exchange_strong(seen, kPacking, std::memory_order_relaxed)) {
-      pack_block(movers, source_, packed_, depth, {first, std::min(tile_n_, columns.end() - first)}, tile_k_, tile_n_);
+      pack_block(movers, source_, packed_, depth, {first, std::min(tile_n_, columns.end() - first)}, tile_k_,
+                 tile_n_);
       state.store(kReady, std::memory_order_release);
     }
     first += tile_n_;

@@ -1,8 +1,8 @@
 // One packed copy of the rhs for all the pieces of a walk, so that pieces above one another do not each pack
 // the same blocks.
 //
-// Whoever needs a panel first packs it. Threads that come to a block together so divide its panels among them.
-// Nobody relies on a piece that has not begun, so this also works if the pieces run one after another.
+// Whoever needs a panel first packs it. Threads that come to a block together so divide its panels among
+// them. Nobody relies on a piece that has not begun, so this also works if the pieces run one after another.
 #pragma once
 
 #include "contract/blocking.h"
@@ -13,10 +13,11 @@ namespace tilewright::detail {
 class SharedRhs {
  public:
   /// Call it before the pieces start, for a blocking that shares its rhs.
-  SharedRhs(const Contraction& contraction, const MatmulRule& rule, const Blocking& blocking, Address workspace);
+  SharedRhs(const Contraction& contraction, const MatmulRule& rule, const Blocking& blocking,
+            Address workspace);
 
-  /// Sees to it that `packed()` holds that block, which is number `k_index` along k. False if it cannot, because
-  /// a thread has stalled in the middle of one of its panels.
+  /// Sees to it that `packed()` holds that block, which is number `k_index` along k. False if it cannot,
+  /// because a thread has stalled in the middle of one of its panels.
   bool obtain(const Movers& movers, int64_t k_index, Span depth, Span columns) const;
 
   const Operand& packed() const { return packed_; }

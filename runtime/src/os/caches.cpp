@@ -41,7 +41,8 @@ Cache describe_cache(unsigned index) {
     const unsigned ways = (ebx >> 22) + 1;
     const unsigned partitions = (ebx >> 12 & 0x3ff) + 1;
     const unsigned line = (ebx & 0xfff) + 1;
-    return {eax >> 5 & 7, type != kInstructions, ways * partitions * line * (ecx + 1), (eax >> 14 & 0xfff) + 1};
+    return {eax >> 5 & 7, type != kInstructions, ways * partitions * line * (ecx + 1),
+            (eax >> 14 & 0xfff) + 1};
   }
   return {};
 }
@@ -77,7 +78,8 @@ Caches reported_caches() {
   // The list begins with the two parts of L1, and L2.
   Cache by_level[3];
   for (unsigned index = 0; index < 3; ++index) {
-    if (const Cache cache = describe_cache(index); cache.holds_data && cache.level < 3) by_level[cache.level] = cache;
+    if (const Cache cache = describe_cache(index); cache.holds_data && cache.level < 3)
+      by_level[cache.level] = cache;
   }
   // The threads that share L1 are one core.
   const unsigned cores = by_level[2].threads / std::max(by_level[1].threads, 1U);

@@ -28,9 +28,9 @@ struct ParallelJob {
     piece(closure, worker, worker);
     if (pieces > workers) {
       for (int64_t i = shared->next++; i < pieces; i = shared->next++) {
-before_piece();
-piece(closure, worker, i);
-}
+        before_piece();
+        piece(closure, worker, i);
+      }
     }
     if (const int raised = os::FloatState::raised_flags(); raised != known) shared->raised |= raised;
     own.apply();

@@ -2,8 +2,9 @@
 // them awake, and then sleep.
 //
 // What a job costs is the cache lines that move between cores. So each thread watches one line of its own,
-// which brings it a share of the job and carries back the news that it is done. The shares form a tree, in which
-// each hands out a few more before it starts. So no thread wakes more than those few, however many there are.
+// which brings it a share of the job and carries back the news that it is done. The shares form a tree, in
+// which each hands out a few more before it starts. So no thread wakes more than those few, however many
+// there are.
 //
 // Nobody waits for a thread to wake: a share that has not been started is taken back, and done by the thread
 // that handed it out. Several calls may use the pool at once. Each takes the threads that are free, and keeps
@@ -55,14 +56,17 @@ class alignas(2 * kCacheLine) Mailbox {
   // ---- For whoever hands out a share ----
 
   /// Makes the thread the caller's, until `release`.
-  bool try_take() { return taken_.load(std::memory_order_relaxed) == 0 && taken_.exchange(1, std::memory_order_acquire) == 0; }
+  bool try_take() {
+    return taken_.load(std::memory_order_relaxed) == 0 && taken_.exchange(1, std::memory_order_acquire) == 0;
+  }
   void release() { taken_.store(0, std::memory_order_release); }
 
   void post(const ParallelJob& job, int worker) {
     job_ = job;
     worker_ = worker;
     const bool is_asleep = state_.exchange(kPosted) == kAsleep;
-    // A thread that keeps missing jobs may be waiting for this very core. If not, moving it soon becomes rare.
+    // A thread that keeps missing jobs may be waiting for this very core. If not, moving it soon becomes
+    // rare.
     const bool is_stuck = missed_ > 1 && std::has_single_bit(missed_);
     if (is_stuck || (is_asleep && crowds_.load(std::memory_order_relaxed) != 0)) {
       thread_.wake_elsewhere(state_);
@@ -102,7 +106,8 @@ class alignas(2 * kCacheLine) Mailbox {
     for (;;) {
       if (!spin_while(state_, kIdle) && change(kIdle, kAsleep)) {
         os::sleep_while(state_, kAsleep);
-        if (wakers_cpu_.load(std::memory_order_relaxed) == os::this_cpu()) crowds_.store(1, std::memory_order_relaxed);
+        if (wakers_cpu_.load(std::memory_order_relaxed) == os::this_cpu())
+          crowds_.store(1, std::memory_order_relaxed);
       }
       if (change(kPosted, kRunning)) {
         run(ParallelJob(job_), worker_);
@@ -128,11 +133,12 @@ class alignas(2 * kCacheLine) Mailbox {
   std::atomic<int> state_{kIdle};
   int worker_ = 0;
   ParallelJob job_;
-  // The thread touches the second line only as it wakes. None of these is a bool, since GCC 12 needs libatomic
-  // to exchange one on RISC-V.
+  // The thread touches the second line only as it wakes. None of these is a bool, since GCC 12 needs
+  // libatomic to exchange one on RISC-V.
   alignas(kCacheLine) std::atomic<int> taken_{0};
   std::atomic<int> wakers_cpu_{0};
-  /// It has once been woken on the core of the thread that woke it. From then on, a wake is worth more system calls.
+  /// It has once been woken on the core of the thread that woke it. From then on, a wake is worth more system
+  /// calls.
   std::atomic<int> crowds_{0};
   unsigned missed_ = 0;  // shares in a row that were taken back
   os::Thread thread_;
@@ -156,7 +162,8 @@ class Pool {
     // The process may be exiting under a call that another thread is making.
     if (is_growing_.exchange(1) != 0 || demand_ != 0) return;
     const std::span boxes(mailboxes_, started_.exchange(0));
-    Mailbox* const taken_elsewhere = std::ranges::find_if_not(mailboxes_, mailboxes_ + boxes.size(), &Mailbox::try_take);
+    Mailbox* const taken_elsewhere =
+        std::ranges::find_if_not(mailboxes_, mailboxes_ + boxes.size(), &Mailbox::try_take);
     for (Mailbox& box : std::span(mailboxes_, taken_elsewhere)) box.stop();
     for (const Mailbox& box : std::span(mailboxes_, taken_elsewhere)) box.join();
   }
@@ -167,8 +174,8 @@ class Pool {
  private:
   void grow(int wanted);
 
-  /// Worker w's own thread is number w - 1, which keeps its data in one core's cache from call to call. Failing
-  /// that, it gets the free one that its job is least likely to want.
+  /// Worker w's own thread is number w - 1, which keeps its data in one core's cache from call to call.
+  /// Failing that, it gets the free one that its job is least likely to want.
   Mailbox* take_thread(int worker) {
     const int started = started_.load(std::memory_order_acquire);
     if (worker <= started && mailboxes_[worker - 1].try_take()) return &mailboxes_[worker - 1];
@@ -211,7 +218,8 @@ constinit Pool pool;
 void Pool::grow(int wanted) {
   if (started_ >= wanted || is_growing_.exchange(1, std::memory_order_acquire) != 0) return;
   const auto serve = [](void* box) -> void* {
-    static_cast<Mailbox*>(box)->serve([](const ParallelJob& job, int worker) { pool.run_share(job, worker); });
+    static_cast<Mailbox*>(box)->serve(
+        [](const ParallelJob& job, int worker) { pool.run_share(job, worker); });
     return nullptr;
   };
   const os::ThreadSetup setup;
