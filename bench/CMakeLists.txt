@@ -52,7 +52,11 @@ if(onednn)
   target_link_options(tilewright_bench_harness PUBLIC LINKER:--allow-shlib-undefined)
 endif()
 
-add_custom_target(benchmarks DEPENDS tilewright-bench)
+add_executable(tilewright-model-threads matmul/model_threads.cpp harness/shapes.cpp)
+target_include_directories(tilewright-model-threads PRIVATE .)
+target_link_libraries(tilewright-model-threads PRIVATE tilewright tilewright_internal tilewright_files fmt::fmt)
+
+add_custom_target(benchmarks DEPENDS tilewright-bench tilewright-model-threads)
 include(compiled/compiled.cmake)
 
 foreach(calls 0 1)

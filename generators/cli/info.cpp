@@ -4,6 +4,7 @@
 #include <set>
 
 #include "cli/command.h"
+#include "contract/caches.h"
 #include "contract/cpu_family.h"
 #include "host/system.h"
 #include "kernels/matmul_kernels.h"
@@ -43,6 +44,8 @@ void print_info() {
   }
   fmt::print("tilewright {}\n", TILEWRIGHT_VERSION);
   fmt::print("CPU: {} (family {})\n", host::cpu_name(), name_of(detail::cpu_family()));
+  const auto [l1, l2] = detail::cpu_caches();
+  fmt::print("caches: {}K of L1 and {}K of L2 for each core\n", l1 >> 10, l2 >> 10);
   fmt::print("threads: {}\n", default_threads());
   fmt::print("instruction set: {} (the CPU has {})\n", instruction_set(), fmt::join(supported, ", "));
   print_kernels();

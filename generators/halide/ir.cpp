@@ -59,8 +59,17 @@ bool is_loop_over(const For* loop, const std::string& variable) {
   return ends_with(loop->name, "." + variable);
 }
 
+namespace {
+
+Expr masked_load(Type type, const Memory& from, const Expr& index, const Expr& mask,
+                 ModulusRemainder alignment) {
+  return Load::make(type, from.name, index, Buffer<>(), from.parameter, mask, alignment);
+}
+
+}  // namespace
+
 Expr load(Type type, const Memory& from, const Expr& index, ModulusRemainder alignment) {
-  return Load::make(type, from.name, index, Buffer<>(), from.parameter, const_true(type.lanes()), alignment);
+  return masked_load(type, from, index, const_true(type.lanes()), alignment);
 }
 
 Stmt store(const Memory& to, const Expr& index, const Expr& value) {
@@ -69,7 +78,7 @@ Stmt store(const Memory& to, const Expr& index, const Expr& value) {
 }
 
 Expr with_mask(const Load* load, const Expr& mask) {
-  return Load::make(load->type, load->name, load->index, load->image, load->param, mask, load->alignment);
+  return masked_load(load->type, {load->name, load->param}, load->index, mask, load->alignment);
 }
 
 Stmt rebased(const std::string& buffer, Type type, const Expr& elements, const Stmt& body) {

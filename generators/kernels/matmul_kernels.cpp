@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <map>
 
-#include "contract/matmul_arguments.h"
+#include "contract/cover.h"
 #include "halide/kernel_builder.h"
 #include "kernels/stage_kernels.h"
 #include "scheduling/tile_passes.h"
@@ -39,35 +40,59 @@ MatmulAlgorithm::Input elements_of(const Halide::ImageParam& image, const TileSh
   };
 }
 
-/// The kernel for `repeats` tiles, from that for one.
+Expr given(std::size_t offset) { return load_field(Halide::Int(32), kKernelArguments, offset); }
+
+Expr turn() {
+  return Halide::cast<std::uint64_t>(Halide::cast<std::uint32_t>(variable(Halide::Int(32), "turn")));
+}
+
+/// The field at that offset, as it is in this turn. field(type, offset) is how the call gave it.
+Expr in_this_turn(const LoweredKernel::FieldValues& field, Halide::Type type, std::size_t offset) {
+  const bool is_prefetch = offset == offsetof(TileArguments, prefetch);
+  if (!is_prefetch && offset - offsetof(TileArguments, at) >= sizeof(TileAddresses))
+    return field(type, offset);
+  const std::size_t advance = is_prefetch
+                                  ? offsetof(TileArguments, prefetch_advance)
+                                  : offset - offsetof(TileArguments, at) + offsetof(TileArguments, advance);
+  return field(type, offset) + turn() * field(type, advance);
+}
+
+/// `repeats` tiles, from the kernel for one.
 ///
 /// Each turn reads the arguments anew, from an address that LLVM cannot tell is the same. Otherwise it works
 /// out every row's offset before the loop and keeps them on the stack, which makes the code half as large
 /// again, and slower.
-LoweredKernel repeating(const LoweredKernel& tile) {
+Statement repeated(const LoweredKernel& tile) {
   using Halide::cast;
-  const auto given = [](std::size_t offset) { return load_field(Halide::Int(32), kKernelArguments, offset); };
-  const Expr turn = cast<std::uint64_t>(cast<std::uint32_t>(variable(Halide::Int(32), "turn")));
   const Expr zero = cast<std::uint64_t>(cast<std::uint32_t>(given(offsetof(TileArguments, steps))) >> 31);
   const Expr same =
-      Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn & zero);
-  const Statement body = tile.inlined([&](Halide::Type type, std::size_t offset) {
-    const Expr value = load_field(type, "again", offset);
-    const bool is_prefetch = offset == offsetof(TileArguments, prefetch);
-    if (!is_prefetch && offset - offsetof(TileArguments, at) >= sizeof(TileAddresses)) return value;
-    const std::size_t advance = is_prefetch
-                                    ? offsetof(TileArguments, prefetch_advance)
-                                    : offset - offsetof(TileArguments, at) + offsetof(TileArguments, advance);
-    return value + turn * load_field(type, "again", advance);
-  });
-  return {tile.symbol(),
-          {kKernelArguments},
-          Statement::loop("turn", given(offsetof(TileArguments, repeats)),
-                          Statement::let("again", Halide::reinterpret(Halide::Handle(), same), body))};
+      Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn() & zero);
+  const auto again = [](Halide::Type type, std::size_t offset) { return load_field(type, "again", offset); };
+  const Statement body =
+      tile.inlined([&](Halide::Type type, std::size_t offset) { return in_this_turn(again, type, offset); });
+  return Statement::loop("turn", given(offsetof(TileArguments, repeats)),
+                         Statement::let("again", Halide::reinterpret(Halide::Handle(), same), body));
 }
 
-LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
-                         const TileShape& shape) {
+/// The same for a kernel with so few rows and operands that their addresses can stay in registers.
+Statement repeated_in_registers(const LoweredKernel& tile) {
+  std::map<std::size_t, Halide::Type> fields;
+  const auto name = [](std::size_t offset) { return fmt::format("field_{}", offset); };
+  const auto once = [&](Halide::Type type, std::size_t offset) {
+    fields.emplace(offset, type);
+    return variable(type, name(offset));
+  };
+  Statement loop = Statement::loop(
+      "turn", given(offsetof(TileArguments, repeats)),
+      tile.inlined([&](Halide::Type type, std::size_t offset) { return in_this_turn(once, type, offset); }));
+  for (const auto& [offset, type] : fields)
+    loop = Statement::let(name(offset), load_field(type, kKernelArguments, offset), loop);
+  return loop;
+}
+
+/// With `is_fresh`, the sums start from zero, and there is no addend.
+LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
+                             const TileShape& shape, bool is_fresh = false) {
   KernelBuilder builder;
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
   TILEWRIGHT_FIELD(prefetch_step);
@@ -100,7 +125,7 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
       builder.input("start", sum, at(offsetof(TileAddresses, start)), {{1}, {start_row}});
 
   std::optional<MatmulAlgorithm::Addend> addend;
-  if (sum.is_float()) {
+  if (sum.is_float() && !is_fresh) {
     const std::size_t offset = at(offsetof(TileAddresses, addend));
     const Halide::ImageParam image = builder.input("addend", sum, offset, {{1}, {addend_row}});
     addend = {[=](const Expr& n, const Expr& m) { return image(n, m); },
@@ -108,10 +133,10 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
   }
 
   const int whole = shape.columns - shape.lanes;
-  const Expr width =
-      shape.masked ? whole + Halide::clamp(columns - whole, 1, shape.lanes) : Expr(shape.columns);
+  const Expr width = shape.masked ? whole + 1 + (columns - 1) % shape.lanes : Expr(shape.columns);
   const auto first_sum = [&](const Expr& n, const Expr& m) {
-    return shape.masked ? with_quiet_padding(start(n, m), n, width) : start(n, m);
+    const Expr value = is_fresh ? Halide::cast(sum, 0) : start(n, m);
+    return shape.masked ? with_quiet_padding(value, n, width) : value;
   };
   MatmulAlgorithm matmul(sum, factors.lhs, factors.rhs, first_sum, shape.tile_k, steps, addend);
   builder.output(matmul.out, at(offsetof(TileAddresses, sums)), {{1, width}, {sums_row, shape.rows}});
@@ -128,7 +153,18 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
                    .rhs_step = rhs_step,
                    .copy = copy,
                    .copy_step = copy_step});
-  return shape.repeats ? repeating(kernel) : kernel;
+  return kernel;
+}
+
+LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
+                         const TileShape& shape) {
+  const LoweredKernel tile = lower_one_tile(symbol, machine, types, shape);
+  if (!shape.repeats) return tile;
+  if (!shape.is_shallow) return {symbol, {kKernelArguments}, repeated(tile)};
+  const Statement fresh = repeated_in_registers(lower_one_tile(symbol, machine, types, shape, true));
+  return {symbol,
+          {kKernelArguments},
+          Statement::when(given(offsetof(TileArguments, is_fresh)) != 0, fresh, repeated(tile))};
 }
 
 /// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
@@ -140,10 +176,14 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
       shape.lanes,
       shape.masked || shape.masks_depth ? "_masked"
       : shape.copies_rhs                ? "_copying"
+      : shape.has_adjacent_rows         ? "_adjacent_column"
       : shape.is_column                 ? "_column"
       : shape.panel != 0                ? fmt::format("_panels{}", shape.panel)
                                         : "",
-      shape.repeats ? "_repeating" : "", shape.unroll,
+      shape.is_shallow ? "_shallow"
+      : shape.repeats  ? "_repeating"
+                       : "",
+      shape.unroll,
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
 }
@@ -153,8 +193,9 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const detail::MatmulRule& rule = schedule.rule;
   const bool masked = rule.least_columns[c] != rule.columns[c];
-  // The others are for one corner of a tile, so all rules can share them.
-  const bool is_largest = r == 0 || c == 0;
+  const bool repeats = detail::kernel_repeats(r, c);
+  // Corners and edges are too rare to be worth a kernel for each way of prefetching.
+  const bool prefetches = repeats && (c == 0 || rule.prefetch_lines == 1);
   return {.kind = rule.kind,
           .rows = rule.rows[r],
           .columns = rule.columns[c],
@@ -164,12 +205,11 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
           .masked = masked,
           .masks_depth = rule.masks_depth,
           .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
-          .repeats = is_largest,
+          .repeats = repeats,
+          .is_shallow = repeats && schedule.keys.shallow.value_or(false),
           // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
           .unroll = c == 0 ? schedule.unroll : 1,
-          .prefetch_lines = !is_largest ? 0
-                            : masked    ? std::min<int>(rule.prefetch_lines, 1)
-                                        : rule.prefetch_lines,
+          .prefetch_lines = prefetches ? rule.prefetch_lines : 0,
           .prefetch_cache = schedule.prefetch_cache};
 }
 
@@ -178,8 +218,9 @@ TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const
   const auto& [lhs_inner, lhs_step, lhs_row, rhs_step, rhs_inner, rhs_panel] = strides;
   const bool adjacent_lhs =
       shape.kind == KernelKind::dot || shape.kind == KernelKind::along_k || shape.is_column;
-  const Halide::ImageParam lhs = builder.input("lhs", halide_type(types.lhs), lhs_offset,
-                                               {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {lhs_row}});
+  const Halide::ImageParam lhs =
+      builder.input("lhs", halide_type(types.lhs), lhs_offset,
+                    {{adjacent_lhs ? 1 : lhs_inner}, {lhs_step}, {shape.has_adjacent_rows ? 1 : lhs_row}});
   if (shape.kind == KernelKind::interleaved && types.rhs == ElementType::bf16 && shape.tile_k == 2) {
     const Halide::ImageParam words = builder.input("rhs", Halide::UInt(32), rhs_offset, {{1}});
     return {elements_of(lhs, shape), bf16_pairs(words, strides, shape.panel), lhs, words};
@@ -202,8 +243,14 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                               ? schedule.machine
                               : root_machine(schedule.machine);
   const auto recipe = [&](const TileShape& shape) {
-    return KernelRecipe{tile_name(machine, types, shape), machine,
-                        [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); }};
+    TileShape repeating = shape;
+    repeating.repeats = true;
+    TileShape shallow = repeating;
+    shallow.is_shallow = true;
+    return KernelRecipe{tile_name(machine, types, shape),
+                        machine,
+                        [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); },
+                        {tile_name(machine, types, repeating), tile_name(machine, types, shallow)}};
   };
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {
@@ -213,7 +260,7 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
   if (rule.fuses_copy) {
     TileShape shape = tile_shape(schedule, 0, 0);
     shape.copies_rhs = true;
-    shape.repeats = false;
+    shape.repeats = shape.is_shallow = false;
     shape.unroll = 1;
     kernels[rule.helper(detail::kCopyRhs)] = recipe(shape);
   }
@@ -223,6 +270,7 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
                                                        .tile_k = static_cast<int>(rule.tile[detail::kK]),
                                                        .lanes = schedule.lanes,
                                                        .is_column = true,
+                                                       .has_adjacent_rows = detail::needs_adjacent_rows(rule),
                                                        .repeats = true,
                                                        .prefetch_lines = rule.prefetch_lines,
                                                        .prefetch_cache = schedule.prefetch_cache});

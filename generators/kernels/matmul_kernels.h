@@ -19,6 +19,8 @@ struct KernelRecipe {
   /// The instruction set that it must be compiled for.
   Machine machine;
   std::function<LoweredKernel(const std::string& symbol)> lower;
+  /// The names of kernels that do all that it does, and can repeat as well. The best is last.
+  std::vector<std::string> stand_ins = {};
 };
 
 /// The list that a rule's first_kernel points to: its tile kernels, and then one place for each Helper.

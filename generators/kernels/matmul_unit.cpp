@@ -23,13 +23,28 @@ struct Entry {
   std::vector<KernelRecipe> stages;
 };
 
+/// Saves the size of each kernel whose work another of them can do.
+void use_stand_ins(std::vector<KernelRecipe>& kernels) {
+  std::map<std::string, KernelRecipe> by_name;
+  for (const KernelRecipe& kernel : kernels) by_name.emplace(kernel.name, kernel);
+  for (KernelRecipe& kernel : kernels) {
+    for (const std::string& name : std::vector(kernel.stand_ins)) {
+      if (const auto found = by_name.find(name); found != by_name.end()) kernel = found->second;
+    }
+  }
+}
+
 Entry entry_of(Isa isa, detail::Cpu cpu, const MatmulTypes& types, const MatmulRules& rules) {
   Entry entry = {isa, cpu, types.lhs, rules.stock(), {}, epilogue_kernels(rules.machine(), types)};
   for (MatmulSchedule& schedule : entry.rules) {
     const std::vector<KernelRecipe> kernels = rule_kernels(schedule);
-    schedule.rule.first_kernel = static_cast<int>(entry.kernels.size());
-    entry.kernels.insert(entry.kernels.end(), kernels.begin(), kernels.end());
+    // Many rules differ only in their blocks, and share one list.
+    const auto same =
+        std::ranges::search(entry.kernels, kernels, {}, &KernelRecipe::name, &KernelRecipe::name);
+    schedule.rule.first_kernel = static_cast<int>(same.begin() - entry.kernels.begin());
+    if (same.empty()) entry.kernels.insert(entry.kernels.end(), kernels.begin(), kernels.end());
   }
+  use_stand_ins(entry.kernels);
   return entry;
 }
 
@@ -58,10 +73,9 @@ void list_kernels(const Entry& entry, std::set<std::string>& listed, std::vector
     if (kernel.name.empty() || !listed.insert(symbol).second) return;
     kernels.push_back({symbol, kernel.machine, [=] { return kernel.lower(symbol); }, rule});
   };
-  auto schedule = entry.rules.begin();
-  for (int i = 0; i < std::ssize(entry.kernels); ++i) {
-    if (schedule + 1 != entry.rules.end() && schedule[1].rule.first_kernel == i) ++schedule;
-    add(entry.kernels[i], schedule->keys.source);
+  for (const MatmulSchedule& schedule : entry.rules) {
+    for (int i = schedule.rule.first_kernel; i < schedule.rule.helper(detail::kHelperCount); ++i)
+      add(entry.kernels[i], schedule.keys.source);
   }
   for (const KernelRecipe& stage : entry.stages) add(stage, std::nullopt);
 }

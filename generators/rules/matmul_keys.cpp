@@ -226,6 +226,8 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = &MatmulKeys::mask},
       {.path = "kernels.lanes", .kind = number(1, 64, power_of_two), .role = kernel, .inherit = same_tile,
        .member = &MatmulKeys::lanes},
+      {.path = "kernels.shallow", .kind = flag(), .role = kernel, .inherit = same_tile,
+       .member = &MatmulKeys::shallow},
       {.path = "kernels.column", .kind = number(0, 64), .role = kernel, .inherit = same_tile,
        .member = &MatmulKeys::column_rows, .written = if_changed},
 

@@ -67,6 +67,7 @@ struct MatmulKeys {
   List kernel_rows;
   List kernel_columns;
   std::optional<bool> mask;
+  std::optional<bool> shallow;
   Number lanes;
   Number column_rows;
   Number rhs_panel;

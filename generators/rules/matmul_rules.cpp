@@ -85,6 +85,13 @@ bool has_dot_product(const MatmulSchedule& schedule, int64_t group) {
   return schedule.types.sum == i32 && narrow(lhs) && narrow(rhs) && (group == 2 || group == 4);
 }
 
+/// Without such an instruction, bytes are widened and multiplied in pairs.
+bool multiplies_four_bytes(const MatmulSchedule& schedule) {
+  const ElementType lhs = schedule.rule.kernel_lhs;
+  return schedule.types.rhs == i8 && ((lhs == u8 && schedule.machine.has(detail::kMixedByteDotProduct)) ||
+                                      (lhs == i8 && schedule.machine.has(detail::kSignedByteDotProduct)));
+}
+
 /// The layouts decide where a kernel finds its vectors.
 void settle_kind(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
@@ -106,8 +113,8 @@ void settle_kind(MatmulSchedule& schedule) {
     if (!lhs_along_k || !rhs_along_k)
       keys.fail("vectorize", R"(vectorize = "k" needs lhs and rhs layouts that end in k)");
     rule.kind = KernelKind::along_k;
-    const int group = size_of(rule.sum) / size_of(rule.kernel_lhs);
-    if (rule.tile[kK] > group && group > 1 && rule.tile[kK] % group == 0 && has_dot_product(schedule, group))
+    const int group = multiplies_four_bytes(schedule) ? 4 : 2;
+    if (rule.tile[kK] > group && rule.tile[kK] % group == 0 && has_dot_product(schedule, group))
       schedule.dot_group = group;
   } else if (rule.tile[kK] > 1 && rule.rhs.order.column_major_inside) {
     rule.kind = dot && lhs_along_k ? KernelKind::dot : KernelKind::interleaved;
@@ -186,9 +193,11 @@ void settle_kernels(MatmulSchedule& schedule) {
     rule.columns[rule.column_sizes++] = most;
   };
   for (std::size_t c = 0; c < columns.size(); ++c) {
-    // A mask costs an instruction, so the widest kernel has a twin without one.
+    // A mask costs instructions, so the widest kernel has a twin without one. Mask registers cost so few that
+    // a kernel of one vector, which waits on its loads anyway, does without.
     const bool masked = masks && columns[c] - lanes == (c + 1 < columns.size() ? columns[c + 1] : 0);
-    if (!masked || c == 0) add(columns[c], columns[c]);
+    if (!masked || (c == 0 && (columns[c] > lanes || !schedule.machine.has(detail::kMasksAnyElement))))
+      add(columns[c], columns[c]);
     if (masked) add(columns[c] - lanes + 1, columns[c]);
   }
 }
@@ -220,13 +229,16 @@ void settle_thin_kernels(MatmulSchedule& schedule) {
     rule.panel = panel;
   }
   if (const int64_t rows = keys.column_rows.value_or(0); rows != 0) {
-    if (schedule.lanes == 1 || rows % schedule.lanes != 0 || rule.tile[kK] > 2 || rule.sum == i32 ||
-        (rule.tile[kK] == 2 && rule.lhs.order.column_major_inside)) {
+    if (schedule.lanes == 1 || rows % schedule.lanes != 0)
       keys.fail("kernels",
-                fmt::format("kernels.column must be whole vectors of {} floats, and needs a tile whose k "
-                            "is 1, or 2 with a lhs.layout that ends in k",
-                            schedule.lanes));
-    }
+                fmt::format("kernels.column must be whole vectors, which have {} sums", schedule.lanes));
+    if (rule.lhs.order.column_major_inside && (rule.tile[kK] > 1 || rule.kernel_lhs != schedule.types.lhs))
+      keys.fail("kernels",
+                "with a lhs.layout that ends in m, kernels.column needs a tile whose k is 1, and no lhs.as");
+    if (!rule.lhs.order.column_major_inside && (rule.tile[kK] > 2 || rule.sum == i32))
+      keys.fail(
+          "kernels",
+          "with a lhs.layout that ends in k, kernels.column needs floats, and a tile whose k is 1 or 2");
     rule.column_rows = rows;
   }
 }
@@ -261,11 +273,12 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
   }
   rule.fuses_copy = keys.rhs_fuse.value_or(false) && rule.rhs.pack == PackLevel::block &&
                     rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
-                    rule.tile[kM] >= rule.rows[0] && rule.panel == 0;
+                    rule.tile[kM] >= rule.rows[0] && rule.panel == 0 &&
+                    rule.least_columns[0] == rule.columns[0] && (rule.when_rhs & detail::kPlain) != 0;
   const bool takes_any_depth = rule.kind == KernelKind::rows ? rule.tile[kK] == 1 : rule.masks_depth;
   const bool aims_prefetch = rule.prefetch_lines > 0 && (rule.prefetch_lhs || rule.prefetch_ahead != 0);
-  rule.is_direct = takes_any_depth && !aims_prefetch && rule.lhs.pack == PackLevel::edges &&
-                   rule.out.pack == PackLevel::edges &&
+  rule.is_direct = takes_any_depth && !needs_adjacent_rows(rule) && !aims_prefetch &&
+                   rule.lhs.pack == PackLevel::edges && rule.out.pack == PackLevel::edges &&
                    (rule.rhs.pack == PackLevel::edges || rule.rhs.pack == PackLevel::block);
 }
 

@@ -78,7 +78,8 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
                      .lines = shape.prefetch_lines,
                      .cache = shape.prefetch_cache});
   }
-  if (shape.is_column) read_transposed(kernel, kStepLoop, lhs_columns(shape, machine, inputs));
+  if (shape.is_column && !shape.has_adjacent_rows)
+    read_transposed(kernel, kStepLoop, lhs_columns(shape, machine, inputs));
   if (const std::vector<AdjacentRuns> cases = lhs_runs(shape, machine, inputs); !cases.empty()) {
     const bool has_loop = !inputs.steps || *inputs.steps / shape.unroll >= 2;
     read_by_lanes(kernel, kStepLoop, inputs.lhs, cases, required_if(has_sums && has_loop));

@@ -22,10 +22,14 @@ struct TileShape {
   bool masks_depth = false;
   /// The tile is one column, and its vectors run down it. Its rows are whole vectors.
   bool is_column = false;
+  /// For a column: the lhs is transposed already, so its vectors are loaded as they lie.
+  bool has_adjacent_rows = false;
   /// If not 0, each run of this many columns lies in a panel of its own.
   int panel = 0;
   /// It goes on to further tiles, as many as the call says.
   bool repeats = false;
+  /// It repeats, and has a second, leaner loop for sums that start from zero and have no addend.
+  bool is_shallow = false;
   int unroll = 1;
   int prefetch_lines = 0;
   int prefetch_cache = 1;

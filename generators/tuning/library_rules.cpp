@@ -65,6 +65,19 @@ const gen::MatmulSchedule& LibraryRules::chosen(const MatmulShape& shape) const 
   return schedules_[rule - rules_.data()];
 }
 
+std::vector<gen::MatmulSchedule> LibraryRules::chosen_at_any_stride(const MatmulShape& shape) const {
+  const detail::Contraction seen = contraction(shape);
+  std::vector<gen::MatmulSchedule> found;
+  for (const gen::MatmulSchedule& schedule : schedules_) {
+    detail::MatmulRule rule = schedule.rule;
+    rule.when_aliased = 0;
+    if (select_rule({&rule, 1}, seen) == nullptr) continue;
+    found.push_back(schedule);
+    if (schedule.rule.when_aliased == 0) return found;
+  }
+  return {chosen(shape)};
+}
+
 gen::MatmulKeys::When LibraryRules::conditions(const MatmulShape& shape) const {
   const detail::Contraction seen = contraction(shape);
   const auto& [m, n, k] = seen.extent;

@@ -18,6 +18,8 @@ class LibraryRules {
   detail::Contraction contraction(const MatmulShape& shape) const;
   /// Throws InputError if no rule can read its packed rhs.
   const gen::MatmulSchedule& chosen(const MatmulShape& shape) const;
+  /// The rules that the shape may take with other strides too, in order. Only the last has no `when.aliased`.
+  std::vector<gen::MatmulSchedule> chosen_at_any_stride(const MatmulShape& shape) const;
   /// The conditions of a rule for this shape alone.
   gen::MatmulKeys::When conditions(const MatmulShape& shape) const;
 

@@ -138,6 +138,37 @@ static void multiplies_tiles(void) {
   CHECK_ARRAY(float, out, 14, -32, -32, 77);
 }
 
+static void runs_prepared_calls(void) {
+  const tilewright_view lhs = DENSE(NULL, F32, 2, 3), rhs = DENSE(kRhs, F32, 3, 2),
+                        result = DENSE(NULL, F32, 2, 2);
+  float out[4] = {0}, ordinary[4] = {0};
+  CHECK_OK(tilewright_matmul_f32(&DENSE(kLhs, F32, 2, 3), &rhs, &DENSE(ordinary, F32, 2, 2), NULL, NULL));
+  tilewright_prepared_matmul* prepared = NULL;
+  CHECK_OK(tilewright_prepare_matmul_f32(&lhs, &rhs, &result, NULL, NULL, &prepared));
+  CHECK_OK(tilewright_run_prepared_matmul(prepared, kLhs, kRhs, out));
+  CHECK_ARRAY(float, out, ordinary[0], ordinary[1], ordinary[2], ordinary[3]);
+  tilewright_free_prepared_matmul(prepared);
+
+  tilewright_packed_rhs packed;
+  CHECK_OK(tilewright_pack_rhs_f32(&rhs, NULL, &packed));
+  const tilewright_matmul_options adding = {.beta = 1};
+  CHECK_OK(tilewright_prepare_matmul_packed_f32(&lhs, &packed, &result, &adding, NULL, &prepared));
+  CHECK_OK(tilewright_run_prepared_matmul(prepared, kLhs, packed.data, out));
+  CHECK_ARRAY(float, out, 2 * ordinary[0], 2 * ordinary[1], 2 * ordinary[2], 2 * ordinary[3]);
+  tilewright_free_prepared_matmul(prepared);
+  tilewright_free_packed_rhs(&packed);
+
+  prepared = NULL;
+  CHECK_INVALID(tilewright_prepare_matmul_f32(&lhs, &lhs, &result, NULL, NULL, &prepared),
+                "matmul: lhs is 2x3 but rhs is 2x3");
+  CHECK(prepared == NULL);
+  CHECK_INVALID(tilewright_prepare_matmul_f32(&lhs, &rhs, &result, NULL, NULL, NULL),
+                "matmul: prepared is null");
+  CHECK_INVALID(tilewright_run_prepared_matmul(NULL, kLhs, kRhs, out),
+                "matmul: this call has not been prepared");
+  tilewright_free_prepared_matmul(NULL);
+}
+
 static void refuses_what_cpp_would_not_compile(void) {
   float out[4] = {0};
   const tilewright_view lhs = DENSE(kLhs, F32, 2, 3), rhs = DENSE(kRhs, F32, 3, 2),
@@ -171,6 +202,7 @@ int main(void) {
   runs_quantized_layers();
   works_in_the_callers_memory();
   multiplies_tiles();
+  runs_prepared_calls();
   refuses_what_cpp_would_not_compile();
   return 0;
 }

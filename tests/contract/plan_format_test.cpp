@@ -18,7 +18,7 @@
 namespace tilewright::detail {
 namespace {
 
-static_assert(kPlanFormat == 2, "record the layout of the new format below");
+static_assert(kPlanFormat == 3, "record the layout of the new format below");
 
 /// The offset of each member, and then the size of the whole, as in "0 4 of 8".
 template <class T, class... Members>
@@ -118,10 +118,12 @@ TEST(PlanFormat, MatmulRules) {
                   &T::thread_overhead, &T::prefetch_ahead, &T::kernel_lhs, &T::sum, &T::first_kernel,
                   &T::rows, &T::columns, &T::least_columns, &T::row_sizes, &T::column_sizes, &T::when_lhs,
                   &T::when_rhs, &T::lhs, &T::rhs, &T::out, &T::kind, &T::block_order, &T::inner_tiles,
-                  &T::prefetch_lines, &T::prefetch_sums, &T::fuses_copy, &T::direct_forms,
-                  &T::thread_piece_grains, &T::prefetch_lhs, &T::lhs_copy_factor, &T::thread_work_per_byte),
+                  &T::prefetch_lines, &T::prefetch_sums, &T::fuses_copy, &T::is_direct,
+                  &T::thread_piece_grains, &T::prefetch_lhs, &T::lhs_copy_factor, &T::thread_work_per_byte,
+                  &T::transposes, &T::l1_bytes_per_k, &T::l2_bytes_per_element, &T::panel, &T::column_rows,
+                  &T::masks_depth, &T::thread_share, &T::when_aliased),
         "0 48 72 96 104 112 116 124 128 132 136 140 180 220 260 261 262 263 264 "
-        "267 270 273 274 277 278 279 280 281 282 284 285 286 of 288");
+        "267 270 273 274 277 278 279 280 281 282 284 285 286 287 288 292 294 296 298 299 300 of 304");
   }
 }
 
@@ -133,11 +135,16 @@ TEST(PlanFormat, TheLinkAndTheArgumentsOfKernels) {
               "0 4 8 12 16 24 32 40 48 of 88");
   }
   {
+    using T = TileAddresses;
+    EXPECT_EQ(layout_of(&T::lhs, &T::rhs, &T::start, &T::sums, &T::addend), "0 8 16 24 32 of 40");
+  }
+  {
     using T = TileArguments;
-    EXPECT_EQ(layout_of(&T::lhs, &T::rhs, &T::start, &T::sums, &T::prefetch, &T::prefetch_step, &T::steps,
-                        &T::columns, &T::lhs_row, &T::lhs_step, &T::lhs_inner, &T::rhs_step, &T::rhs_inner,
-                        &T::start_row, &T::sums_row, &T::copy, &T::copy_step, &T::addend_row, &T::addend),
-              "0 8 16 24 32 40 44 48 52 56 60 64 68 72 76 80 88 92 96 of 104");
+    EXPECT_EQ(layout_of(&T::at, &T::advance, &T::prefetch, &T::prefetch_advance, &T::prefetch_step,
+                        &T::repeats, &T::steps, &T::last_depth, &T::columns, &T::lhs_row, &T::lhs_step,
+                        &T::lhs_inner, &T::rhs_step, &T::rhs_inner, &T::rhs_panel, &T::start_row,
+                        &T::sums_row, &T::addend_row, &T::copy, &T::copy_step, &T::is_fresh),
+              "0 40 80 88 96 100 104 108 112 116 120 124 128 132 136 140 144 148 152 160 164 of 168");
   }
   EXPECT_EQ(layout_of(&StageArguments::Rows::data, &StageArguments::Rows::row, &StageArguments::Rows::column),
             "0 8 12 of 16");
@@ -235,7 +242,7 @@ TEST(PlanFormat, Numbers) {
   EXPECT_TRUE(count_up({KernelKind::rows, KernelKind::interleaved, KernelKind::dot, KernelKind::along_k}));
   EXPECT_TRUE(count_up({kNowhere, kConstants, kPrepared, kWorkspace, kFirstTensor}));
   EXPECT_TRUE(count_up({kMove1, kMove2, kMove4, kMove8, kMatmul}));
-  EXPECT_TRUE(count_up({kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs}));
+  EXPECT_TRUE(count_up({kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kOneColumn}));
   EXPECT_TRUE(count_up({kM, kN, kK}));
   EXPECT_TRUE(kPlain == 1 && kTransposed == 2 && kStrided == 4 && kPacked == 8);
 }

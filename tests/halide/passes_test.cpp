@@ -137,6 +137,38 @@ TEST(Passes, AddLanesInHalves) {
   expect_no_match(integers.kernel, "add_lanes_in_halves", [&] { add_lanes_in_halves(integers.kernel); });
 }
 
+TEST(Passes, AddLanesInHalvesLeavesADotProductAlone) {
+  Tile tile({.kind = KernelKind::along_k, .columns = 4, .tile_k = 8, .lanes = 4, .dot_group = 2});
+  add_lanes_in_halves(tile.kernel);
+  EXPECT_EQ(count(tile.text(), "vector_reduce_add"), 4);
+}
+
+TEST(Passes, AddMaskedTurn) {
+  const auto add = [](Tile& tile) {
+    add_masked_turn(tile.kernel, kStepLoop, {{tile.inputs.lhs, tile.inputs.rhs}, tile.lhs_row});
+  };
+  Tile tile(kAlongK);
+  add(tile);
+  EXPECT_EQ(count(tile.text(), "] if "), 2);
+
+  Tile one_step(kAlongK, 1);
+  expect_no_match(one_step.kernel, "add_masked_turn", [&] { add(one_step); });
+}
+
+TEST(Passes, ReadTransposed) {
+  constexpr TileShape kColumn = {.rows = 4, .lanes = 4, .is_column = true};
+  const auto run = [&](Tile& tile) {
+    run_tile_passes(tile.kernel, tile.matmul, kColumn, neon(), tile.inputs);
+  };
+  Tile tile(kColumn);
+  run(tile);
+  // A stretch of each row, and the gather of the steps that are left over.
+  EXPECT_EQ(count(tile.text(), "lhs[ramp("), 4 + 1);
+
+  Tile one_step(kColumn, 1);
+  expect_no_match(one_step.kernel, "read_transposed", [&] { run(one_step); });
+}
+
 TEST(Passes, InsertPrefetch) {
   const auto insert = [](Tile& tile, const std::string& loop) {
     insert_prefetch(tile.kernel, loop,

@@ -82,7 +82,7 @@ TEST_F(Refusals, Options) {
          "7 is not an activation");
   expect(matmul(lhs, rhs, out, {.context = {.threads = -1}}), invalid_argument, "threads");
   expect(matmul(lhs, view(b, {5, 4}, {8, 2}), out,
-                {.context = {.workspace = wide, .workspace_bytes = sizeof wide}}),
+                {.alpha = 2, .context = {.workspace = wide, .workspace_bytes = sizeof wide}}),
          workspace_too_small, "workspace");
 }
 

@@ -100,6 +100,31 @@ TEST(MatmulRules, LayoutsAndTypesChooseTheKind) {
   EXPECT_EQ(resolve("", "avx512_bf16", {i8, i8, i64}).rule.kernel_lhs, i8);
 }
 
+TEST(MatmulRules, ARuleCanWidenBf16AndReadTheSamePackedRhs) {
+  const detail::MatmulRule dot = resolve("", "avx512_bf16", {bf16, bf16, f32}).rule;
+  const detail::MatmulRule widening = resolve("lhs = { as = 'f32' }", "avx512_bf16", {bf16, bf16, f32}).rule;
+  EXPECT_EQ(widening.kind, KernelKind::interleaved);
+  EXPECT_EQ(packed_layout_of(widening, bf16, 100, 100), packed_layout_of(dot, bf16, 100, 100));
+}
+
+TEST(MatmulRules, SharesOfTheCachesLimitTheBlocks) {
+  detail::Contraction contraction;
+  std::ranges::fill(contraction.extent, 1 << 14);
+  contraction.lhs = contraction.rhs = contraction.out.emplace(detail::Operand{0, f32, false, {1 << 14}, {1}});
+  const auto block = [&](const std::string& keys) {
+    const detail::Blocking blocking(contraction, resolve("tile = [16, 64, 1]\n" + keys).rule, 1,
+                                    {32 << 10, 1 << 20});
+    return std::vector(blocking.block, blocking.block + 3);
+  };
+  // A panel has 256 bytes for each k.
+  EXPECT_THAT(block("block = [0, 0, 0]\ncache = { l1 = 50, l2 = 25 }"), ElementsAre(1 << 14, 1024, 64));
+  EXPECT_THAT(block("block = [0, 0, 32]\ncache = { l1 = 50, l2 = 25 }\norder = 'MKNnm'"),
+              ElementsAre(2048, 1 << 14, 32));
+  EXPECT_THAT(block("block = [0, 0, 0]\ncache = { l2 = 25 }"), ElementsAre(1 << 14, 64, 1024));
+  EXPECT_THAT(block("block = [0, 4096, 512]"), ElementsAre(1 << 14, 4096, 512))
+      << "a block of its own ends the shares";
+}
+
 TEST(MatmulRules, AnUntiledLoopTakesItsStaticExtent) {
   EXPECT_THAT(
       resolve("tile = [2, 3, 0]\nlhs = { pack = 'tile' }", "avx2", {f32, f32, f32}, {{{}, {}, 8}}).rule.tile,
@@ -122,6 +147,9 @@ TEST(MatmulRules, AnInvalidRuleIsRefusedWithItsLineAndReason) {
       {"when = { rhs = 'sideways' }", "plain, transposed"},
       {"when = { isa = 'avx3' }", "not an instruction set"},
       {"vectorize = 'k'", "k is 2 to 256"},
+      {"cache = { l2 = 101 }", "not 101"},
+      {"rhs = { panel = 128 }", "the width of a kernel"},
+      {"kernels = { column = 12 }", "whole vectors"},
       {"kernels = { rows = [6, 2] }", "must end in 1"},
       {"kernels = { rows = [1, 6] }", "largest first"},
       {"kernels = { columns = [64, 24, 16] }", "multiples of 16"},

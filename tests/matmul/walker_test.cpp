@@ -44,6 +44,17 @@ int counting_copy(const void* arguments) {
   return 0;
 }
 
+Mover counting_mover(const MatmulEntry& entry, const Movers& movers) {
+  static constexpr RunKernel kCopies[] = {{1, counting_copy}};
+  static constexpr WalkRule kOneBlock[] = {
+      {INT64_MAX, 1, 1, INT64_MAX, Side::to, Side::to, INT64_MAX, INT32_MAX, false}};
+  return {entry.isa, 4, kCopies, movers.of(ElementType::f32).fills, {}, kOneBlock};
+}
+
+Traffic watch(const Matrix<float>& matrix) {
+  return {address_of(matrix.view.data), address_of(matrix.view.data + matrix.rows * matrix.columns)};
+}
+
 template <class L, class R, class O>
 Contraction contraction_of(const Matrix<L>& lhs, const Matrix<R>& rhs, const Matrix<O>& out) {
   Contraction contraction;
@@ -66,10 +77,7 @@ void run(const Contraction& contraction, const Strategy& strategy, int threads) 
 TEST(Walker, EachPackLevelCopiesWhatItSays) {
   const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
   Movers movers = tilewright_table_f32.usable_movers();
-  static constexpr RunKernel kCopies[] = {{1, counting_copy}};
-  static constexpr WalkRule kOneBlock[] = {
-      {INT64_MAX, 1, 1, INT64_MAX, Side::to, Side::to, INT64_MAX, INT32_MAX, false}};
-  const Mover counting = {entry.isa, 4, kCopies, movers.of(ElementType::f32).fills, {}, kOneBlock};
+  const Mover counting = counting_mover(entry, movers);
   movers.by_log_bytes[2] = &counting;
 
   // 2, 3 and 4 blocks along m, n and k; each has 2, 2 and 5 tiles.
@@ -94,10 +102,6 @@ TEST(Walker, EachPackLevelCopiesWhatItSays) {
   for (const auto& [level, calls, bytes] : levels) {
     for (int operand = 0; operand < 3; ++operand) {
       const Matrix<float> out(12, 96);
-      const auto watch = [](const Matrix<float>& matrix) {
-        return Traffic{address_of(matrix.view.data),
-                       address_of(matrix.view.data + matrix.rows * matrix.columns)};
-      };
       traffic = {watch(lhs), watch(rhs), watch(out)};
       rule.lhs.pack = operand == 0 ? level : PackLevel::edges;
       rule.rhs.pack = operand == 1 ? level : PackLevel::edges;
@@ -119,21 +123,25 @@ MatmulRule shuffled(MatmulRule rule, Random& random) {
   const auto coin = [&] { return random() % 2 == 0; };
   const bool any_width = rule.kind == KernelKind::rows || rule.kind == KernelKind::along_k;
   rule.tile[kM] = between(random, 1, 14);
-  rule.tile[kN] =
-      any_width ? between(random, 1, 70) : rule.columns[rule.column_sizes - 1] * between(random, 1, 5);
+  const int64_t unit = rule.panel != 0 ? rule.panel : any_width ? 0 : rule.columns[rule.column_sizes - 1];
+  rule.tile[kN] = unit == 0 ? between(random, 1, 70) : unit * between(random, 1, 5);
   for (int64_t& block : rule.block) block = between(random, 0, 4) * between(random, 1, 20);
   for (OperandRule* operand : {&rule.lhs, &rule.rhs, &rule.out}) {
     operand->pack = static_cast<PackLevel>(between(random, 0, 3));
     operand->order.column_major_tiles = coin();
   }
   rule.out.order.column_major_inside = coin();
-  if (rule.kind == KernelKind::rows || rule.kind == KernelKind::interleaved)
+
+  if ((rule.kind == KernelKind::rows || rule.kind == KernelKind::interleaved) && rule.column_rows == 0)
     rule.lhs.order.column_major_inside = coin();
   std::ranges::shuffle(rule.block_order, random);
   rule.inner_tiles = coin() ? kM : kN;
   rule.thread_grain = 1;
   rule.thread_pieces = static_cast<int32_t>(between(random, 1, 3));
+  rule.thread_share = static_cast<std::uint8_t>(between(random, 0, 2));
   rule.sums_bytes = between(random, 1, 4000);
+  rule.l1_bytes_per_k = static_cast<std::uint32_t>(between(random, 0, 1) * between(random, 1, 4000));
+  rule.l2_bytes_per_element = static_cast<std::uint16_t>(between(random, 0, 1) * between(random, 1, 4000));
   rule.prefetch_ahead = static_cast<int32_t>(between(random, 0, 1));
   rule.prefetch_sums = coin();
   rule.prefetch_lhs = coin();
@@ -166,6 +174,35 @@ TEST(Walker, AnyRuleGivesTheRightAnswer) {
       ASSERT_TRUE(out.holds(expected)) << "turn " << turn;
     }
   });
+}
+
+TEST(Walker, PiecesAboveOneAnotherPackTheRhsOnce) {
+  const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
+  Movers movers = tilewright_table_f32.usable_movers();
+  const Mover counting = counting_mover(entry, movers);
+  movers.by_log_bytes[2] = &counting;
+  MatmulRule rule = entry.rules.back();
+  rule.fuses_copy = false;
+  rule.thread_grain = rule.thread_pieces = 1;
+  rule.thread_overhead[kN] = 1 << 16;
+  Random random(16);
+  const auto lhs = Matrix<float>(8 * rule.tile[kM], 20).whole(random);
+  const auto rhs = Matrix<float>(20, 70).whole(random);
+  // One piece after another, since the counts are not atomic.
+  const Context serial = {.threads = 8, .parallel_for = [](void*, int64_t count, Task task, void* closure) {
+                            while (count-- > 0) task(closure, count);
+                          }};
+  for (const auto& [share, copies] : {std::pair{0, 8}, {9, 8}, {8, 1}}) {
+    rule.thread_share = static_cast<std::uint8_t>(share);
+    const Matrix<float> out(lhs.rows, rhs.columns);
+    const Contraction contraction = contraction_of(lhs, rhs, out);
+    const Blocking blocking(contraction, rule, serial.threads);
+    const Guarded<std::byte> workspace(blocking.workspace_bytes);
+    traffic = {watch(rhs)};
+    walk(contraction, {&rule, entry.kernels, movers}, blocking, serial, workspace.data());
+    EXPECT_TRUE(out.holds(product(lhs, rhs)));
+    EXPECT_EQ(traffic[0].bytes, copies * 20 * 70 * 4) << "share = " << share;
+  }
 }
 
 /// In f32, 2^24 + 1 is 2^24. So ones that follow such a product count only if they are in another chain.

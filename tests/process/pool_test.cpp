@@ -70,7 +70,7 @@ TEST(Pool, RunsEachPieceOnceWhetherItsThreadsAreAwakeOrNot) {
 }
 
 TEST(Pool, SleepsWhenIdleAndWakesAgain) {
-  for (const int workers : {3, 35, 2}) {
+  for (const int workers : {3, 64, 2}) {
     ASSERT_TRUE(threads_meet(workers));
     ASSERT_TRUE(pool_falls_asleep());
   }
@@ -100,6 +100,33 @@ TEST(Pool, ServesACallFromInsideOneOfItsPieces) {
   std::atomic<int> right{0};
   EXPECT_TRUE(on_distinct_threads(3, [&](int) { right += static_cast<int>(runs_each_piece_once(3, 10)); }));
   EXPECT_EQ(right, 3);
+}
+
+TEST(Pool, GivesASecondCallerTheThreadsThatTheFirstLeaves) {
+  ASSERT_TRUE(threads_meet(6));
+  std::atomic<int> inside{0}, second_is_done{0};
+  std::thread first([&] {
+    on_distinct_threads(3, [&](int) {
+      ++inside;
+      eventually([&] { return second_is_done == 1; });
+    });
+  });
+  EXPECT_TRUE(eventually([&] { return inside == 3; }));
+  EXPECT_TRUE(threads_meet(4));
+  second_is_done = 1;
+  first.join();
+}
+
+TEST(Pool, RunsEachPieceOnceForSeveralCallersOfManyThreads) {
+  std::atomic<int> wrong{0};
+  std::vector<std::jthread> callers;
+  for (const int workers : {64, 21, 5, 2}) {
+    callers.emplace_back([&wrong, workers] {
+      for (int job = 0; job < 40; ++job) wrong += static_cast<int>(!runs_each_piece_once(workers, 7 * job));
+    });
+  }
+  callers.clear();
+  EXPECT_EQ(wrong, 0);
 }
 
 TEST(Pool, ComputesInTheCallersFloatModes) {

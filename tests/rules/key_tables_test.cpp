@@ -221,6 +221,7 @@ thread = 5
 /// The conditions of Inherit, stated on the values and not on the members.
 bool should_inherit(Inherit inherit, const Values& own, const Values& base) {
   if (inherit == Inherit::never || inherit == Inherit::always) return inherit == Inherit::always;
+  if (inherit == Inherit::same_block) return !own.contains("block");
   const auto tile = find(own, "tile"), base_tile = find(base, "tile");
   const bool same_vectors =
       !own.contains("vectorize") || own.at("vectorize") == find(base, "vectorize").value_or(Value{"n"});
@@ -262,9 +263,10 @@ TEST(KeyTables, EachKeyIsInheritedAsItsRowSays) {
   check_inheritance(map_key_table());
 }
 
-TEST(KeyTables, AMatmulRuleInheritsAllButItsConditions) {
+TEST(KeyTables, AMatmulRuleInheritsAllButItsConditionsAndTransposing) {
   for (const auto& key : matmul_key_table().rows)
-    EXPECT_EQ(key.inherit == Inherit::never, key.role == Role::condition) << key.path;
+    EXPECT_EQ(key.inherit == Inherit::never, key.role == Role::condition || key.path == "transpose")
+        << key.path;
 }
 
 TEST(KeyTables, ALaterKeyIsWrittenOnlyWhereItDiffersFromTheBase) {

@@ -48,7 +48,15 @@ detail::MatmulRule rule_of(const Family& family, const LibraryRules& library) {
   std::ranges::copy(when.sizes, rule.when);
   rule.when_lhs = when.lhs;
   rule.when_rhs = when.rhs;
+  rule.when_aliased = when.aliased;
   return rule;
+}
+
+std::vector<int> lines_of(const std::vector<gen::MatmulSchedule>& rules) {
+  std::vector<int> lines;
+  for (const gen::MatmulSchedule& rule : rules)
+    lines.push_back(static_cast<int>(rule.keys.source.value().place().line));
+  return lines;
 }
 
 void expect_one_family_for_each_shape(const gen::MatmulTypes& types, const LibraryRules& library) {
@@ -71,7 +79,9 @@ void expect_one_family_for_each_shape(const gen::MatmulTypes& types, const Libra
     // A family of one shape is dropped, which only the smallest can be.
     if (found.empty() && shape.work() <= 64) continue;
     ASSERT_EQ(found.size(), 1) << shape.name();
-    EXPECT_EQ(&library.chosen(shape), &library.chosen(found[0]->largest())) << shape.name();
+    const std::vector<int> lines = lines_of(library.chosen_at_any_stride(found[0]->largest()));
+    EXPECT_EQ(lines_of(library.chosen_at_any_stride(shape)), lines) << shape.name();
+    EXPECT_THAT(lines, testing::Contains(lines_of({library.chosen(shape)})[0])) << shape.name();
     if (shape.rhs != kPacked) continue;
     EXPECT_EQ(library.operands(shape).layout.tile_n, library.operands(found[0]->largest()).layout.tile_n)
         << shape.name();

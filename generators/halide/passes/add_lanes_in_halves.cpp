@@ -69,7 +69,9 @@ class AddLanesInHalves : public ir::Pass {
       const Expr sum = halved(reduce->value, 1);
       return sum.type().is_scalar() ? sum : VectorReduce::make(reduce->op, sum, 1);
     }
-    if (!std::has_single_bit<unsigned>(sums * terms)) return Pass::visit(reduce);
+    // Sums of products are left for a dot-product instruction.
+    if (!std::has_single_bit<unsigned>(sums * terms) || reduce->value.as<Mul>() != nullptr)
+      return Pass::visit(reduce);
     matched();
     const int group = std::min(kLaneBytes / reduce->type.bytes(), terms);
     std::vector<Expr> totals;

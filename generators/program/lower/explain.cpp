@@ -54,6 +54,11 @@ class WalkOutline {
 
   void write() {
     const int outside = out_.depth;
+    if (rule_.l1_bytes_per_k != 0 || rule_.l2_bytes_per_element != 0) {
+      const auto [l1, l2] = detail::cpu_caches();
+      out_.line("fit the blocks to the caches when it runs; these are for {}K of L1 and {}K of L2", l1 >> 10,
+                l2 >> 10);
+    }
     if (blocking_.lhs == PackLevel::whole) copy("lhs", kM, kK, contraction_.extent, rule_.lhs.order);
     if (blocking_.rhs == PackLevel::whole) copy("rhs", kK, kN, contraction_.extent, rule_.rhs.order);
     if (blocking_.home == Blocking::Home::whole)
@@ -88,6 +93,10 @@ class WalkOutline {
     if (step_.extents[loop]->is_constant())
       return std::to_string(
           std::min(part, detail::round_up(contraction_.extent[loop], blocking_.tile[loop])));
+    const bool follows_caches =
+        loop == kK ? rule_.l1_bytes_per_k != 0 : loop == rule_.inner_tiles && rule_.l2_bytes_per_element != 0;
+    if (follows_caches && part == blocking_.block[loop] && part < contraction_.extent[loop])
+      return std::to_string(part);
     return rule_.block[loop] != 0 && part <= std::max(rule_.block[loop], blocking_.tile[loop])
                ? std::to_string(bound(loop))
                : "?";

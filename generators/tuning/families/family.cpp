@@ -67,6 +67,7 @@ std::vector<MatmulRule> rules_that_read(const detail::Contraction& contraction,
   std::erase_if(rules, [&](MatmulRule rule) {
     std::ranges::fill(rule.when, MatmulRule::Range());
     rule.when_lhs = rule.when_rhs = detail::kAnyForm;
+    rule.when_aliased = 0;
     return select_rule({&rule, 1}, contraction) == nullptr;
   });
   return rules;
@@ -82,8 +83,11 @@ void add_families(const Family& whole, const LibraryRules& library, const auto& 
                                : std::vector{whole.box};
   for (const Box& box : of_one_layout) {
     const detail::Contraction largest = library.contraction(whole.member(box.most));
-    std::ranges::copy(cut_by_rules(box, rules_that_read(largest, library.rules())),
-                      std::back_inserter(boxes));
+    const std::vector<MatmulRule> rules = rules_that_read(largest, library.rules());
+    std::vector<MatmulRule> for_any_stride = rules;
+    std::erase_if(for_any_stride, [](const MatmulRule& rule) { return rule.when_aliased != 0; });
+    for (const Box& part : cut_by_rules(box, for_any_stride))
+      std::ranges::copy(cut_by_rules(part, rules), std::back_inserter(boxes));
   }
   while (!boxes.empty()) {
     const Box box = boxes.back();

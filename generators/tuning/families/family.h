@@ -2,7 +2,8 @@
 //
 // The library's own rules decide where families end: all shapes of one take the same rule, and a packed rhs
 // has the same layout for all. So that rule is both where the search starts and what its winner must beat,
-// and the winner hides no other rule. The families of one range or one machine never overlap.
+// and the winner hides no other rule, apart from one for aliased strides, which it has to beat too. The
+// families of one range or one machine never overlap.
 #pragma once
 
 #include "tuning/families/box.h"

@@ -20,9 +20,6 @@ constexpr double kLeastTimeLimit = 2;
 constexpr double kMostSlowdown = 30;
 constexpr std::size_t kMostChatterBytes = 2000;
 
-/// Small caches, for a system that does not say.
-constexpr Hardware kModestHardware = {1, 32 << 10, 512 << 10};
-
 std::string command_line(const std::string& runner, const std::string& program) {
   if (runner.empty()) return "exec " + program;
   if (runner.find("{}") == std::string::npos) return runner + " " + program;
@@ -85,8 +82,6 @@ Target Device::start() {
   if (!words || cpu == std::end(detail::kCpuNames)) throw refuse("it garbled the answer: " + reply);
   target.machine = gen::find_machine(options_.target, isa);
   target.cpu = static_cast<detail::Cpu>(cpu - detail::kCpuNames);
-  if (hardware.l1_bytes <= 0) hardware.l1_bytes = kModestHardware.l1_bytes;
-  if (hardware.l2_bytes <= 0) hardware.l2_bytes = kModestHardware.l2_bytes;
   // A runner may land on another machine each time.
   const auto identity = [](const Target& each) {
     return std::tie(each.cpu_name, each.cpu, each.machine.isa, each.hardware.threads);

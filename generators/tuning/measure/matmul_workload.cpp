@@ -21,7 +21,7 @@ std::vector<detail::Contraction> contractions_of(const std::vector<MatmulShape>&
 }
 
 gen::MatmulKeys start_of(const Family& family, const LibraryRules& library) {
-  gen::MatmulKeys start = library.chosen(family.largest()).keys;
+  gen::MatmulKeys start = library.chosen_at_any_stride(family.largest()).back().keys;
   start.when = family.conditions(library);
   return start;
 }
@@ -38,11 +38,17 @@ MatmulWorkload::MatmulWorkload(const gen::MatmulKeys& start, const MatmulShape& 
       stages_(gen::epilogue_kernels(library.general().machine, largest.types)) {}
 
 Payload MatmulWorkload::payload(const std::string& rules) const {
-  gen::MatmulSchedule schedule = space_.resolve(rules);
+  return payload_of({space_.resolve(rules)});
+}
+
+Payload MatmulWorkload::payload_of(const std::vector<gen::MatmulSchedule>& schedules) const {
   Payload payload = {stages_, {}};
-  std::ranges::move(gen::rule_kernels(schedule), std::back_inserter(payload.kernels));
-  schedule.rule.first_kernel = static_cast<int>(stages_.size());
-  payload.parts = {bytes_of<detail::MatmulRule>({&schedule.rule, 1})};
+  std::vector<detail::MatmulRule> rules;
+  for (const gen::MatmulSchedule& schedule : schedules) {
+    rules.emplace_back(schedule.rule).first_kernel = static_cast<int>(payload.kernels.size());
+    std::ranges::move(gen::rule_kernels(schedule), std::back_inserter(payload.kernels));
+  }
+  payload.parts = {bytes_of<detail::MatmulRule>(rules)};
   return payload;
 }
 
@@ -54,6 +60,13 @@ FamilyWorkload::FamilyWorkload(const Family& family, const FamilySample& sample,
       sample_(sample),
       library_(library),
       threads_(target.hardware.threads) {}
+
+/// The start is timed as the library has it, with its rules for aliased strides.
+Payload FamilyWorkload::payload(const std::string& rules) const {
+  if (space_.with_conditions(rules, {}) != space_.with_conditions(space_.start(), {}))
+    return MatmulWorkload::payload(rules);
+  return payload_of(library_.chosen_at_any_stride(family_.largest()));
+}
 
 Message FamilyWorkload::held_out_opening() const { return opening_of(sample_.held_out, library_); }
 

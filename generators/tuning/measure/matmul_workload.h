@@ -24,6 +24,8 @@ class MatmulWorkload : public Workload {
                  const std::vector<MatmulShape>& searched, std::vector<detail::Contraction> samples,
                  const LibraryRules& library, const Target& target);
 
+  Payload payload_of(const std::vector<gen::MatmulSchedule>& schedules) const;
+
   MatmulSpace space_;
 
  private:
@@ -37,6 +39,7 @@ class FamilyWorkload : public MatmulWorkload {
   FamilyWorkload(const Family& family, const FamilySample& sample, const LibraryRules& library,
                  const Target& target);
 
+  Payload payload(const std::string& rules) const override;
   Message held_out_opening() const override;
   std::optional<Part> narrow(const std::vector<bool>& much_slower, const std::string& best_rules) override;
 

@@ -7,6 +7,7 @@
 
 #include "case.h"
 #include "contract/basics.h"
+#include "contract/caches.h"
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
 #include "os/machine.h"
@@ -96,8 +97,8 @@ std::string set_up(int threads, const Bytes& cap, Context& context) {
   context.threads = threads > 0 ? threads : default_threads();
   const std::string cpu = os::cpu_name().text;
   std::string line = std::string("ok ") + instruction_set() + " " + name_of(detail::cpu_family());
-  for (const int64_t number :
-       {int64_t{context.threads}, os::cache_bytes(1), os::cache_bytes(2), os::memory_bytes()})
+  for (const int64_t number : {int64_t{context.threads}, int64_t{detail::cpu_caches().l1},
+                               int64_t{detail::cpu_caches().l2}, os::memory_bytes()})
     line += " " + std::to_string(number);
   return line + " " + (cpu.empty() ? "unknown CPU" : cpu);
 }

@@ -35,11 +35,11 @@ class Changes {
       : schedule_(schedule),
         rule_(schedule.rule),
         subject_(subject),
-        contraction_(subject.contraction),
+        contraction_(as_rule_sees(rule_, subject.contraction)),
         extent_(contraction_.extent),
         hardware_(subject.hardware),
         stock_(subject.stock),
-        blocking_(contraction_, rule_, hardware_.threads) {}
+        blocking_(contraction_, rule_, hardware_.threads, caches_of(hardware_)) {}
 
   std::vector<Change> list;
 
@@ -47,7 +47,7 @@ class Changes {
   void stock_rules() {
     std::vector<detail::MatmulRule> rules;
     for (const gen::MatmulSchedule& each : stock_) rules.push_back(each.rule);
-    const detail::MatmulRule* chosen = select_rule(rules, contraction_);
+    const detail::MatmulRule* chosen = select_rule(rules, subject_.contraction);
     const auto add_rule = [&](std::size_t number) {
       add(fmt::format("stock rule {}", number + 1),
           [stock = stock_[number].keys, is_family = subject_.is_family()](MatmulKeys& keys) {
@@ -60,10 +60,7 @@ class Changes {
     };
     if (chosen != nullptr) add_rule(chosen - rules.data());
     for (std::size_t number = rules.size(); number-- > 0;) {
-      // A kernel of one row or column is for a vector.
-      const bool suits = (rules[number].tile[kM] > 1 || extent_[kM] <= 2) &&
-                         (rules[number].tile[kN] > 1 || extent_[kN] <= 2);
-      if (suits && (rules[number].kind != KernelKind::along_k || may_sum_along_k())) add_rule(number);
+      if (suits(rules[number])) add_rule(number);
     }
   }
 
@@ -86,6 +83,7 @@ class Changes {
             keys.kernel_columns = columns;
             keys.mask = masks;
             keys.lanes = general.lanes;
+            forget_thin_kernels(keys);
             if (!is_along_k) return;
             keys.vectorize = kN;
             keys.lhs_as = general.lhs_as;
@@ -95,7 +93,7 @@ class Changes {
   }
 
   void tile_along_k() {
-    if (!may_sum_along_k()) return;
+    if (!may_sum_along_k(contraction_)) return;
     const int64_t depth = rule_.kind == KernelKind::along_k ? rule_.tile[kK] : stock_.back().lanes;
     for (const auto& [rows, columns] : register_tiles(schedule_.machine.vector_registers, results(1))) {
       if (list.size() == kMostTiles / 2) break;
@@ -107,6 +105,9 @@ class Changes {
             keys.vectorize = kK;
             keys.kernel_rows = every_height(height);
             keys.kernel_columns = widths;
+            forget_thin_kernels(keys);
+            keys.lanes.reset();
+            keys.shallow.reset();
             keys.lhs.layout.reset();
             keys.rhs.layout.reset();
           });
@@ -137,7 +138,16 @@ class Changes {
       return std::min(std::abs(distance - 0.9), size >= extent_[L] ? 0.6 : INFINITY);
     });
     for (const int64_t size : sizes)
-      add(fmt::format("block.{} = {}", "mnk"[L], size), [=](MatmulKeys& keys) { (*keys.block)[L] = size; });
+      add(fmt::format("block.{} = {}", "mnk"[L], size),
+          [=, grows = size > blocking_.block[L], depth = blocking_.block[kK], swept = rule_.inner_tiles,
+           width = blocking_.block[rule_.inner_tiles]](MatmulKeys& keys) {
+            // A share of a cache would hold the block back, so the size that it gave takes its place.
+            if (grows && (L == kK || L == swept)) {
+              if (std::exchange(keys.cache_l1, 0).value_or(0) != 0) (*keys.block)[kK] = depth;
+              if (std::exchange(keys.cache_l2, 0).value_or(0) != 0) (*keys.block)[swept] = width;
+            }
+            (*keys.block)[L] = size;
+          });
   }
 
   /// The classic blockings: a block of one input stays in L2, while a strip of the other, or its own, passes
@@ -153,6 +163,7 @@ class Changes {
           blocking_.tile[held], std::max(sizes[held], blocking_.tile[held]));
       add(fmt::format("blocks for {}", name), [=](MatmulKeys& keys) {
         keys.block = sizes;
+        keys.cache_l1 = keys.cache_l2 = 0;
         keys.order = order;
       });
     };
@@ -160,6 +171,29 @@ class Changes {
     fit("lhs in L2 and rhs in L1", kM, hardware_.l1_bytes * 2 / 3 / (blocking_.tile[kN] * bytes[kN]),
         "MKNnm");
     fit("rhs in L2 and all of k", kN, extent_[kK], "NKMmn");
+  }
+
+  void cache_shares() {
+    set("cache.l2", &MatmulKeys::cache_l2, {50, 30, 15, 70});
+    set("cache.l1", &MatmulKeys::cache_l1, {50, 0, 25, 80});
+  }
+
+  void transpose() {
+    if (!subject_.contraction.may_transpose) return;
+    add("transpose", [](MatmulKeys& keys) { keys.transpose = !keys.transpose.value_or(false); });
+  }
+
+  /// Some CPUs take longer over a dot product of bf16 than over widening them. That changes the bits, which a
+  /// packed rhs must keep.
+  void widen() {
+    if (!schedule_.machine.has(detail::kBf16DotProduct) || rule_.kind != KernelKind::dot ||
+        rule_.kernel_lhs != ElementType::bf16 || contraction_.prepacked)
+      return;
+    add("lhs.as = f32", [](MatmulKeys& keys) {
+      keys.lhs_as = ElementType::f32;
+      std::erase_if(keys.kernel_rows.emplace(every_height(5)),
+                    [&](int64_t rows) { return rows > (*keys.tile)[kM]; });
+    });
   }
 
   void order() {
@@ -246,6 +280,21 @@ class Changes {
   }
 
  private:
+  bool suits(const detail::MatmulRule& other) const {
+    if (other.transposes && !subject_.contraction.may_transpose) return false;
+    const detail::Contraction seen = as_rule_sees(other, subject_.contraction);
+    // A kernel of one row or column is for a vector.
+    return (other.tile[kM] > 1 || seen.extent[kM] <= 2) && (other.tile[kN] > 1 || seen.extent[kN] <= 2) &&
+           (other.panel == 0 || seen.prepacked) &&
+           (other.kind != KernelKind::along_k || may_sum_along_k(seen));
+  }
+
+  /// Keys that only the kernels which they came with can have.
+  static void forget_thin_kernels(MatmulKeys& keys) {
+    keys.rhs_panel.reset();
+    keys.column_rows.reset();
+  }
+
   static const char* name_of_operand(MatmulKeys::Operand MatmulKeys::* operand) {
     return operand == &MatmulKeys::lhs ? "lhs" : operand == &MatmulKeys::rhs ? "rhs" : "out";
   }
@@ -269,8 +318,9 @@ class Changes {
   std::vector<RowsAndVectors> results(int lanes) const {
     std::vector<RowsAndVectors> all;
     for (const detail::Contraction& each :
-         subject_.is_family() ? std::span(subject_.samples) : std::span(&contraction_, 1))
-      all.emplace_back(each.extent[kM], ceil_div(each.extent[kN], lanes));
+         subject_.is_family() ? std::span(subject_.samples) : std::span(&subject_.contraction, 1))
+      all.emplace_back(each.extent[rule_.transposes ? kN : kM],
+                       ceil_div(each.extent[rule_.transposes ? kM : kN], lanes));
     return all;
   }
 
@@ -280,10 +330,10 @@ class Changes {
   }
 
   /// Where the rhs runs along k already, or is too narrow for a vector.
-  bool may_sum_along_k() const {
+  bool may_sum_along_k(const detail::Contraction& seen) const {
     const int lanes = stock_.back().lanes;
-    return !contraction_.prepacked && lanes > 1 && extent_[kK] >= 2 * lanes &&
-           (contraction_.rhs.rows.inner == 1 || extent_[kN] < lanes);
+    return !seen.prepacked && lanes > 1 && seen.extent[kK] >= 2 * lanes &&
+           (seen.rhs.rows.inner == 1 || seen.extent[kN] < lanes);
   }
 
   void add(std::string label, std::function<void(MatmulKeys&)> edit) {
@@ -304,7 +354,7 @@ class Changes {
   const gen::MatmulSchedule& schedule_;
   const detail::MatmulRule& rule_;
   const MatmulSubject& subject_;
-  const detail::Contraction& contraction_;
+  const detail::Contraction contraction_;
   const int64_t* extent_;
   const Hardware& hardware_;
   const std::vector<gen::MatmulSchedule>& stock_;
@@ -328,6 +378,9 @@ constexpr MatmulKnob kKnobs[] = {{"", true, &Changes::stock_rules},
                                  {"block", false, &Changes::block<kK>},
                                  {"order", false, &Changes::order},
                                  {"", false, &Changes::blocking},
+                                 {"block", false, &Changes::cache_shares},
+                                 {"order", false, &Changes::transpose},
+                                 {"tile", true, &Changes::widen},
                                  {"pack", false, &Changes::pack<&MatmulKeys::lhs>},
                                  {"pack", false, &Changes::pack<&MatmulKeys::rhs>},
                                  {"pack", false, &Changes::pack<&MatmulKeys::out>},
@@ -340,6 +393,15 @@ constexpr MatmulKnob kKnobs[] = {{"", true, &Changes::stock_rules},
                                  {"threads", false, &Changes::threads}};
 
 }  // namespace
+
+detail::Contraction as_rule_sees(const detail::MatmulRule& rule, detail::Contraction contraction) {
+  if (rule.transposes) detail::transpose(contraction);
+  return contraction;
+}
+
+detail::Caches caches_of(const Hardware& hardware) {
+  return {static_cast<std::uint32_t>(hardware.l1_bytes), static_cast<std::uint32_t>(hardware.l2_bytes)};
+}
 
 std::vector<Knob> matmul_knobs() {
   std::vector<Knob> knobs;

@@ -1,6 +1,7 @@
 // The knobs of a [[matmul]] rule, and the changes that each can make to it.
 #pragma once
 
+#include "contract/caches.h"
 #include "contract/contraction.h"
 #include "rules/matmul_rules.h"
 #include "tuning/spaces/space.h"
@@ -19,6 +20,10 @@ struct MatmulSubject {
 
   bool is_family() const { return !samples.empty(); }
 };
+
+/// Its transpose, if the rule asks for that.
+detail::Contraction as_rule_sees(const detail::MatmulRule& rule, detail::Contraction contraction);
+detail::Caches caches_of(const Hardware& hardware);
 
 std::vector<Knob> matmul_knobs();
 /// As Space::changes.

@@ -20,6 +20,8 @@ MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking
   MatmulKeys keys = schedule.keys;
   keys.block = {blocking.block[kM], blocking.block[kN], blocking.block[kK]};
   keys.tile = {std::min(blocking.tile[kM], blocking.piece[kM]), blocking.tile[kN], blocking.tile[kK]};
+  keys.cache_l1.reset();
+  keys.cache_l2.reset();
   keys.thread_grain = blocking.workers;
   keys.thread_pieces.reset();
   keys.thread_piece_grains.reset();
@@ -45,13 +47,15 @@ MatmulKeys as_walked(const gen::MatmulSchedule& schedule, const detail::Blocking
   return keys;
 }
 
-std::optional<std::string> signature_on(const detail::Contraction& contraction,
-                                        const gen::MatmulSchedule& schedule, const MatmulSubject& subject) {
+std::optional<std::string> signature_on(const detail::Contraction& given, const gen::MatmulSchedule& schedule,
+                                        const MatmulSubject& subject) {
   detail::MatmulRule rule = schedule.rule;
   rule.when_lhs = rule.when_rhs = detail::kAnyForm;
-  if (select_rule({&rule, 1}, contraction) == nullptr || rule.tile[kK] > detail::kMaxStockTileDepth)
+  rule.when_aliased = 0;
+  if (select_rule({&rule, 1}, given) == nullptr || rule.tile[kK] > detail::kMaxStockTileDepth)
     return std::nullopt;
-  const detail::Blocking blocking(contraction, rule, subject.hardware.threads);
+  const detail::Contraction contraction = as_rule_sees(rule, given);
+  const detail::Blocking blocking(contraction, rule, subject.hardware.threads, caches_of(subject.hardware));
   // Each input's block is read again for every tile of the other's, so one of the two has to stay near.
   const int64_t lhs_bytes = blocking.block[kM] * blocking.block[kK] * size_of(rule.kernel_lhs);
   const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction.rhs.type);

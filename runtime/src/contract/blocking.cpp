@@ -49,7 +49,7 @@ bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
 /// Hands out byte offsets on cache lines.
 class Arena {
  public:
-  int64_t take(int64_t rows, int64_t columns, ElementType type) {
+  [[gnu::noinline]] int64_t take(int64_t rows, int64_t columns, ElementType type) {
     const int64_t bytes = saturating_product(saturating_product(rows, columns), size_of(type));
     return std::exchange(used_, std::min(used_ + ((bytes + kCacheLine - 1) & -kCacheLine), kTooLarge));
   }

@@ -41,6 +41,9 @@ struct TileSteps {
   }
 };
 
+/// Whether the kernel for rows[r] and columns[c] can repeat. The others are for one corner of a tile.
+constexpr bool kernel_repeats(int r, int c) { return r == 0 || c == 0; }
+
 inline bool has_every_height(const MatmulRule& rule) { return rule.row_sizes == rule.rows[0]; }
 
 /// The number of the kernel height that the next of `rows` get.

@@ -102,6 +102,10 @@ enum Capability : unsigned {
   kHalideAllowsMore = 1U << 3,
   /// It converts f16, but Halide does so only if it may compute in f16 too. The build checks that it did not.
   kF16ConversionsOnly = 1U << 4,
+  /// One instruction multiplies four u8 by four i8, and adds them to an i32 sum.
+  kMixedByteDotProduct = 1U << 5,
+  /// The same for four i8 by four i8.
+  kSignedByteDotProduct = 1U << 6,
 };
 
 /// In the order of kIsas.
@@ -181,7 +185,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4",
      .vector_bytes = 64,
      .vector_registers = 32,
-     .capabilities = kMasksAnyElement | kHalideAllowsMore},
+     .capabilities = kMasksAnyElement | kHalideAllowsMore | kMixedByteDotProduct},
     {.isa = Isa::avx512_bf16,
      .name = "avx512_bf16",
      .architecture = Architecture::x86_64,
@@ -191,7 +195,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake-avx512_zen4",
      .vector_bytes = 64,
      .vector_registers = 32,
-     .capabilities = kMasksAnyElement | kHalideAllowsMore | kBf16DotProduct},
+     .capabilities = kMasksAnyElement | kHalideAllowsMore | kMixedByteDotProduct | kBf16DotProduct},
     {.isa = Isa::neon,
      .name = "neon",
      .architecture = Architecture::arm_64,
@@ -209,7 +213,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "arm_dot_prod",
      .vector_bytes = 16,
      .vector_registers = 32,
-     .capabilities = kMultipliesByLane},
+     .capabilities = kMultipliesByLane | kSignedByteDotProduct},
     // 16 bytes is the least that the V extension allows. The kernels are right at any length.
     {.isa = Isa::rvv,
      .name = "rvv",

@@ -45,6 +45,7 @@ struct TileArguments {
   int32_t addend_row;
   Address copy;  // where kCopyRhs stores the rhs
   int32_t copy_step;
+  int32_t is_fresh;  // 1 promises a start of zeros and no addend, which a shallow kernel then skips
 };
 
 /// A stage is an elementwise kernel over a few rows. generators/algorithms/stages.h says what each computes

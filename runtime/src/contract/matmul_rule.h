@@ -137,6 +137,11 @@ struct MatmulRule {
 
 static_assert(std::has_unique_object_representations_v<MatmulRule>);
 
+/// Whether its kernel for one column loads the rows of the lhs as vectors, and does not transpose them.
+constexpr bool needs_adjacent_rows(const MatmulRule& rule) {
+  return rule.column_rows != 0 && rule.lhs.order.column_major_inside;
+}
+
 /// How a k x n rhs is packed for `rule`.
 constexpr PackedLayout packed_layout_of(const MatmulRule& rule, ElementType type, int64_t k, int64_t n) {
   const auto [by_columns, inside_by_columns] = rule.rhs.order;

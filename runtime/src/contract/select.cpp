@@ -65,9 +65,11 @@ int64_t tile_columns(const MatmulRule& rule, const Contraction& contraction) {
 }
 
 bool rule_reads_lhs(const MatmulRule& rule, const Operand& lhs) {
-  const bool needs_adjacent_k = rule.kind == KernelKind::dot || rule.kind == KernelKind::along_k;
+  const bool needs_adjacent_k = rule.kind == KernelKind::dot || rule.kind == KernelKind::along_k ||
+                                (rule.column_rows != 0 && rule.tile[kK] > 1);
   return lhs.type == rule.kernel_lhs && holds_tiles(lhs.rows, rule.tile[kM]) &&
-         holds_depth(lhs.columns, rule.tile[kK]) && (!needs_adjacent_k || lhs.columns.inner == 1);
+         holds_depth(lhs.columns, rule.tile[kK]) && (!needs_adjacent_k || lhs.columns.inner == 1) &&
+         (!needs_adjacent_rows(rule) || lhs.rows.inner == 1);
 }
 
 bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns, int64_t tile_n) {

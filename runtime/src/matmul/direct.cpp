@@ -168,9 +168,7 @@ template <ElementType Type>
   return lhs + rhs + out <= kDirectStackBytes / kBytes;
 }
 
-[[gnu::always_inline]] inline void call_kernel(Kernel kernel, const TileArguments& arguments) {
-  kernel(&arguments);
-}
+constexpr auto call_kernel = [](Kernel kernel, const TileArguments& arguments) { kernel(&arguments); };
 
 /// For a product that needs copies or chains.
 template <int kBytes>

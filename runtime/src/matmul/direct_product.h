@@ -39,6 +39,40 @@ constexpr std::uint32_t copied_row(std::uint32_t elements) {
   return (elements + kCacheLine / kBytes - 1) & -(kCacheLine / kBytes);
 }
 
+/// `arguments` has the strides, and the addresses of the first tile.
+template <Address kBytes, class Call>
+[[gnu::noinline]] void cover_product(const DirectProduct& product, TileArguments& arguments,
+                                     const Call& call) {
+  const MatmulRule& rule = *product.rule;
+  const TileAddresses corner = arguments.at;
+  const Address out_row = product.out.row * kBytes;
+  TileSteps steps = {.lhs_row = product.lhs.row * kBytes,
+                     .rhs_column = product.rhs.column * kBytes,
+                     .start_row = product.adds_first ? out_row : 0,
+                     .start_column = product.adds_first ? kBytes : 0,
+                     .sums_row = out_row,
+                     .sums_column = kBytes,
+                     .addend_row = product.adds_last ? out_row : 0,
+                     .addend_column = product.adds_last ? kBytes : 0};
+  const auto tile_m = static_cast<std::uint32_t>(rule.tile[kM]);
+  auto tile_n = static_cast<std::uint32_t>(rule.tile[kN]);
+  if (product.panel != 0) {
+    steps.whole_panels = -Address{product.panel};
+    steps.rhs_gap = (product.k - 1) * kBytes;
+    if (product.panel == rule.panel) {
+      arguments.rhs_panel = static_cast<int32_t>(product.panel * product.k);
+    } else {
+      tile_n = product.panel;
+    }
+  }
+  for (std::uint32_t row = 0; row < product.m; row += tile_m) {
+    for (std::uint32_t column = 0; column < product.n; column += tile_n) {
+      cover(rule, product.kernels, arguments, corner + steps.down(row) + steps.across(column), steps,
+            std::min(tile_m, product.m - row), std::min(tile_n, product.n - column), call);
+    }
+  }
+}
+
 /// Calls call(kernel, arguments) for each kernel of out = lhs * rhs, with no copies. The addresses are those
 /// after any transposing.
 template <Address kBytes, class Call>
@@ -50,6 +84,7 @@ template <Address kBytes, class Call>
   arguments.prefetch = lhs;
   arguments.prefetch_advance = 0;
   arguments.prefetch_step = 0;
+  arguments.is_fresh = product.adds_first || product.adds_last ? 0 : 1;
   arguments.lhs_row = narrow(product.lhs.row);
   arguments.start_row = product.adds_first ? narrow(product.out.row) : 0;
   arguments.sums_row = arguments.addend_row = narrow(product.out.row);
@@ -64,49 +99,19 @@ template <Address kBytes, class Call>
     arguments.lhs_step = narrow(product.lhs.column);
     arguments.rhs_step = narrow(product.rhs.row);
   }
-  const TileAddresses corner = {lhs, rhs, product.adds_first ? out : address_of(kZeros), out,
-                                product.adds_last ? out : 0};
+  arguments.at = {lhs, rhs, product.adds_first ? out : address_of(kZeros), out, product.adds_last ? out : 0};
+  arguments.rhs_panel = rule.panel;
   // The smallest products are one call of one kernel.
-  if (product.m <= rule.rows[0] && has_every_height(rule) &&
-      (product.panel == 0 || product.n <= product.panel)) {
+  if (product.m <= rule.rows[0] && (product.panel == 0 || product.n <= product.panel)) {
+    const int r = next_height(rule, product.m);
     const int c = next_width(rule, product.n);
-    if (product.n <= rule.columns[c]) {
-      arguments.at = corner;
+    if (product.m == rule.rows[r] && product.n <= rule.columns[c]) {
       arguments.columns = narrow(product.n);
       arguments.repeats = 1;
-      arguments.rhs_panel = rule.panel;
-      return call(product.kernels[rule.first_kernel + (rule.rows[0] - product.m) * rule.column_sizes + c],
-                  arguments);
+      return call(product.kernels[rule.first_kernel + r * rule.column_sizes + c], arguments);
     }
   }
-
-  const Address out_row = product.out.row * kBytes;
-  TileSteps steps = {.lhs_row = product.lhs.row * kBytes,
-                     .rhs_column = product.rhs.column * kBytes,
-                     .start_row = product.adds_first ? out_row : 0,
-                     .start_column = product.adds_first ? kBytes : 0,
-                     .sums_row = out_row,
-                     .sums_column = kBytes,
-                     .addend_row = product.adds_last ? out_row : 0,
-                     .addend_column = product.adds_last ? kBytes : 0};
-  const auto tile_m = static_cast<std::uint32_t>(rule.tile[kM]);
-  auto tile_n = static_cast<std::uint32_t>(rule.tile[kN]);
-  arguments.rhs_panel = rule.panel;
-  if (product.panel != 0) {
-    steps.whole_panels = -Address{product.panel};
-    steps.rhs_gap = (product.k - 1) * kBytes;
-    if (product.panel == rule.panel) {
-      arguments.rhs_panel = narrow(product.panel * product.k);
-    } else {
-      tile_n = product.panel;
-    }
-  }
-  for (std::uint32_t row = 0; row < product.m; row += tile_m) {
-    for (std::uint32_t column = 0; column < product.n; column += tile_n) {
-      cover(rule, product.kernels, arguments, corner + steps.down(row) + steps.across(column), steps,
-            std::min(tile_m, product.m - row), std::min(tile_n, product.n - column), call);
-    }
-  }
+  cover_product<kBytes>(product, arguments, call);
 }
 
 /// Computes it. The addresses are the caller's own, before any transposing.

@@ -21,7 +21,7 @@ void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_ste
                   .start = address_of(kZeros),
                   .sums = chain.at.sums,
                   .addend = chain.at.sums};
-      chain.start_row = 0;
+      chain.start_row = chain.is_fresh = 0;
       chain.addend_row = chain.sums_row;
       chain.copy += chain_steps * chain.copy_step * rhs_bytes;
       chain.prefetch += chain_steps * chain.prefetch_step;

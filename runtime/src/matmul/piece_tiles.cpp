@@ -22,7 +22,7 @@ void for_each_part(Span span, int64_t size, const Visit& visit) {
 /// The byte offsets of successive tiles along an axis, found without a division.
 class TileOffsets {
  public:
-  TileOffsets(const Operand& operand, const Axis& axis, int64_t first, int64_t tile)
+  [[gnu::noinline]] TileOffsets(const Operand& operand, const Axis& axis, int64_t first, int64_t tile)
       : offset_(axis.offset(first) * size_of(operand.type)),
         step_(tile * axis.inner * size_of(operand.type)) {
     if (axis.tile == 0) return;
@@ -76,7 +76,7 @@ struct TilePlace {
 struct CallFrame {
   // NOLINTNEXTLINE(*-member-init): clearing the arguments would cost more than the rest
   CallFrame(const MatmulRule& rule, const Operand& lhs, const Operand& rhs, int64_t depth,
-            const Operand& start, const Operand& addend, const Operand& sums) {
+            const Operand& start, const Operand& addend, const Operand& sums, bool is_fresh) {
     const int64_t tile_k = rule.tile[kK];
     const DepthStrides lhs_depth = depth_strides(lhs.columns, tile_k);
     const DepthStrides rhs_depth = depth_strides(rhs.rows, tile_k);
@@ -84,6 +84,7 @@ struct CallFrame {
     const int64_t rhs_bytes = size_of(rhs.type);
     arguments.prefetch_step = static_cast<int32_t>(rhs_depth.step * rhs_bytes);
     arguments.prefetch_advance = 0;
+    arguments.is_fresh = is_fresh ? 1 : 0;
     arguments.steps = static_cast<int32_t>(rule.masks_depth ? depth / tile_k : ceil_div(depth, tile_k));
     arguments.last_depth = static_cast<int32_t>(depth - arguments.steps * tile_k);
     arguments.lhs_row = static_cast<int32_t>(lhs.rows.inner);
@@ -169,7 +170,7 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
   const Address rhs_at_depth = rhs.at(depth.first, 0);
   const int64_t copies_end = columns.first + uncopied;
   const int64_t top = rows.first;
-  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, sums);
+  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, sums, summing.is_fresh());
   TileArguments& arguments = frame.arguments;
 
   const bool across = rule_.inner_tiles == kN;
@@ -273,7 +274,7 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
                                const Summing& summing) {
   const Operand start = or_zeros(summing.start);
   const Operand addend = or_nothing(summing.addend);
-  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, *summing.sums);
+  CallFrame frame(rule_, lhs, rhs, depth.size, start, addend, *summing.sums, summing.is_fresh());
   const TileAddresses corner = {lhs.at(rows.first, depth.first), rhs.at(depth.first, columns.first),
                                 start.at(rows.first, columns.first),
                                 summing.sums->at(rows.first, columns.first),

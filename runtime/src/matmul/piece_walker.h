@@ -38,6 +38,8 @@ class PieceWalker {
     const Operand* start;
     const Operand* addend;
     const Operand* sums;
+
+    bool is_fresh() const { return start == nullptr && addend == nullptr; }
   };
 
   /// An input as the kernels of the current block read it.
