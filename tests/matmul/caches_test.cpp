@@ -89,18 +89,24 @@ TEST_P(FollowingCaches, APackedRhsKeepsItsLayoutAndItsBits) {
 TEST_P(FollowingCaches, TheWorkspaceStaysBoundedWithTheLargest) {
   const OtherCaches other(believable({UINT32_MAX, UINT32_MAX}));
   for_each_types([]<class T>(T) {
-    for (const int64_t m : {1, 40, 100, 1 << 20}) {
-      for (int turned = 0; turned < 4; ++turned) {
-        const auto matrix = [&]<class E>(E* data, int64_t rows, int bit) {
-          return (turned & bit) != 0 ? view(data, {8192, rows}).transposed() : view(data, {rows, 8192});
-        };
-        const auto bytes = matmul_workspace_bytes(matrix(static_cast<typename T::Lhs*>(nullptr), m, 1),
-                                                  matrix(static_cast<typename T::Rhs*>(nullptr), 8192, 2),
-                                                  matrix(static_cast<typename T::Out*>(nullptr), m, 0),
-                                                  {.context = {.threads = 1}});
-        ASSERT_OK(bytes.status());
-        EXPECT_LE(*bytes, 4'000'000U) << m << " " << turned;
-      }
+    Random random(42);
+    for (int turn = 0; turn < 3000; ++turn) {
+      const auto size = [&] { return (int64_t{1} << between(random, 0, 22)) + between(random, 0, 1); };
+      const auto matrix = [&]<class E>(E* data, int64_t rows, int64_t columns) {
+        const int64_t strides[][2] = {{columns, 1}, {1, rows}, {2 * columns, 2}};
+        const auto [row, column] = strides[between(random, 0, 2)];
+        return view(data, {rows, columns}, {row, column});
+      };
+      const int64_t m = size(), n = size(), k = size();
+      const auto lhs = matrix(static_cast<typename T::Lhs*>(nullptr), m, k);
+      const auto rhs = matrix(static_cast<typename T::Rhs*>(nullptr), k, n);
+      const auto out = matrix(static_cast<typename T::Out*>(nullptr), m, n);
+      const int threads = turn % 2 == 0 ? 1 : 8;
+      const auto bytes = matmul_workspace_bytes(lhs, rhs, out, {.context = {.threads = threads}});
+      if (sizeof(void*) == 4 && !bytes.ok()) continue;  // larger than the address space
+      ASSERT_OK(bytes.status());
+      ASSERT_LE(*bytes, threads * 4'000'000U) << m << "x" << n << "x" << k << ", strides " << lhs.strides[1]
+                                              << " " << rhs.strides[1] << " " << out.strides[1];
     }
   });
 }

@@ -111,6 +111,7 @@ TEST(MatmulRules, SharesOfTheCachesLimitTheBlocks) {
   detail::Contraction contraction;
   std::ranges::fill(contraction.extent, 1 << 14);
   contraction.lhs = contraction.rhs = contraction.out.emplace(detail::Operand{0, f32, false, {1 << 14}, {1}});
+  contraction.prepacked = true;  // so that no sums are kept for chains
   const auto block = [&](const std::string& keys) {
     const detail::Blocking blocking(contraction, resolve("tile = [16, 64, 1]\n" + keys).rule, 1,
                                     {32 << 10, 1 << 20});

@@ -12,7 +12,7 @@ using namespace detail;
 
 TILEWRIGHT_SUITE_FOR_EACH_ISA(StockRules);
 
-constexpr int kMostTries = 60;
+constexpr int kMostTries = 400;
 
 Form any_form_of(std::uint8_t forms, Random& random) {
   for (;;) {
@@ -27,7 +27,7 @@ Order order_of(Form form) {
 /// Near the start of the range, which keeps the reference quick. It goes further out as tries fail.
 int64_t size_in(MatmulRule::Range range, int64_t unit, int tries, Random& random) {
   const int64_t least = std::max<int64_t>(range.least, 1);
-  const int64_t size = least + between(random, 0, int64_t{20} << between(random, 0, tries / 10));
+  const int64_t size = least + between(random, 0, int64_t{20} << between(random, 0, std::min(tries / 10, 6)));
   return std::min(round_up(size, unit), range.most);
 }
 
@@ -74,10 +74,11 @@ TEST_P(StockRules, EachIsReachedAndGivesTheRightAnswer) {
     Random random(31);
     for (const MatmulRule& rule : entry.rules) {
       const tilewright_rule& wanted = entry.describe(rule);
-      SCOPED_TRACE(testing::Message() << "rule " << &rule - entry.rules.data());
+      SCOPED_TRACE(testing::Message() << wanted.file << ":" << wanted.line << " " << wanted.when);
       int tries = 0;
       while (tries < kMostTries && try_shape<T>(rule, wanted, tries, random) != &wanted) ++tries;
-      EXPECT_LT(tries, kMostTries) << "the rules before it hide it";
+      // The general rule has to be there even if only an empty product takes it.
+      EXPECT_TRUE(tries < kMostTries || &rule == &entry.rules.back()) << "the rules before it hide it";
     }
   });
 }

@@ -42,6 +42,12 @@ void limit(int64_t& most, int64_t size) {
   most = std::max<int64_t>(most == 0 ? size : std::min(most, size), 1);
 }
 
+/// The most bytes in a copy of the lhs or the rhs that the rule did not ask for.
+int64_t forced_room(const MatmulRule& rule, Loop input) {
+  if (input == kN) return rule.sums_bytes / 2;
+  return (rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor) * rule.sums_bytes;
+}
+
 bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
   return !contraction.prepacked && row_of(rule.sum).is_float();
 }
@@ -67,8 +73,9 @@ Blocking::Blocking(const Contraction& contraction, const MatmulRule& rule, int t
   choose_depth(contraction, rule, caches);
   choose_chains(contraction, rule);
   choose_home(contraction, rule);
+  limit_blocks(contraction, rule, caches);
   choose_pieces(contraction, rule, threads);
-  choose_blocks(rule, caches);
+  for (const Loop loop : {kM, kN}) block[loop] = even_part(piece[loop], block[loop], tile[loop]);
   choose_sharing(contraction, rule);
   place_buffers(contraction, rule);
 }
@@ -115,6 +122,10 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
   if (rule.l1_bytes_per_k != 0) limit(most, caches.l1 / rule.l1_bytes_per_k);
   if (rule.l2_bytes_per_element != 0)
     limit(most, caches.l2 / (rule.l2_bytes_per_element * tile[rule.inner_tiles]));
+  for (const Loop input : {kM, kN}) {
+    if (const int64_t bytes = forced_bytes(contraction, rule, input); bytes != 0)
+      limit(most, forced_room(rule, input) / (bytes * tile[input]));
+  }
   if (saturating_product(most == 0 ? k : most, stride) > kMaxDepthReach)
     limit(most, std::max<int64_t>(kMaxDepthReach / stride, 1) * tile[kK]);
   // Where each tile of k is a call of its own, a chain can end only with a block.
@@ -165,6 +176,28 @@ void Blocking::choose_home(const Contraction& contraction, const MatmulRule& rul
                saturating_product(block[kK], magnitude(source.rows.inner)) <= kMaxTileReach;
 }
 
+/// What one element of an input takes in copies that the rule did not ask for, and so did not size its blocks
+/// for. The lhs is kM, and the rhs kN.
+int64_t Blocking::forced_bytes(const Contraction& contraction, const MatmulRule& rule, Loop input) const {
+  if (input == kN) return rhs == PackLevel::block && rule.rhs.pack != rhs ? size_of(contraction.rhs.type) : 0;
+  if (lhs == rule.lhs.pack && !converts_lhs) return 0;
+  return size_of(rule.kernel_lhs) + (gathers_lhs ? size_of(contraction.lhs.type) : 0);
+}
+
+/// Leaves in `block` the most rows and columns that one may have, or 0.
+void Blocking::limit_blocks(const Contraction& contraction, const MatmulRule& rule, Caches caches) {
+  std::copy_n(rule.block, 2, block);
+  if (rule.l2_bytes_per_element != 0)
+    limit(block[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
+  for (const Loop input : {kM, kN}) {
+    // A converted row is whole cache lines, and an odd number of them.
+    const int64_t slack = input == kM && converts_lhs ? 2 * kCacheLine : 0;
+    int64_t line_bytes = forced_bytes(contraction, rule, input) * block[kK] + slack;
+    if (line_bytes == 0 && regular_k != contraction.extent[kK]) line_bytes = tile[kK] * size_of(rule.sum);
+    if (line_bytes != 0) limit(block[input], forced_room(rule, input) / line_bytes);
+  }
+}
+
 /// A tile of several kernels' rows may give some up, so that the threads' shares come out even.
 bool Blocking::may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const {
   const auto is_cut = [](const std::optional<Operand>& operand) {
@@ -201,9 +234,15 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
   // What a worker keeps for each element, row or column of its piece must not grow with the matrices.
   int64_t most[2] = {0, 0};
   if (home == Home::piece || keeps_chain) {
-    most[kN] = even_part(n, rule.block[kN], tile[kN]);
-    most[kM] = std::max<int64_t>(rule.sums_bytes / size_of(rule.sum) / most[kN], 1);
-    if (rule.out.pack == PackLevel::block) most[kM] = rule.block[kM];
+    const int64_t sums = rule.sums_bytes / size_of(rule.sum) / (home == Home::piece && keeps_chain ? 2 : 1);
+    most[kN] = block[kN];
+    limit(most[kN], sums / tile[kM]);
+    most[kN] = even_part(n, most[kN], tile[kN]);
+    most[kM] = std::max<int64_t>(sums / most[kN], 1);
+    if (rule.out.pack == PackLevel::block) {
+      most[kM] = rule.block[kM];
+      most[kN] = block[kN];
+    }
   } else if (subtracts_lhs_zero || contraction.quantization != nullptr) {
     most[kM] = most[kN] = std::max<int64_t>(rule.sums_bytes / kLineBytesPerIndex, 1);
   }
@@ -252,20 +291,10 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
   tile[kN] = std::min(tile[kN], piece[kN]);
 }
 
-void Blocking::choose_blocks(const MatmulRule& rule, Caches caches) {
-  int64_t most[2] = {rule.block[kM], rule.block[kN]};
-  if (rule.l2_bytes_per_element != 0)
-    limit(most[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
-  // The rule's blocks were not sized for a copy that only the strides force.
-  if (lhs != rule.lhs.pack && !converts_lhs) {
-    const int64_t factor = rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor;
-    limit(most[kM], factor * rule.sums_bytes / size_of(rule.kernel_lhs) / block[kK]);
-  }
-  for (const Loop loop : {kM, kN}) block[loop] = even_part(piece[loop], most[loop], tile[loop]);
-}
-
 void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& rule) {
   if (workers == 1 || rule.thread_share == 0 || pieces[kM] < rule.thread_share) return;
+  // With the sums and a copy of the lhs, a worker has used up its part of the workspace.
+  if (home == Home::piece && forced_bytes(contraction, rule, kM) != 0) return;
   const auto& [m, n, k] = contraction.extent;
   const int64_t bytes = saturating_product(saturating_product(round_up(k, tile[kK]), round_up(n, tile[kN])),
                                            size_of(contraction.rhs.type));

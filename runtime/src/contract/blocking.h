@@ -102,11 +102,13 @@ struct Blocking {
   void choose_depth(const Contraction& contraction, const MatmulRule& rule, Caches caches);
   void choose_chains(const Contraction& contraction, const MatmulRule& rule);
   void choose_home(const Contraction& contraction, const MatmulRule& rule);
+  int64_t forced_bytes(const Contraction& contraction, const MatmulRule& rule, Loop input) const;
+  void limit_blocks(const Contraction& contraction, const MatmulRule& rule, Caches caches);
   bool may_shorten_tile(const Contraction& contraction, const MatmulRule& rule) const;
   int64_t column_unit(const Contraction& contraction, const MatmulRule& rule) const;
   void choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads);
   void choose_grid(const Contraction& contraction, const MatmulRule& rule, int64_t wanted);
-  void choose_blocks(const MatmulRule& rule, Caches caches);
+
   void choose_sharing(const Contraction& contraction, const MatmulRule& rule);
   void place_buffers(const Contraction& contraction, const MatmulRule& rule);
 };
