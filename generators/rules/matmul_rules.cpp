@@ -192,12 +192,17 @@ void settle_kernels(MatmulSchedule& schedule) {
     rule.least_columns[rule.column_sizes] = least;
     rule.columns[rule.column_sizes++] = most;
   };
+  const bool has_mask_registers = schedule.machine.has(detail::kMasksAnyElement);
   for (std::size_t c = 0; c < columns.size(); ++c) {
-    // A mask costs instructions, so the widest kernel has a twin without one. Mask registers cost so few that
-    // a kernel of one vector, which waits on its loads anyway, does without.
-    const bool masked = masks && columns[c] - lanes == (c + 1 < columns.size() ? columns[c + 1] : 0);
-    if (!masked || (c == 0 && (columns[c] > lanes || !schedule.machine.has(detail::kMasksAnyElement))))
-      add(columns[c], columns[c]);
+    const int64_t vectors = columns[c] / lanes;
+    // Beside the sums and a row of the rhs go an element of the lhs, and perhaps the mask.
+    const bool has_room = vectors == 1 || has_mask_registers ||
+                          (rows.front() + 1) * vectors + 2 <= schedule.machine.vector_registers;
+    const bool masked =
+        masks && has_room && columns[c] - lanes == (c + 1 < columns.size() ? columns[c + 1] : 0);
+    // A mask costs instructions, so the widest kernel has a twin without one. With mask registers they are so
+    // few that a kernel of one vector, which waits on its loads anyway, does without.
+    if (!masked || (c == 0 && (vectors > 1 || !has_mask_registers))) add(columns[c], columns[c]);
     if (masked) add(columns[c] - lanes + 1, columns[c]);
   }
 }

@@ -88,6 +88,10 @@ void schedule_sums(MatmulAlgorithm& matmul, const TileShape& shape, const LoopLe
   // An interleaved rhs is always packed, in whole vectors.
   spread(products, matmul, shape,
          shape.kind == KernelKind::rows ? TailStrategy::PredicateLoads : TailStrategy::RoundUp);
+  // The operand of the inner loop stays in registers, and several panels of the rhs are too many.
+  if (shape.panel != 0 && shape.kind == KernelKind::dot) products.reorder(matmul.m, matmul.n);
+  if (shape.panel != 0 && shape.kind != KernelKind::dot && shape.tile_k <= kMostUnrolledDepth)
+    products.reorder(matmul.m, matmul.k.x, matmul.n);
   unroll_steps(products, matmul.k.y, shape.unroll);
 }
 

@@ -61,6 +61,11 @@ class Kernel:
     def multiplication(self) -> str:
         width = self.number("k" if self.name["kind"] == "along_k" else "columns")
         fills_a_vector = width >= self.number("lanes")
+        # Thin products do not convert their lhs for the usual instruction, so they widen as they multiply.
+        is_thin = self.name["kind"] == "along_k" or "_column_" in self.name[0]
+        has_sdot = (self.name["isa"], self.name["lhs"]) == ("neon_dotprod", "i8")
+        if self.name["isa"].startswith("neon") and self.name["sum"] == "i32" and is_thin and not has_sdot:
+            return r"(smull2?|mul) v"
         for isa, sums, vector, scalar in MULTIPLICATIONS:
             if re.match(isa, self.name["isa"]) and self.name["sum"].startswith(sums):
                 return vector if fills_a_vector else f"{vector}|{scalar}"
@@ -99,7 +104,8 @@ class Kernel:
             # AVX2 keeps a mask in a vector register, and a kernel that has none to spare reloads it.
             if self.name["isa"] == "avx2" and "_masked_" in self.name[0] and len(spills) == 1:
                 spills = list(filter(STORE.search, spills))
-            if spills:
+            # A kernel that transposes its lhs has more of it on the way than the registers hold.
+            if spills and not re.search(r"_v\d+_column_", self.name[0]):
                 yield f"its inner loop leaves the registers: {spills[0]}"
 
 
