@@ -90,7 +90,9 @@ class Kernel:
         straight = [loop for loop in loops if not any(map(BRANCH.match, loop[:-1]))]
         loops = straight if any(map(self.multiplications_in, straight)) else loops
         most = max(map(self.multiplications_in, loops), default=0)
-        return [loop for loop in loops if self.multiplications_in(loop) == most]
+        loops = [loop for loop in loops if self.multiplications_in(loop) == most]
+        # A kernel that repeats has a loop round its inner one, which stores the sums.
+        return [loop for loop in loops if not any(encloses(loop, other) for other in loops)]
 
     def faults(self) -> Iterator[str]:
         # A kernel with one column may be vectorized across its rows.
@@ -107,6 +109,10 @@ class Kernel:
             # A kernel that transposes its lhs has more of it on the way than the registers hold.
             if spills and not re.search(r"_v\d+_column_", self.name[0]):
                 yield f"its inner loop leaves the registers: {spills[0]}"
+
+
+def encloses(loop: list[str], other: list[str]) -> bool:
+    return len(loop) > len(other) and "\n".join(other) in "\n".join(loop)
 
 
 def read_kernels(library: str) -> list[Kernel]:
