@@ -135,6 +135,39 @@ TEST_P(Matmul, InfinityTimesZeroIsNanInThatElementOnly) {
   });
 }
 
+/// The second call of a small shape replays the first one's plan, so each call here differs from some earlier
+/// one in a single respect.
+TEST_P(Matmul, ARecentProductIsNotMistakenForAnother) {
+  Random random(11);
+  for (int turn = 0; turn < 3000; ++turn) {
+    const int64_t m = random() % 2 == 0 ? 3 : 19, n = random() % 2 == 0 ? 3 : 19, k = between(random, 3, 4) * 5;
+    const auto order = [&] { return static_cast<Order>(between(random, 0, 2)); };
+    const auto lhs = Matrix<float>(m, k, order()).whole(random);
+    const auto rhs = Matrix<float>(k, n, order()).whole(random);
+    const auto packed = pack_rhs(rhs.view);
+    const Order out_order = order();
+    const MatmulOptions options = {.beta = static_cast<double>(random() % 2)};
+    const bool is_packed = random() % 4 == 0;
+    std::vector<double> expected = product(lhs, rhs);
+    for (double& value : expected) value += options.beta * 7;
+    const Matrix<float> out(m, n, out_order);
+    for (int call = 0; call < (turn % 8 == 0 ? 20 : 1); ++call) {
+      out.constant(7);
+      ASSERT_OK(is_packed ? matmul(lhs.view, *packed, out.view, options) : matmul(lhs.view, rhs.view, out.view, options));
+      ASSERT_TRUE(out.holds(expected)) << "turn " << turn << ", call " << call;
+    }
+  }
+}
+
+TEST_P(Matmul, ARecentProductStillHasItsAddressesChecked) {
+  std::vector<float> memory(48);
+  const auto at = [&](int first) { return view(&memory[first], {4, 4}); };
+  for (int call = 0; call < 40; ++call) ASSERT_OK(matmul(at(0), at(16), at(32)));
+  EXPECT_FALSE(matmul(at(0), at(16), at(31)).ok());
+  EXPECT_FALSE(matmul(at(15), at(32), at(0)).ok());
+  EXPECT_FALSE(matmul(at(0), view(static_cast<float*>(nullptr), {4, 4}), at(32)).ok());
+}
+
 TEST_P(Matmul, SumsAreWide) {
   const auto sum = []<class L, class R, class O>(Types<L, R, O>, double a, double b, int k) {
     const Matrix<O> out(1, 1);

@@ -50,6 +50,23 @@ TEST_P(Threads, DoNotChangeABit) {
   EXPECT_LE(most_tasks, 5);
 }
 
+TEST(Process, ThreadsThatMultiplyManySmallShapesGetTheirOwnPlans) {
+  std::atomic<int> wrong{0};
+  std::vector<std::jthread> threads;
+  for (int thread = 0; thread < 4; ++thread) {
+    threads.emplace_back([&wrong, thread] {
+      // Far more shapes than the table of recent products has places.
+      for (int turn = 0; turn < 600; ++turn) {
+        Product product(1 + (turn + thread) % 13, 2 + turn % 11 * 3, 1 + thread);
+        for (int call = 0; call < 20; ++call) wrong += static_cast<int>(!product.run().ok());
+        wrong += static_cast<int>(!product.is_right());
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(wrong, 0);
+}
+
 TEST(Process, FlushToZeroSetAfterThePoolStartedGivesTheBitsOfOneThread) {
   Product product(131, 127, 129, 1e-20F);  // every product is denormal
   ASSERT_TRUE(product.run({.threads = 3}).ok());

@@ -8,6 +8,7 @@
 
 #include "case.h"
 #include "contract/matmul_table.h"
+#include "matmul/recent_products.h"
 #include "tilewright/matmul.h"
 
 namespace tilewright::probe {
@@ -60,7 +61,8 @@ class Product {
                      {&entries_[seat], 1},
                      {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]},
                      detail::direct_paths_of(matmul_.rhs_type)};
-    std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
+    detail::recent_products.forget();
+ std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
     if (matmul_.threads != 0) context.threads = matmul_.threads;
     options_.context = quantized_options_.context = context;
   }

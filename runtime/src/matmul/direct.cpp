@@ -8,6 +8,7 @@
 #include "layout/move.h"
 #include "matmul/direct_product.h"
 #include "matmul/long_calls.h"
+#include "matmul/recent_products.h"
 #include "threads/parallel.h"
 
 // Each test that passes is marked as likely. Otherwise the compiler takes code behind so many for cold.
@@ -77,20 +78,20 @@ template <ElementType Type, class Rhs>
   return tests.all_hold() && (product.out.row >= n || m == 1);
 }
 
+/// As in RecentProducts::Plan. Call it before any transposing.
 template <Size kBytes>
-[[gnu::always_inline]] inline bool are_apart(const DirectProduct& product, Address lhs, Address rhs,
-                                             Address out) {
+[[gnu::always_inline]] inline std::array<Size, 3> bytes_of(const DirectProduct& product) {
   const auto bytes = [](Size rows, Size columns, Strides strides) {
     return ((rows - 1) * strides.row + (columns - 1) * strides.column + 1) * kBytes;
   };
   const auto [m, n, k] = std::array{product.m, product.n, product.k};
-  const Size out_bytes = bytes(m, n, product.out);
-  const auto is_apart = [&](Address first, Size length) {
-    return first - out >= out_bytes && out - first >= length;
-  };
-  return is_apart(lhs, bytes(m, k, product.lhs)) &&
-         is_apart(rhs,
-                  product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs));
+  return {bytes(m, k, product.lhs), product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs),
+          bytes(m, n, product.out)};
+}
+
+[[gnu::always_inline]] inline bool are_apart(const std::array<Size, 3>& bytes, Address lhs, Address rhs, Address out) {
+  const auto is_apart = [&](Address first, Size length) { return first - out >= bytes[2] && out - first >= length; };
+  return is_apart(lhs, bytes[0]) && is_apart(rhs, bytes[1]);
 }
 
 [[gnu::always_inline]] inline void transpose(DirectProduct& product) {
@@ -112,6 +113,10 @@ std::array<std::uint32_t, 3> copy_sizes(const DirectProduct& product) {
           product.rule->kind == KernelKind::along_k ? size(DirectProduct::kRhs, n, k)
                                                     : size(DirectProduct::kRhs, k, n),
           size(DirectProduct::kOut, m, n)};
+}
+
+bool is_for_one_thread(const DirectProduct& product) {
+  return int64_t{product.m} * product.n * product.k < 2 * product.rule->thread_grain;
 }
 
 /// Finds the rule, as Epilogue::attach and select_rule would, and what follows from it.
@@ -150,9 +155,10 @@ template <ElementType Type>
   };
   TILEWRIGHT_NEEDS(in_block(m, kM) && in_block(n, kN) && in_block(depth, kK) &&
                    fits_caches(*rule, cpu_caches(), m, n, depth));
-  TILEWRIGHT_NEEDS(m * n * k < 2 * rule->thread_grain || thread_limit(context) == 1);
-
   product.rule = rule;
+ TILEWRIGHT_NEEDS(is_for_one_thread(product) || thread_limit(context) == 1);
+
+
   product.kernels = entry->kernels;
   product.movers = table.movers[std::countr_zero(Size{kBytes})];
   product.adds_last = accumulate && !is_packed && k > kMostProductsOntoOut;
@@ -215,19 +221,45 @@ template <int kBytes>
   for_each_call<kBytes>(product, lhs, rhs, out, call_kernel);
 }
 
+template <int kBytes, class Rhs>
+[[gnu::noinline]] void remember(const RecentProducts::Key<Rhs>& key, const DirectProduct& product, const std::array<Size, 3>& bytes) {
+  RecentProducts::Plan plan = {bytes, {}};
+  if (plan.calls.record<kBytes>(product)) recent_products.keep(key, plan);
+}
+
+/// For a product that is not a recent one. Its addresses have been checked.
 template <ElementType Type, class Rhs>
-[[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+[[gnu::noinline]] bool plan_and_multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
                            bool accumulate, const Context& context) {
   constexpr int kBytes = size_of(Type);
   const Address a = address_of(lhs.data);
   const Address b = address_of(rhs.data);
   const Address c = address_of(out.data);
-  // No app's address has the top bit, and 0 - 1 does.
-  TILEWRIGHT_NEEDS((((a | b | c) & (kBytes - 1)) | ((a - 1) | (b - 1) | (c - 1)) >> 63) == 0);
   DirectProduct product;
-  TILEWRIGHT_NEEDS(describe<Type>(lhs, rhs, out, product) && are_apart<kBytes>(product, a, b, c));
-  TILEWRIGHT_NEEDS(choose<Type>(table, accumulate, context, product));
+  TILEWRIGHT_NEEDS(describe<Type>(lhs, rhs, out, product));
+  const std::array<Size, 3> bytes = bytes_of<kBytes>(product);
+  TILEWRIGHT_NEEDS(are_apart(bytes, a, b, c) && choose<Type>(table, accumulate, context, product));
+  // The number of threads is not in the key.
+  const RecentProducts::Key<Rhs> key = {table, lhs, rhs, out, accumulate};
+  if (product.copies == 0 && is_for_one_thread(product) && recent_products.wants(key)) [[unlikely]]
+    remember<kBytes>(key, product, bytes);
   run<kBytes>(product, a, b, c);
+  return true;
+}
+
+template <ElementType Type, class Rhs>
+[[gnu::hot]] bool multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
+                           bool accumulate, const Context& context) {
+  const Address a = address_of(lhs.data);
+  const Address b = address_of(rhs.data);
+  const Address c = address_of(out.data);
+  // No app's address has the top bit, and 0 - 1 does.
+  TILEWRIGHT_NEEDS((((a | b | c) & (size_of(Type) - 1)) | ((a - 1) | (b - 1) | (c - 1)) >> 63) == 0);
+  RecentProducts::Plan plan;
+  if (!recent_products.find<Rhs>({table, lhs, rhs, out, accumulate}, plan)) [[unlikely]]
+    return plan_and_multiply<Type>(table, lhs, rhs, out, accumulate, context);
+  TILEWRIGHT_NEEDS(are_apart(plan.bytes, a, b, c));
+  plan.calls.replay(a, b, c);
   return true;
 }
 

@@ -10,6 +10,8 @@
 //   - The rule copies nothing that its kernels could read, and what they cannot read fits on the stack.
 //   - One block holds the whole product, and one thread would run it.
 //
+// It keeps the plans of a few recent products, as recent_products.h describes.
+//
 // It refuses nothing: whatever it passes over goes the long way, which names any fault.
 #pragma once
 

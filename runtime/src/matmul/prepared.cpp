@@ -5,54 +5,22 @@
 #include <new>
 
 #include "matmul/direct.h"
-#include "matmul/direct_product.h"
 #include "matmul/float_call.h"
+#include "matmul/kernel_calls.h"
 #include "matmul/quantized_call.h"
 #include "os/float_state.h"
 
 namespace tilewright::detail {
 namespace {
 
-/// For a product that takes the short way: its calls of kernels, written out with addresses that count from
-/// 0.
-struct KernelCalls : Prepared {
-  /// With more calls, working them out anew is a small part of the time.
-  static constexpr int kMost = 8;
-
-  struct Call {
-    Kernel kernel;
-    TileArguments arguments;
-  };
-
-  template <int kBytes>
-  void record(const DirectProduct& product) {
-    start_follows_out = product.adds_first ? ~Address{0} : 0;
-    addend_follows_out = product.adds_last ? ~Address{0} : 0;
-    for_each_call<kBytes>(product, 0, 0, 0, [&](Kernel kernel, const TileArguments& arguments) {
-      if (++count <= kMost) calls[count - 1] = {kernel, arguments};
-    });
-  }
-
-  template <bool kIsTransposed>
-  static Status replay(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
-    const auto& self = static_cast<const KernelCalls&>(prepared);
-    const Address sums = address_of(out);
-    const TileAddresses origin = {address_of(kIsTransposed ? rhs : lhs),
-                                  address_of(kIsTransposed ? lhs : rhs), sums & self.start_follows_out, sums,
-                                  sums & self.addend_follows_out};
-    for (const Call& call : std::span(self.calls, self.count)) {
-      TileArguments arguments = call.arguments;
-      arguments.at = call.arguments.at + origin;
-      arguments.prefetch = origin.lhs;
-      call.kernel(&arguments);
-    }
+/// For a product that takes the short way, in a few calls of kernels.
+struct Recorded : Prepared {
+  static Status multiply(const Prepared& prepared, const void* lhs, const void* rhs, void* out) noexcept {
+    static_cast<const Recorded&>(prepared).calls.replay(address_of(lhs), address_of(rhs), address_of(out));
     return {};
   }
 
-  int count = 0;
-  Address start_follows_out = 0;  // all ones if it does
-  Address addend_follows_out = 0;
-  Call calls[kMost] = {};
+  KernelCalls calls;
 };
 
 /// For any other product that takes the short way.
@@ -112,11 +80,8 @@ Result<const Prepared*> prepare_walk(const MatmulTable& table, const AnyView& lh
 
 template <int kBytes>
 Result<const Prepared*> prepare_direct(const DirectProduct& product) {
-  if (product.copies == 0 && !product.has_chains) {
-    KernelCalls calls = {{product.is_transposed ? KernelCalls::replay<true> : KernelCalls::replay<false>}};
-    calls.record<kBytes>(product);
-    if (calls.count <= KernelCalls::kMost) return hand_over(allocate<KernelCalls>(calls));
-  }
+  Recorded recorded = {{Recorded::multiply}, {}};
+  if (recorded.calls.record<kBytes>(product)) return hand_over(allocate<Recorded>(recorded));
   return hand_over(allocate<Direct>(Direct{{Direct::multiply<kBytes>}, product}));
 }
 
