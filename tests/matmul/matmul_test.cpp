@@ -140,7 +140,8 @@ TEST_P(Matmul, InfinityTimesZeroIsNanInThatElementOnly) {
 TEST_P(Matmul, ARecentProductIsNotMistakenForAnother) {
   Random random(11);
   for (int turn = 0; turn < 3000; ++turn) {
-    const int64_t m = random() % 2 == 0 ? 3 : 19, n = random() % 2 == 0 ? 3 : 19, k = between(random, 3, 4) * 5;
+    const int64_t m = random() % 2 == 0 ? 3 : 19, n = random() % 2 == 0 ? 3 : 19,
+                  k = between(random, 3, 4) * 5;
     const auto order = [&] { return static_cast<Order>(between(random, 0, 2)); };
     const auto lhs = Matrix<float>(m, k, order()).whole(random);
     const auto rhs = Matrix<float>(k, n, order()).whole(random);
@@ -153,7 +154,8 @@ TEST_P(Matmul, ARecentProductIsNotMistakenForAnother) {
     const Matrix<float> out(m, n, out_order);
     for (int call = 0; call < (turn % 8 == 0 ? 20 : 1); ++call) {
       out.constant(7);
-      ASSERT_OK(is_packed ? matmul(lhs.view, *packed, out.view, options) : matmul(lhs.view, rhs.view, out.view, options));
+      ASSERT_OK(is_packed ? matmul(lhs.view, *packed, out.view, options)
+                          : matmul(lhs.view, rhs.view, out.view, options));
       ASSERT_TRUE(out.holds(expected)) << "turn " << turn << ", call " << call;
     }
   }

@@ -62,7 +62,7 @@ class Product {
                      {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]},
                      detail::direct_paths_of(matmul_.rhs_type)};
     detail::recent_products.forget();
- std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
+    std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
     if (matmul_.threads != 0) context.threads = matmul_.threads;
     options_.context = quantized_options_.context = context;
   }

@@ -261,8 +261,11 @@ void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& r
 /// Of the grids with enough pieces, takes the one whose busiest worker finishes first.
 void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rule, int64_t wanted) {
   const auto& [m, n, k] = contraction.extent;
-  const int64_t unit[2] = {may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM],
-                           column_unit(contraction, rule)};
+  int64_t unit[2] = {may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM],
+                     column_unit(contraction, rule)};
+  // Only to give every worker something is a piece narrower than the widest kernel.
+  if (const int64_t widest = round_up(rule.columns[0], unit[kN]); contraction.batch * (n / widest) >= workers)
+    unit[kN] = std::min(widest, tile[kN]);
   const int64_t largest[2] = {piece[kM], piece[kN]};
   const int64_t most_down = std::clamp<int64_t>(ceil_div(m, unit[kM]), 1, wanted);
   double least_time = 0;

@@ -85,12 +85,16 @@ template <Size kBytes>
     return ((rows - 1) * strides.row + (columns - 1) * strides.column + 1) * kBytes;
   };
   const auto [m, n, k] = std::array{product.m, product.n, product.k};
-  return {bytes(m, k, product.lhs), product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs),
+  return {bytes(m, k, product.lhs),
+          product.panel != 0 ? Size{k} * (n + product.panel - 1) * kBytes : bytes(k, n, product.rhs),
           bytes(m, n, product.out)};
 }
 
-[[gnu::always_inline]] inline bool are_apart(const std::array<Size, 3>& bytes, Address lhs, Address rhs, Address out) {
-  const auto is_apart = [&](Address first, Size length) { return first - out >= bytes[2] && out - first >= length; };
+[[gnu::always_inline]] inline bool are_apart(const std::array<Size, 3>& bytes, Address lhs, Address rhs,
+                                             Address out) {
+  const auto is_apart = [&](Address first, Size length) {
+    return first - out >= bytes[2] && out - first >= length;
+  };
   return is_apart(lhs, bytes[0]) && is_apart(rhs, bytes[1]);
 }
 
@@ -156,8 +160,7 @@ template <ElementType Type>
   TILEWRIGHT_NEEDS(in_block(m, kM) && in_block(n, kN) && in_block(depth, kK) &&
                    fits_caches(*rule, cpu_caches(), m, n, depth));
   product.rule = rule;
- TILEWRIGHT_NEEDS(is_for_one_thread(product) || thread_limit(context) == 1);
-
+  TILEWRIGHT_NEEDS(is_for_one_thread(product) || thread_limit(context) == 1);
 
   product.kernels = entry->kernels;
   product.movers = table.movers[std::countr_zero(Size{kBytes})];
@@ -222,15 +225,16 @@ template <int kBytes>
 }
 
 template <int kBytes, class Rhs>
-[[gnu::noinline]] void remember(const RecentProducts::Key<Rhs>& key, const DirectProduct& product, const std::array<Size, 3>& bytes) {
+[[gnu::noinline]] void remember(const RecentProducts::Key<Rhs>& key, const DirectProduct& product,
+                                const std::array<Size, 3>& bytes) {
   RecentProducts::Plan plan = {bytes, {}};
   if (plan.calls.record<kBytes>(product)) recent_products.keep(key, plan);
 }
 
 /// For a product that is not a recent one. Its addresses have been checked.
 template <ElementType Type, class Rhs>
-[[gnu::noinline]] bool plan_and_multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs, const AnyView& out,
-                           bool accumulate, const Context& context) {
+[[gnu::noinline]] bool plan_and_multiply(const MatmulTable& table, const AnyView& lhs, const Rhs& rhs,
+                                         const AnyView& out, bool accumulate, const Context& context) {
   constexpr int kBytes = size_of(Type);
   const Address a = address_of(lhs.data);
   const Address b = address_of(rhs.data);

@@ -12,9 +12,11 @@ bool KernelCalls::record(const DirectProduct& product) {
   for_each_call<kBytes>(product, 0, 0, 0, [&](Kernel kernel, const TileArguments& call) {
     if (++count > kMostCalls) return;
     const auto offsets = [](const TileAddresses& bytes) {
-      return Offsets{static_cast<std::uint32_t>(bytes.lhs), static_cast<std::uint32_t>(bytes.rhs), static_cast<std::uint32_t>(bytes.sums)};
+      return Offsets{static_cast<std::uint32_t>(bytes.lhs), static_cast<std::uint32_t>(bytes.rhs),
+                     static_cast<std::uint32_t>(bytes.sums)};
     };
-    calls_[count - 1] = {kernel, offsets(call.at), call.repeats > 1 ? offsets(call.advance) : Offsets{}, call.columns, call.repeats};
+    calls_[count - 1] = {kernel, offsets(call.at), call.repeats > 1 ? offsets(call.advance) : Offsets{},
+                         call.columns, call.repeats};
     steps_ = call.steps;
     last_depth_ = is_along_k ? call.last_depth : 0;
     lhs_row_ = call.lhs_row;

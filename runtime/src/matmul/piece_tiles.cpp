@@ -1,6 +1,6 @@
 // The part of a piece's walk that goes through the tiles of one block.
 //
-// There are two loops, which both end in cover(). run_copied_tile handles any operand: it finds each tile's
+// There are two loops, which both end in cover(). run_one_tile handles any operand: it finds each tile's
 // addresses anew, with divisions, and copies what the rule or the strides ask for. run_tiles is for the usual
 // case, in which nothing is copied for a tile. It steps from one tile to the next with a few additions, which
 // matters when k is short, and only it can let a kernel pack the rhs as it multiplies.
@@ -131,12 +131,15 @@ void PieceWalker::run_block(const Block& block) {
   prepare_lhs(rows, depth);
   if (corrects_) add_line_sums(block);
   const Summing summing = summing_of(block);
+  // A block of one tile has no use for the steps between tiles, which take longer to set up.
+  if (uncopied == 0 && rows.size <= blocking_.tile[kM] && columns.size <= blocking_.tile[kN])
+    return run_one_tile(rows, columns, depth, summing);
   if (!blocking_.copies_tiles) return run_tiles(block, summing, uncopied);
   const Loop inner = rule_.inner_tiles;
   const Loop outer = inner == kN ? kM : kN;
   for_each_part(block.of[outer], blocking_.tile[outer], [&](Span across) {
     for_each_part(block.of[inner], blocking_.tile[inner], [&](Span along) {
-      run_copied_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], summing);
+      run_one_tile(inner == kN ? across : along, inner == kN ? along : across, block.of[kK], summing);
     });
   });
 }
@@ -217,7 +220,7 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
   }
 }
 
-void PieceWalker::run_copied_tile(Span rows, Span columns, Span depth, Summing summing) {
+void PieceWalker::run_one_tile(Span rows, Span columns, Span depth, Summing summing) {
   const bool last = depth.end() == contraction_.extent[kK];
   const bool finishes = last && contraction_.finish != nullptr;
   const Address buffer = scratch_ + blocking_.buffers.tile_sums;

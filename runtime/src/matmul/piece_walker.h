@@ -61,7 +61,7 @@ class PieceWalker {
   // piece_tiles.cpp
   void run_block(const Block& block);
   void run_tiles(const Block& block, const Summing& summing, int64_t uncopied);
-  void run_copied_tile(Span rows, Span columns, Span depth, Summing summing);
+  void run_one_tile(Span rows, Span columns, Span depth, Summing summing);
   void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, Summing summing);
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
                     const Summing& summing);

@@ -2,7 +2,8 @@
 // again, and checking and planning one takes longer than a product of 16 x 16 x 16 does.
 //
 // All threads share one table, in which a shape has one place. A reader takes no lock and writes nothing: it
-// copies what it needs, and then sees by the place's version whether a writer came between. Nobody ever waits.
+// copies what it needs, and then sees by the place's version whether a writer came between. Nobody ever
+// waits.
 #pragma once
 
 #include <array>
@@ -39,7 +40,8 @@ class RecentProducts {
     const Place& place = places_[number_of(key)];
     const unsigned version = place.version.load(std::memory_order_acquire);
     const std::atomic<Word>* word = place.key;
-    if (!all_words(key, [&](Word wanted) { return (word++)->load(std::memory_order_acquire) == wanted; })) [[unlikely]]
+    if (!all_words(key, [&](Word wanted) { return (word++)->load(std::memory_order_acquire) == wanted; }))
+        [[unlikely]]
       return false;
     // Even a count that a writer has just changed is one that fits.
     const std::size_t count = place.plan_words.load(std::memory_order_acquire);
@@ -94,7 +96,9 @@ class RecentProducts {
 
   static void write(Place& place, std::span<const Word, kKeyWords> key, const Plan& plan);
 
-  static Word pair(auto low, auto high) { return static_cast<std::uint32_t>(low) | Word{static_cast<std::uint32_t>(high)} << 32; }
+  static Word pair(auto low, auto high) {
+    return static_cast<std::uint32_t>(low) | Word{static_cast<std::uint32_t>(high)} << 32;
+  }
 
   [[gnu::always_inline]] static bool all_words(const AnyView& view, const auto& holds) {
     return holds(view.shape[1]) && holds(view.shape[2]) && holds(view.strides[1]) && holds(view.strides[2]) &&
@@ -117,8 +121,9 @@ class RecentProducts {
   template <class Rhs>
   [[gnu::always_inline]] static std::size_t number_of(const Key<Rhs>& key) {
     const auto word = [](int64_t number) { return static_cast<Word>(number); };
-    const Word mixed = (word(key.out.shape[1]) << 36) + (word(key.out.shape[2]) << 24) + (word(key.lhs.shape[2]) << 12) +
-                       word(key.lhs.strides[2]) + address_of(&key.table) + Word{key.accumulate};
+    const Word mixed = (word(key.out.shape[1]) << 36) + (word(key.out.shape[2]) << 24) +
+                       (word(key.lhs.shape[2]) << 12) + word(key.lhs.strides[2]) + address_of(&key.table) +
+                       Word{key.accumulate};
     return static_cast<std::size_t>(mixed * 0x9e3779b97f4a7c15 >> (64 - kPlaceBits));
   }
 
