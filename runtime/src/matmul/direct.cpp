@@ -125,8 +125,8 @@ bool is_for_one_thread(const DirectProduct& product) {
 
 /// Finds the rule, as Epilogue::attach and select_rule would, and what follows from it.
 template <ElementType Type>
-[[gnu::always_inline]] inline bool choose(const MatmulTable& table, bool accumulate, const Context& context,
-                                          DirectProduct& product) {
+[[gnu::noinline]] bool choose(const MatmulTable& table, bool accumulate, const Context& context,
+                              DirectProduct& product) {
   constexpr int kBytes = size_of(Type);
   const MatmulEntry* entry = table.find(Type);
   TILEWRIGHT_NEEDS(entry != nullptr);

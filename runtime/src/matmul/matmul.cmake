@@ -1,6 +1,6 @@
 # Matmul and mmt4d. One unit for each type of rhs, so that an app links only its own.
-foreach(name block_copy direct epilogue gemm kernel_calls long_calls matmul mmt4d observer packed_layout packed_rhs
-    piece_tiles piece_walker prepared quantized recent_products request shared_rhs stage walker zero_points)
+foreach(name block_copy direct direct_product epilogue gemm kernel_calls long_calls matmul mmt4d observer packed_layout
+    packed_rhs piece_tiles piece_walker prepared quantized recent_products request shared_rhs stage walker zero_points)
   target_sources(tilewright PRIVATE src/matmul/${name}.cpp)
 endforeach()
 foreach(type IN LISTS TILEWRIGHT_TYPES)
@@ -9,4 +9,4 @@ foreach(type IN LISTS TILEWRIGHT_TYPES)
 endforeach()
 # Vectors would only stall on the scalar stores that a call of a kernel is set up with.
 set_source_files_properties(src/matmul/direct.cpp src/matmul/piece_tiles.cpp src/matmul/prepared.cpp
-  PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
+  src/matmul/direct_product.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -210,8 +210,7 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
       corner += frame.steps.down(rule_.rows[0]);
     }
     if (height > 0) {
-      cover(rule_, strategy_.kernels, arguments, corner, frame.steps, height, tile_columns.size,
-            [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
+      cover_tile(arguments, corner, frame.steps, height, tile_columns.size);
     }
     if (finishes || (last && corrects_))
       finish_tile(finishes ? row_major_operand(buffer, rule_.sum, tile_rows, tile_columns, blocking_.tile_row)
@@ -282,7 +281,12 @@ void PieceWalker::call_kernels(const Operand& lhs, const Operand& rhs, Span rows
                                 start.at(rows.first, columns.first),
                                 summing.sums->at(rows.first, columns.first),
                                 addend.at(rows.first, columns.first)};
-  cover(rule_, strategy_.kernels, frame.arguments, corner, frame.steps, rows.size, columns.size,
+  cover_tile(frame.arguments, corner, frame.steps, rows.size, columns.size);
+}
+
+[[gnu::noinline]] void PieceWalker::cover_tile(TileArguments& arguments, const TileAddresses& corner,
+                                               const TileSteps& steps, int64_t rows, int64_t columns) {
+  cover(rule_, strategy_.kernels, arguments, corner, steps, rows, columns,
         [&](Kernel kernel, TileArguments& call) { call_kernel(kernel, call); });
 }
 

@@ -65,6 +65,8 @@ class PieceWalker {
   void multiply(const Input& lhs, const Input& rhs, Span rows, Span columns, Span depth, Summing summing);
   void call_kernels(const Operand& lhs, const Operand& rhs, Span rows, Span columns, Span depth,
                     const Summing& summing);
+  void cover_tile(TileArguments& arguments, const TileAddresses& corner, const TileSteps& steps, int64_t rows,
+                  int64_t columns);
   void call_kernel(Kernel kernel, TileArguments& arguments);
   void call_aimed(Kernel kernel, const TileArguments& arguments) const;
   void finish_tile(const Operand& sums, Span rows, Span columns) const;
