@@ -101,8 +101,11 @@ TEST_P(FollowingCaches, TheWorkspaceStaysBoundedWithTheLargest) {
       const auto lhs = matrix(static_cast<typename T::Lhs*>(nullptr), m, k);
       const auto rhs = matrix(static_cast<typename T::Rhs*>(nullptr), k, n);
       const auto out = matrix(static_cast<typename T::Out*>(nullptr), m, n);
-      const int threads = turn % 2 == 0 ? 1 : 8;
-      const auto bytes = matmul_workspace_bytes(lhs, rhs, out, {.context = {.threads = threads}});
+      const int threads = 1 << turn % 4;
+      detail::OptionsFor<typename T::Rhs> options = {.context = {.threads = threads}};
+      // Then out cannot hold the sums.
+      if constexpr (!std::is_integral_v<typename T::Rhs>) options.beta = turn % 3 == 0 ? 0.5 : 0;
+      const auto bytes = matmul_workspace_bytes(lhs, rhs, out, options);
       if (sizeof(void*) == 4 && !bytes.ok()) continue;  // larger than the address space
       ASSERT_OK(bytes.status());
       ASSERT_LE(*bytes, threads * 4'000'000U) << m << "x" << n << "x" << k << ", strides " << lhs.strides[1]

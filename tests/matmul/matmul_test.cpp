@@ -318,6 +318,14 @@ TEST_P(Matmul, StridesBeyond32Bits) {
   }
 }
 
+TEST_P(Matmul, VeryLongRowsTimesAVectorAreNotCopied) {
+  constexpr float* kNone = nullptr;
+  const auto bytes = matmul_workspace_bytes(view(kNone, {8192, 1 << 17}), view(kNone, {1 << 17, 1}),
+                                            view(kNone, {8192, 1}), {.context = {.threads = 1}});
+  ASSERT_OK(bytes.status());
+  EXPECT_LE(*bytes, 100'000U);
+}
+
 TEST_P(Matmul, TheWorkspaceIsBoundedByTheBlocks) {
   const auto test = []<class T>(T) {
     for (const int64_t size : {2048, 46341, 1 << 22}) {

@@ -176,6 +176,21 @@ TEST(Walker, AnyRuleGivesTheRightAnswer) {
   });
 }
 
+TEST(Walker, NoRuleLetsThreadsChangeABit) {
+  const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
+  Random random(17);
+  for (int turn = 0; turn < 300; ++turn) {
+    const MatmulRule rule = shuffled(entry.rules[random() % entry.rules.size()], random);
+    const auto lhs = Matrix<float>(between(random, 1, 20), 70).fractions(random);
+    const auto rhs = Matrix<float>(70, between(random, 1, 150), any_order(random)).fractions(random);
+    const Strategy strategy = {&rule, entry.kernels, tilewright_table_f32.usable_movers()};
+    const Matrix<float> alone(lhs.rows, rhs.columns), together(lhs.rows, rhs.columns);
+    run(contraction_of(lhs, rhs, alone), strategy, 1);
+    run(contraction_of(lhs, rhs, together), strategy, 2 + turn % 7);
+    ASSERT_TRUE(together.holds(alone.values())) << "turn " << turn;
+  }
+}
+
 TEST(Walker, PiecesAboveOneAnotherPackTheRhsOnce) {
   const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);
   Movers movers = tilewright_table_f32.usable_movers();

@@ -68,7 +68,7 @@ class RandomPrograms(ToolTest):
                 np.testing.assert_array_equal(got, a.astype(float) @ b * (1 + seed % 2))
 
     def test_threads_change_no_bit(self):
-        for m, n, k in ((97, 101, 103), (16, 64, 900), (90, 1, 800), (1000, 120, 1)):
+        for m, n, k in ((97, 101, 103), (16, 64, 900), (90, 1, 800), (1000, 120, 1), (60, 64, 160)):
             lhs, rhs, out = f"tensor<{m}x{k}xf32>", f"tensor<{k}x{n}xf32>", f"tensor<{m}x{n}xf32>"
             text = f"""func.func @f(%a: {lhs}, %b: {rhs}) -> {out} {{
               %zeros = arith.constant dense<0.0> : {out}
@@ -80,8 +80,8 @@ class RandomPrograms(ToolTest):
                 np.random.default_rng(1).standard_normal(shape, np.float32) / 9 for shape in ((m, k), (k, n))
             )
             a[0] = -0.0
-            one, many = (self.run_program(text, [a, b], TILEWRIGHT_NUM_THREADS=count)[0] for count in "13")
-            self.assertEqual(one.tobytes(), many.tobytes(), (m, n, k))
+            runs = (self.run_program(text, [a, b], TILEWRIGHT_NUM_THREADS=count)[0] for count in "123")
+            self.assertEqual(len({result.tobytes() for result in runs}), 1, (m, n, k))
 
 
 if __name__ == "__main__":

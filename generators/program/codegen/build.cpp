@@ -57,8 +57,7 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   const bool may_fuse_copy = rule.fuses_copy && !step.prepacked &&
                              (blocking.rhs == detail::PackLevel::block || !is_known(step, known));
   const bool may_narrow =
-      detail::Blocking(typical_contraction(step, known), rule, detail::kMaxThreads).tile[kN] !=
-          blocking.tile[kN] ||
+      detail::Blocking(typical_contraction(step, known), rule, detail::kMaxThreads).may_narrow ||
       !is_known(step, known);
   const auto used = [&](detail::Loop loop) {
     const bool takes_any_size = &rule == &step.rules.back().rule;

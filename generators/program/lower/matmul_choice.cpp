@@ -69,7 +69,9 @@ MatmulSchedule rule_for_packed(const MatmulStep& step, const Node& node, Rules& 
 
 // Drops the rules that no sizes lead to. It is enough to try the sizes at which a condition changes.
 void keep_reachable_rules(MatmulStep& step) {
-  detail::Contraction typical = typical_contraction(step);
+  const detail::Contraction typical = typical_contraction(step);
+  const detail::Contraction aliased = typical_contraction(
+      step, [](Scalar size) { return std::optional(constant_size(size).value_or(detail::kAliasingBytes)); });
   std::set<int64_t> samples[3];
   for (const detail::Loop loop : {kM, kN, kK}) {
     samples[loop] = {typical.extent[loop]};
@@ -85,8 +87,10 @@ void keep_reachable_rules(MatmulStep& step) {
   for (const int64_t m : samples[kM]) {
     for (const int64_t n : samples[kN]) {
       for (const int64_t k : samples[kK]) {
-        std::ranges::copy(std::array{m, n, k}, typical.extent);
-        reached.insert(chosen_rule(step, typical));
+        for (detail::Contraction contraction : {typical, aliased}) {
+          std::ranges::copy(std::array{m, n, k}, contraction.extent);
+          reached.insert(chosen_rule(step, contraction));
+        }
       }
     }
   }

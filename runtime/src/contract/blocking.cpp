@@ -12,9 +12,6 @@ namespace {
 
 constexpr int64_t kTooLarge = int64_t{1} << 61;
 
-/// Stands for an lhs_copy_factor of 0, which a rule has if no schedule gave it that key.
-constexpr int64_t kUnstatedCopyFactor = 2;
-
 /// An integer matmul keeps up to four lines of 4-byte values for a piece: the sums of its rows and of its
 /// columns, and the scales and the zero points that it finds.
 constexpr int64_t kLineBytesPerIndex = 4 * sizeof(int32_t);
@@ -40,12 +37,6 @@ int64_t even_part(int64_t extent, int64_t most, int64_t tile) {
 /// Lowers a limit, in which 0 stands for none.
 void limit(int64_t& most, int64_t size) {
   most = std::max<int64_t>(most == 0 ? size : std::min(most, size), 1);
-}
-
-/// The most bytes in a copy of the lhs or the rhs that the rule did not ask for.
-int64_t forced_room(const MatmulRule& rule, Loop input) {
-  if (input == kN) return rule.sums_bytes / 2;
-  return (rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : kUnstatedCopyFactor) * rule.sums_bytes;
 }
 
 bool may_cut_chains(const Contraction& contraction, const MatmulRule& rule) {
@@ -217,9 +208,12 @@ int64_t Blocking::column_unit(const Contraction& contraction, const MatmulRule& 
       is_cut(contraction.start) || is_cut(contraction.out))
     return tile[kN];
   if (spans_panels(rule, contraction.rhs)) return rule.panel;
-  const bool any_width = rule.kind == KernelKind::rows || rule.kind == KernelKind::along_k;
   // Whole cache lines of out, so that two threads seldom write the same one.
-  return any_width && !is_cut(contraction.rhs) ? kCacheLine / size_of(rule.sum) : tile[kN];
+  const int64_t line = kCacheLine / size_of(rule.sum);
+  // Along k, the order of a sum depends on its kernel's width, so each column must keep its kernel.
+  const bool keeps_kernels = line % rule.columns[0] == 0 && tile[kN] % rule.columns[0] == 0;
+  const bool any_width = rule.kind == KernelKind::rows || (rule.kind == KernelKind::along_k && keeps_kernels);
+  return any_width && !is_cut(contraction.rhs) ? line : tile[kN];
 }
 
 void Blocking::choose_pieces(const Contraction& contraction, const MatmulRule& rule, int threads) {
@@ -263,6 +257,7 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
   const auto& [m, n, k] = contraction.extent;
   int64_t unit[2] = {may_shorten_tile(contraction, rule) ? rule.rows[0] : tile[kM],
                      column_unit(contraction, rule)};
+  may_narrow = unit[kN] < tile[kN];
   // Only to give every worker something is a piece narrower than the widest kernel.
   if (const int64_t widest = round_up(rule.columns[0], unit[kN]); contraction.batch * (n / widest) >= workers)
     unit[kN] = std::min(widest, tile[kN]);
@@ -297,7 +292,7 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
 void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& rule) {
   if (workers == 1 || rule.thread_share == 0 || pieces[kM] < rule.thread_share) return;
   // With the sums and a copy of the lhs, a worker has used up its part of the workspace.
-  if (home == Home::piece && forced_bytes(contraction, rule, kM) != 0) return;
+  if (home == Home::piece && lhs != PackLevel::edges) return;
   const auto& [m, n, k] = contraction.extent;
   const int64_t bytes = saturating_product(saturating_product(round_up(k, tile[kK]), round_up(n, tile[kN])),
                                            size_of(contraction.rhs.type));

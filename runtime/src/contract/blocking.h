@@ -19,6 +19,13 @@ inline bool fits_caches(const MatmulRule& rule, Caches caches, int64_t m, int64_
   return depth * rule.l1_bytes_per_k <= caches.l1 && depth * swept * rule.l2_bytes_per_element <= caches.l2;
 }
 
+/// The most bytes in a copy of the lhs, kM, or of the rhs, kN, that the rule did not ask for.
+inline int64_t forced_room(const MatmulRule& rule, Loop input) {
+  // A rule has a factor of 0 if no schedule gave it that key.
+  const int64_t lhs_factor = rule.lhs_copy_factor != 0 ? rule.lhs_copy_factor : 2;
+  return input == kM ? lhs_factor * rule.sums_bytes : rule.sums_bytes / 2;
+}
+
 /// Everything about a walk that the shapes, the strides, the caches and the rule decide. It does not depend
 /// on any address, so it can size the workspace before there is data.
 struct Blocking {
@@ -46,6 +53,8 @@ struct Blocking {
   int64_t block[3];
   int64_t piece[2];
   int64_t pieces[2];  // along m and n
+  /// On this many threads or on fewer, a tile may be narrower than the rule's.
+  bool may_narrow = false;
   /// The k that the regular blocks cover. One more block takes the partial tile after it, if there is one.
   int64_t regular_k;
   int64_t k_blocks;

@@ -1,5 +1,6 @@
 #include "contract/select.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace tilewright::detail {
@@ -10,9 +11,12 @@ bool within_kernel_reach(int64_t count, int64_t stride) {
   return magnitude(stride) <= kMaxKernelOffset && count * magnitude(stride) <= kMaxKernelOffset / 8;
 }
 
-/// Whether every tile of the rule lies at one stride.
-bool holds_tiles(const Axis& axis, int64_t tile) {
-  return (axis.tile == 0 || axis.tile % tile == 0) && within_kernel_reach(tile, axis.inner);
+/// No kernel is taller, even where a program has made it so to suit its shape.
+constexpr int64_t kMostKernelRows = 512;
+
+/// Whether every tile of the rule lies at one stride. One kernel covers at most `most` of it.
+bool holds_tiles(const Axis& axis, int64_t tile, int64_t most = kMostKernelRows) {
+  return (axis.tile == 0 || axis.tile % tile == 0) && within_kernel_reach(std::min(tile, most), axis.inner);
 }
 
 bool holds_depth(const Axis& axis, int64_t tile_k) {
@@ -75,7 +79,7 @@ bool rule_reads_lhs(const MatmulRule& rule, const Operand& lhs) {
 bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns, int64_t tile_n) {
   const bool holds_columns = spans_panels(rule, rhs) && tile_n % rule.panel == 0
                                  ? within_kernel_reach(rule.columns[0] / rule.panel, rhs.columns.outer)
-                                 : holds_tiles(rhs.columns, tile_n);
+                                 : holds_tiles(rhs.columns, tile_n, rule.columns[0]);
   if (!holds_columns || !holds_depth(rhs.rows, rule.tile[kK])) return false;
   if (rule.kind == KernelKind::rows) return rhs.columns.inner == 1 || columns == 1 || tile_n == 1;
   if (rule.kind == KernelKind::along_k) return rhs.rows.inner == 1;
@@ -90,7 +94,7 @@ bool rule_reads_rhs(const MatmulRule& rule, const Operand& rhs, int64_t columns,
 }
 
 bool rule_reads_sums(const MatmulRule& rule, const Operand& sums, int64_t columns, int64_t tile_n) {
-  return holds_tiles(sums.rows, rule.tile[kM]) && holds_tiles(sums.columns, tile_n) &&
+  return holds_tiles(sums.rows, rule.tile[kM]) && holds_tiles(sums.columns, tile_n, rule.columns[0]) &&
          (sums.columns.inner == 1 || columns == 1 || tile_n == 1);
 }
 

@@ -173,8 +173,13 @@ template <ElementType Type>
   TILEWRIGHT_NEEDS(is_packed || rule->rhs.pack == PackLevel::edges ||
                    (product.copies & DirectProduct::kRhs) != 0);
   if (product.copies == 0) return true;
+  // The walker would cut k for a deeper copy, and must give the same bits.
+  const auto has_room = [&](Loop input) {
+    return depth * rule->tile[input] * kBytes <= forced_room(*rule, input);
+  };
   const auto [lhs, rhs, out] = copy_sizes<kBytes>(product);
-  return lhs + rhs + out <= kDirectStackBytes / kBytes;
+  return (lhs == 0 || has_room(kM)) && (rhs == 0 || has_room(kN)) &&
+         lhs + rhs + out <= kDirectStackBytes / kBytes;
 }
 
 constexpr auto call_kernel = [](Kernel kernel, const TileArguments& arguments) { kernel(&arguments); };
