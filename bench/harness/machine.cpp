@@ -32,6 +32,7 @@ struct PeakLoop {
 
 #if defined(__x86_64__)
 // A loop of `step` on each chain. %0 is the chain's register, and %1 a spare one. Every register holds 0.
+// NOLINTBEGIN(bugprone-macro-parentheses): `step` must stay a bare string
 #define TILEWRIGHT_PEAK_LOOP(name, features, bytes, step)                                           \
   [[gnu::target(features)]] void name() {                                                           \
     using Vector [[gnu::vector_size(bytes)]] = int;                                                 \
@@ -42,6 +43,7 @@ struct PeakLoop {
                                                                      "=&x"(spare) : "x"(Vector{})); \
     }                                                                                               \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 
 TILEWRIGHT_PEAK_LOOP(fma_256, "avx2", 32, "vfmadd231ps %2, %2, %0")
 TILEWRIGHT_PEAK_LOOP(fma_512, "avx512f", 64, "vfmadd231ps %2, %2, %0")

@@ -158,7 +158,7 @@ LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, 
 
 LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, const MatmulTypes& types,
                          const TileShape& shape) {
-  const LoweredKernel tile = lower_one_tile(symbol, machine, types, shape);
+  LoweredKernel tile = lower_one_tile(symbol, machine, types, shape);
   if (!shape.repeats) return tile;
   if (!shape.is_shallow) return {symbol, {kKernelArguments}, repeated(tile)};
   const Statement fresh = repeated_in_registers(lower_one_tile(symbol, machine, types, shape, true));

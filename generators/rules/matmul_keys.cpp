@@ -150,12 +150,8 @@ Kind one_type_of(std::initializer_list<ElementType> types) {
 
 // ---- The table ----
 
-/// A row with a `field` needs no `member`, unless the generators or the tuner look at its value.
-Rows<MatmulKeys, MatmulRule> rows() {
-  using enum ElementType;
-  using enum Inherit;
+Rows<MatmulKeys, MatmulRule> condition_rows() {
   using enum Role;
-  using enum Written;
   // clang-format off
   return Rows<MatmulKeys, MatmulRule>{
       {.path = "when.types", .kind = type_patterns(), .role = condition,
@@ -178,7 +174,18 @@ Rows<MatmulKeys, MatmulRule> rows() {
        .member = {&MatmulKeys::when, &When::isas}},
       {.path = "when.cpu", .kind = cpu_families(), .role = condition,
        .member = {&MatmulKeys::when, &When::cpus}},
+  };
+  // clang-format on
+}
 
+/// A row with a `field` needs no `member`, unless the generators or the tuner look at its value.
+Rows<MatmulKeys, MatmulRule> other_rows() {
+  using enum ElementType;
+  using enum Inherit;
+  using enum Role;
+  using enum Written;
+  // clang-format off
+  return Rows<MatmulKeys, MatmulRule>{
       {.path = "tile", .kind = numbers(0, kMaxTileExtent, three_sizes), .role = kernel, .inherit = always,
        .member = &MatmulKeys::tile},
       {.path = "block", .kind = numbers(0, INT32_MAX, three_sizes), .role = runtime, .inherit = always,
@@ -300,9 +307,10 @@ Slot<MatmulKeys> slot_by_path(std::string_view path) {
 
 MatmulKeyTable make_table() {
   MatmulKeyTable table = {.header = "matmul",
-                          .rows = rows(),
+                          .rows = condition_rows(),
                           .written_first = {"when", "when.name", "tile", "vectorize", "kernels", "unroll"},
                           .meets = meets};
+  std::ranges::move(other_rows(), std::back_inserter(table.rows));
   for (auto& key : table.rows) {
     if (!key.member) key.member = slot_by_path(key.path);
   }
