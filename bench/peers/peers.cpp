@@ -88,6 +88,8 @@ std::map<std::string, std::string> environment_for(const Conditions& conditions)
     const bool amd = cpu_has("sse4a");
     variables["TILEWRIGHT_ISA"] = "avx2";
     variables["OPENBLAS_CORETYPE"] = amd ? "Zen" : "Haswell";
+    // Otherwise it keeps the blocks of its AVX-512 kernels for a Zen 5, and its AVX2 dgemm crashes on them.
+    if (amd) variables["OPENBLAS_L2_SIZE"] = "512";
     variables["BLIS_ARCH_TYPE"] = amd ? "zen3" : "haswell";
     variables["MKL_ENABLE_INSTRUCTIONS"] = "AVX2";
     variables["ONEDNN_MAX_CPU_ISA"] = "AVX2";
