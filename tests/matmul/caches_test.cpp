@@ -66,6 +66,19 @@ TEST_P(FollowingCaches, TheBlockThatIsReadAgainFillsAFairPartOfL2) {
   });
 }
 
+TEST_P(FollowingCaches, ASmallProductIsOneBlockHoweverWideItsRulesTile) {
+  const MatmulEntry& entry = *table_for<float>().find(ElementType::f32);
+  Contraction small;
+  std::ranges::fill(small.extent, 32);
+  small.lhs = small.rhs = {0, ElementType::f32, false, {32}, {1}};
+  small.out = small.lhs;
+  MatmulRule rule = entry.rules.back();
+  rule.tile[rule.inner_tiles] *= 1024;
+  rule.l2_bytes_per_element = 16;
+  EXPECT_TRUE(fits_caches(rule, kRealCaches[0], 32, 32, 32));
+  EXPECT_EQ(Blocking(small, rule, 1, kRealCaches[0]).k_blocks, 1);
+}
+
 TEST_P(FollowingCaches, APackedRhsKeepsItsLayoutAndItsBits) {
   for_each_types([]<class T>(T) {
     Random random(41);

@@ -111,8 +111,11 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
                step(rhs, contraction.rhs.rows, !rule.rhs.order.column_major_tiles, n, tile[kN]));
   int64_t most = rule.block[kK];
   if (rule.l1_bytes_per_k != 0) limit(most, caches.l1 / rule.l1_bytes_per_k);
-  if (rule.l2_bytes_per_element != 0)
-    limit(most, caches.l2 / (rule.l2_bytes_per_element * tile[rule.inner_tiles]));
+  if (rule.l2_bytes_per_element != 0) {
+    const int64_t swept =
+        std::clamp<int64_t>(contraction.extent[rule.inner_tiles], 1, tile[rule.inner_tiles]);
+    limit(most, caches.l2 / (rule.l2_bytes_per_element * swept));
+  }
   for (const Loop input : {kM, kN}) {
     if (const int64_t bytes = forced_bytes(contraction, rule, input); bytes != 0)
       limit(most, forced_room(rule, input) / (bytes * tile[input]));

@@ -15,7 +15,7 @@ namespace tilewright::detail {
 /// Whether a block of that depth, with that many rows and columns, keeps to the rule's shares of the caches.
 /// The sizes are small enough not to overflow.
 inline bool fits_caches(const MatmulRule& rule, Caches caches, int64_t m, int64_t n, int64_t depth) {
-  const int64_t swept = rule.inner_tiles == kN ? std::max(n, rule.tile[kN]) : std::max(m, rule.tile[kM]);
+  const int64_t swept = rule.inner_tiles == kN ? n : m;
   return depth * rule.l1_bytes_per_k <= caches.l1 && depth * swept * rule.l2_bytes_per_element <= caches.l2;
 }
 
