@@ -29,6 +29,9 @@ add_library(tilewright STATIC
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
+# These run once in a process, or once for each thread.
+set_source_files_properties(src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp src/os/cpu_limit.cpp
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)

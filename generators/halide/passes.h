@@ -95,6 +95,18 @@ struct AdjacentRuns {
 void read_by_lanes(LoweredKernel& kernel, const std::string& loop, const Halide::ImageParam& buffer,
                    const std::vector<AdjacentRuns>& cases, Match match = Match::required);
 
+struct Bursts {
+  std::vector<Halide::Expr> strides;  // fields of the kernel
+  int turns;                          // in one burst
+  Halide::Expr condition;
+};
+
+/// If the condition holds and one of the strides is 1, takes several turns of `loop` at once, in a copy where
+/// that stride is a constant. Stepping addresses is otherwise a quarter of a small kernel's instructions. The
+/// turns that are left over stay in a loop of the same name, which counts from 0 again. It matches if the
+/// loop's extent is not a constant.
+void add_bursts(LoweredKernel& kernel, const std::string& loop, const Bursts& bursts);
+
 /// Some bits of an element's number in a tile, each as a mask. They describe a vector: the first is the one
 /// that changes from each position to the next. The bits that are left out tell the vectors apart.
 using Bits = std::vector<int>;

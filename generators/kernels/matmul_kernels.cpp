@@ -171,7 +171,7 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(
-      "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}{}_u{}{}_{}", name_of(types.lhs), name_of(types.rhs),
+      "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}{}_u{}{}{}_{}", name_of(types.lhs), name_of(types.rhs),
       name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kKinds[static_cast<int>(shape.kind)],
       shape.lanes,
       shape.masked || shape.masks_depth ? "_masked"
@@ -183,7 +183,7 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
       shape.is_shallow ? "_shallow"
       : shape.repeats  ? "_repeating"
                        : "",
-      shape.unroll,
+      shape.unroll, shape.burst > 1 ? fmt::format("b{}", shape.burst) : "",
       shape.prefetch_lines > 0 ? fmt::format("_p{}l{}", shape.prefetch_lines, shape.prefetch_cache) : "",
       machine.isa_name());
 }
@@ -196,21 +196,25 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const bool repeats = detail::kernel_repeats(r, c);
   // Corners and edges are too rare to be worth a kernel for each way of prefetching.
   const bool prefetches = repeats && (c == 0 || rule.prefetch_lines == 1);
-  return {.kind = rule.kind,
-          .rows = rule.rows[r],
-          .columns = rule.columns[c],
-          .tile_k = static_cast<int>(rule.tile[detail::kK]),
-          .lanes = schedule.lanes,
-          .dot_group = schedule.dot_group,
-          .masked = masked,
-          .masks_depth = rule.masks_depth,
-          .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
-          .repeats = repeats,
-          .is_shallow = repeats && schedule.keys.shallow.value_or(false),
-          // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
-          .unroll = c == 0 ? schedule.unroll : 1,
-          .prefetch_lines = prefetches ? rule.prefetch_lines : 0,
-          .prefetch_cache = schedule.prefetch_cache};
+  const bool has_plain_steps =
+      rule.kind == KernelKind::rows && rule.tile[detail::kK] == 1 && schedule.unroll == 1;
+  return {
+      .kind = rule.kind,
+      .rows = rule.rows[r],
+      .columns = rule.columns[c],
+      .tile_k = static_cast<int>(rule.tile[detail::kK]),
+      .lanes = schedule.lanes,
+      .dot_group = schedule.dot_group,
+      .masked = masked,
+      .masks_depth = rule.masks_depth,
+      .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
+      .repeats = repeats,
+      .is_shallow = repeats && schedule.keys.shallow.value_or(false),
+      // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
+      .unroll = c == 0 ? schedule.unroll : 1,
+      .burst = r == 0 && c == 0 && has_plain_steps ? static_cast<int>(schedule.keys.burst.value_or(1)) : 1,
+      .prefetch_lines = prefetches ? rule.prefetch_lines : 0,
+      .prefetch_cache = schedule.prefetch_cache};
 }
 
 TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,
@@ -261,7 +265,7 @@ std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
     TileShape shape = tile_shape(schedule, 0, 0);
     shape.copies_rhs = true;
     shape.repeats = shape.is_shallow = false;
-    shape.unroll = 1;
+    shape.unroll = shape.burst = 1;
     kernels[rule.helper(detail::kCopyRhs)] = recipe(shape);
   }
   if (rule.column_rows != 0) {

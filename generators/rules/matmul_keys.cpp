@@ -235,6 +235,8 @@ Rows<MatmulKeys, MatmulRule> other_rows() {
        .member = &MatmulKeys::lanes},
       {.path = "kernels.shallow", .kind = flag(), .role = kernel, .inherit = same_tile,
        .member = &MatmulKeys::shallow},
+      {.path = "kernels.burst", .kind = number(1, 16), .role = kernel, .inherit = same_tile,
+       .member = &MatmulKeys::burst},
       {.path = "kernels.column", .kind = number(0, 64), .role = kernel, .inherit = same_tile,
        .member = &MatmulKeys::column_rows, .written = if_changed},
 

@@ -68,6 +68,7 @@ struct MatmulKeys {
   List kernel_columns;
   std::optional<bool> mask;
   std::optional<bool> shallow;
+  Number burst;
   Number lanes;
   Number column_rows;
   Number rhs_panel;

@@ -70,6 +70,11 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
                  .columns = shape.columns,
                  .lanes = shape.vector_width()});
   }
+  if (shape.burst > 1 && !inputs.steps) {
+    // LLVM spills sums around the prefetches of an unrolled loop, and most calls have nothing to fetch.
+    const Halide::Expr is_idle = shape.prefetch_lines > 0 ? inputs.prefetch_step == 0 : Halide::cast<bool>(1);
+    add_bursts(kernel, kStepLoop, {{inputs.lhs_step, inputs.lhs_row}, shape.burst, is_idle});
+  }
   if (shape.prefetch_lines > 0) {
     insert_prefetch(kernel, kStepLoop,
                     {.address = inputs.prefetch,

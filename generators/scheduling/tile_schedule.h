@@ -31,6 +31,9 @@ struct TileShape {
   /// It repeats, and has a second, leaner loop for sums that start from zero and have no addend.
   bool is_shallow = false;
   int unroll = 1;
+  /// Above 1, the steps in one turn of two more loops, for a lhs with a stride of 1 along k or along m. Needs
+  /// kernels of the rows kind, with a tile_k of 1 and no unrolling.
+  int burst = 1;
   int prefetch_lines = 0;
   int prefetch_cache = 1;
   /// Needs kernels of the rows kind, with a tile_k of 1, no mask and no unrolling.

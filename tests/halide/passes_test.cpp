@@ -169,6 +169,22 @@ TEST(Passes, ReadTransposed) {
   expect_no_match(one_step.kernel, "read_transposed", [&] { run(one_step); });
 }
 
+TEST(Passes, AddBursts) {
+  const auto add = [](Tile& tile) {
+    add_bursts(tile.kernel, kStepLoop,
+               {{tile.inputs.lhs_step, tile.inputs.lhs_row}, 3, Halide::cast<bool>(1)});
+  };
+  constexpr TileShape kOneVector = {.columns = 4, .lanes = 4};
+  Tile tile(kOneVector);
+  const int loads = count(tile.text(), "rhs[ramp(");
+  ASSERT_GT(loads, 0);
+  add(tile);
+  EXPECT_EQ(count(tile.text(), "rhs[ramp("), loads * (2 * 3 + 1));
+
+  Tile one_step(kOneVector, 1);
+  expect_no_match(one_step.kernel, "add_bursts", [&] { add(one_step); });
+}
+
 TEST(Passes, InsertPrefetch) {
   const auto insert = [](Tile& tile, const std::string& loop) {
     insert_prefetch(tile.kernel, loop,

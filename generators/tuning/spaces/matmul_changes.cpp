@@ -108,6 +108,7 @@ class Changes {
             forget_thin_kernels(keys);
             keys.lanes.reset();
             keys.shallow.reset();
+            keys.burst.reset();
             keys.lhs.layout.reset();
             keys.rhs.layout.reset();
           });

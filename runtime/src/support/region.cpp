@@ -48,7 +48,7 @@ class BoundedSum {
     int64_t divisor;      // divides every sum of this term and those after it
   };
 
-  bool search(int i, int64_t low, int64_t high) {
+  [[gnu::noinline]] bool search(int i, int64_t low, int64_t high) {
     if (high < 0) return false;
     if (low <= 0) return true;
     if (i == count_) return false;
