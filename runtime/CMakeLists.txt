@@ -5,6 +5,8 @@ function(tilewright_compile_as_runtime target)
     $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
   # One unique symbol would keep a plugin that holds the runtime, and its threads, from ever being unloaded.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  # The hot loops are in the kernels, so padding before each branch's target would only add to an app's size.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
@@ -29,8 +31,9 @@ add_library(tilewright STATIC
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
-# These run once in a process, or once for each thread.
-set_source_files_properties(src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp src/os/cpu_limit.cpp
+# These run once in a process, once for each thread, beside a system call, or when a call fails.
+set_source_files_properties(src/contract/cpu_family.cpp src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp
+  src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/support/status.cpp
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
