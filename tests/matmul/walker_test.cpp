@@ -220,6 +220,16 @@ TEST(Walker, PiecesAboveOneAnotherPackTheRhsOnce) {
   }
 }
 
+TEST(Walker, WithAShortKThreadsKeepToWholeRows) {
+  const MatmulRule& rule = tilewright_table_f32.find(ElementType::f32)->rules.back();
+  const auto pieces_across = [&](int64_t k) {
+    const Matrix<float> lhs(256, k), rhs(k, 2048), out(256, 2048);
+    return Blocking(contraction_of(lhs, rhs, out), rule, 2).pieces[kN];
+  };
+  EXPECT_EQ(pieces_across(2), 1);
+  EXPECT_GT(pieces_across(256), 1);
+}
+
 /// In f32, 2^24 + 1 is 2^24. So ones that follow such a product count only if they are in another chain.
 TEST(Walker, NoRuleMakesAChainTooLong) {
   const MatmulEntry& entry = *tilewright_table_f32.find(ElementType::f32);

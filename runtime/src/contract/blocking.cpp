@@ -21,6 +21,10 @@ constexpr int64_t kLineBytesPerIndex = 4 * sizeof(int32_t);
 constexpr int64_t kMaxDepthReach = kMaxKernelOffset / 4;
 constexpr int64_t kMaxTileReach = kMaxKernelOffset / 8;
 
+/// Pieces that lie side by side share a cache line in each row, and one thread's prefetcher runs on into the
+/// other's lines. Passing them to and fro takes about this part of the work that is worth a thread.
+constexpr int64_t kSeamsPerGrain = 64;
+
 int64_t saturating_product(int64_t a, int64_t b) {
   int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? kTooLarge : std::min(product, kTooLarge);
@@ -266,6 +270,7 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
     unit[kN] = std::min(widest, tile[kN]);
   const int64_t largest[2] = {piece[kM], piece[kN]};
   const int64_t most_down = std::clamp<int64_t>(ceil_div(m, unit[kM]), 1, wanted);
+  const int64_t seam = rule.thread_grain / kSeamsPerGrain / std::max<int64_t>(k, 1);  // in columns
   double least_time = 0;
   for (int64_t down = 1; down <= most_down;) {
     const int64_t across = ceil_div(wanted, down);
@@ -278,7 +283,7 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
     const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
     const double time = static_cast<double>(turns) *
                         static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
-                        static_cast<double>(std::min(columns, n) + rule.thread_overhead[kN]);
+                        static_cast<double>((columns < n ? columns + seam : n) + rule.thread_overhead[kN]);
     if (down == 1 || time < least_time) {
       least_time = time;
       piece[kM] = rows;
