@@ -37,6 +37,10 @@ void unmask_registers(LoweredKernel& kernel, Match match = Match::required);
 /// with an empty extent, so the first lane is always in bounds. It matches if such a tail has one.
 void unmask_broadcasts(LoweredKernel& kernel, Match match = Match::required);
 
+/// Replaces the masked stores of `func`, which each write their first `lanes`, by ordinary stores of whole,
+/// half, quarter and smaller vectors. It matches if `func` has such a store and no loops.
+void store_in_pieces(LoweredKernel& kernel, const Halide::Func& func, const Halide::Expr& lanes);
+
 /// Every target shuffles cheaply within this many bytes.
 inline constexpr int kLaneBytes = 16;
 

@@ -132,8 +132,8 @@ LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, 
               address("addend_address", offset) != 0};
   }
 
-  const int whole = shape.columns - shape.lanes;
-  const Expr width = shape.masked ? whole + 1 + (columns - 1) % shape.lanes : Expr(shape.columns);
+  const Expr last_lanes = 1 + (columns - 1) % shape.lanes;
+  const Expr width = shape.masked ? shape.columns - shape.lanes + last_lanes : Expr(shape.columns);
   const auto first_sum = [&](const Expr& n, const Expr& m) {
     const Expr value = is_fresh ? Halide::cast(sum, 0) : start(n, m);
     return shape.masked ? with_quiet_padding(value, n, width) : value;
@@ -147,6 +147,7 @@ LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, 
                    .rhs = factors.rhs_buffer,
                    .lhs_step = lhs_step,
                    .lhs_row = lhs_row,
+                   .last_lanes = is_fresh ? last_lanes : Expr(),
                    .last_depth = last_depth,
                    .prefetch = prefetch,
                    .prefetch_step = prefetch_step,

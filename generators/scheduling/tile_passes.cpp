@@ -57,6 +57,8 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
     const bool masks_products = shape.kind == KernelKind::rows;
     unmask_registers(kernel, required_if(masks_products && has_sums));
     unmask_broadcasts(kernel, required_if(masks_products && has_sums));
+    if (inputs.last_lanes.defined() && machine.has(detail::kSlowMaskedStore))
+      store_in_pieces(kernel, matmul.out, inputs.last_lanes);
   }
   if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())
     add_lanes_in_halves(kernel, required_if(has_sums));

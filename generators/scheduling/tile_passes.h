@@ -23,6 +23,9 @@ struct TileInputs {
   /// Whether `out` is a program's own function of the sums.
   bool has_epilogue = false;
 
+  /// For a masked shape whose k is so short that storing is much of its work: the lanes of its last vector.
+  Halide::Expr last_lanes = {};
+
   /// For a shape that masks its depth.
   Halide::Expr last_depth = {};
 

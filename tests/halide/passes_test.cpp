@@ -126,6 +126,17 @@ TEST(Passes, UnmaskBroadcasts) {
   expect_no_match(tile.kernel, "unmask_broadcasts", [&] { unmask_broadcasts(tile.kernel); });
 }
 
+TEST(Passes, StoreInPieces) {
+  Tile tile(kMasked);
+  const auto run = [&] { store_in_pieces(tile.kernel, tile.matmul.out, tile.lhs_row); };
+  EXPECT_EQ(count(tile.text(), "predicate ("), kMasked.rows);
+  run();
+  EXPECT_EQ(count(tile.text(), "predicate ("), 0);
+  // Each row is stored once, and read in pieces of 4, 2 and 1.
+  EXPECT_EQ(count(tile.text(), "tails["), 1 + kMasked.rows * 4);
+  expect_no_match(tile.kernel, "store_in_pieces", run);
+}
+
 TEST(Passes, AddLanesInHalves) {
   Tile floats(kAlongK);
   EXPECT_THAT(floats.text(), HasSubstr("vector_reduce_add"));
@@ -222,8 +233,9 @@ TEST(Passes, ReadByLanes) {
   const AdjacentRuns steps = {tile.lhs_step, 1, kUnrolled.unroll, tile.lhs_row};
   const AdjacentRuns rows = {tile.lhs_row, 1, kUnrolled.rows, tile.lhs_step};
   const AdjacentRuns never = {tile.lhs_row, 1, 0, tile.lhs_step};
-  expect_no_match(tile.kernel, "read_by_lanes",
-                  [&] { read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, never}); });
+  expect_no_match(tile.kernel, "read_by_lanes", [&] {
+    read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, never});
+  });
   EXPECT_THAT(tile.text(), Not(HasSubstr("lhs[ramp(")));
   read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, rows});
   EXPECT_THAT(tile.text(), testing::ContainsRegex(R"(lhs_step == 1.*lhs\[ramp\([^]]*, 1, 4\)\])"

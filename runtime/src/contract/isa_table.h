@@ -106,6 +106,8 @@ enum Capability : unsigned {
   kMixedByteDotProduct = 1U << 5,
   /// The same for four i8 by four i8.
   kSignedByteDotProduct = 1U << 6,
+  /// On some of its CPUs, such as AMD's, a masked store takes as long as a dozen ordinary ones.
+  kSlowMaskedStore = 1U << 7,
 };
 
 /// In the order of kIsas.
@@ -164,7 +166,8 @@ inline constexpr IsaRow kIsas[] = {
      .features = kHaswell,
      .halide_features = "sse41-avx-avx2-fma-f16c",
      .vector_bytes = 32,
-     .vector_registers = 16},
+     .vector_registers = 16,
+     .capabilities = kSlowMaskedStore},
     {.isa = Isa::avx512,
      .name = "avx512",
      .architecture = Architecture::x86_64,
