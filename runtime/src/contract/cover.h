@@ -14,8 +14,9 @@ namespace tilewright::detail {
 /// The widest row of sums that a kernel may hold.
 inline constexpr int kMaxKernelRowBytes = 2048;
 
-/// Sums that start from nothing start from here, with strides of 0.
-alignas(kCacheLine) inline constexpr std::byte kZeros[kMaxKernelRowBytes] = {};
+/// Sums that start from nothing start from here, with strides of 0. Nothing writes it, but as a constant it
+/// would take room in an app's file.
+alignas(kCacheLine) inline std::byte zero_sums[kMaxKernelRowBytes] = {};
 
 /// What one row or column of the rectangle adds to each address.
 struct TileSteps {

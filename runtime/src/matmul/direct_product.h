@@ -72,7 +72,8 @@ template <Address kBytes, class Call>
     arguments.lhs_step = narrow(product.lhs.column);
     arguments.rhs_step = narrow(product.rhs.row);
   }
-  arguments.at = {lhs, rhs, product.adds_first ? out : address_of(kZeros), out, product.adds_last ? out : 0};
+  arguments.at = {lhs, rhs, product.adds_first ? out : address_of(zero_sums), out,
+                  product.adds_last ? out : 0};
   arguments.rhs_panel = rule.panel;
   // The smallest products are one call of one kernel.
   if (product.m <= rule.rows[0] && (product.panel == 0 || product.n <= product.panel)) {

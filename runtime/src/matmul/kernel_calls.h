@@ -22,7 +22,7 @@ class KernelCalls {
   [[gnu::always_inline]] void replay(Address lhs, Address rhs, Address out) const {
     if (is_transposed_) std::swap(lhs, rhs);
     TileArguments arguments;
-    arguments.at.start = address_of(kZeros);
+    arguments.at.start = address_of(zero_sums);
     arguments.at.addend = arguments.advance.start = arguments.advance.addend = arguments.prefetch_advance = 0;
     arguments.prefetch = lhs;
     arguments.prefetch_step = 0;

@@ -18,7 +18,7 @@ void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_ste
       if (is_last) break;
       chain.at = {.lhs = chain.at.lhs + chain_steps * chain.lhs_step * lhs_bytes,
                   .rhs = chain.at.rhs + chain_steps * chain.rhs_step * rhs_bytes,
-                  .start = address_of(kZeros),
+                  .start = address_of(zero_sums),
                   .sums = chain.at.sums,
                   .addend = chain.at.sums};
       chain.start_row = chain.is_fresh = 0;

@@ -7,6 +7,8 @@ foreach(type IN LISTS TILEWRIGHT_TYPES)
   tilewright_add_unit(matmul_${type} GENERATOR tilewright_matmul_generator
     SCHEDULES defaults.toml <isa>.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
 endforeach()
+# Every app links this, and it only sets up kernels that pass over a whole tile.
+set_source_files_properties(src/matmul/zero_points.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
 # Vectors would only stall on the scalar stores that a call of a kernel is set up with.
 set_source_files_properties(src/matmul/direct.cpp src/matmul/piece_tiles.cpp src/matmul/prepared.cpp
   src/matmul/direct_product.cpp PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)

@@ -17,7 +17,7 @@ Line line_in(Address memory, int64_t first) { return Line{memory, 1}.from(-first
 }  // namespace
 
 void PieceWalker::prepare_zero_points() {
-  lhs_zero_ = {address_of(kZeros), 0};
+  lhs_zero_ = {address_of(zero_sums), 0};
   if (blocking_.finds_column_sums) {
     Dim ones = {blocking_.tile[kK], 0, 1};
     fill(strategy_.movers.of(rule_.kernel_lhs), 1, pointer_to(scratch_ + blocking_.buffers.lhs_ones), &ones,
