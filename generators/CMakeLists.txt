@@ -18,7 +18,7 @@ add_library(tilewright_host STATIC
   host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp host/temporary_folder.cpp
   ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
 target_include_directories(tilewright_host PUBLIC .)
-target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt)
+target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt ${CMAKE_DL_LIBS})
 tilewright_use_precompiled(tilewright_host tilewright_plain_headers)
 
 # The files that the tool reads and writes. They may be large, so this is optimised.
@@ -61,16 +61,17 @@ add_library(tilewright_codegen STATIC
   kernels/object_file.cpp
   kernels/rule_descriptions.cpp
   kernels/unit.cpp
-  scheduling/move_shuffles.cpp)
+  scheduling/move_shuffles.cpp
+  scheduling/odd_shuffles.cpp)
 target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide
   PRIVATE tilewright_files CLI11::CLI11)
 # The passes are one translation unit, since the headers are most of the work.
 set_source_files_properties(${pass_sources} PROPERTIES UNITY_GROUP passes)
 set_target_properties(tilewright_codegen PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
-# Keeps the destructors that this file instantiates from replacing Halide's own.
-set_source_files_properties(halide/riscv_backend.cpp PROPERTIES COMPILE_OPTIONS -fvisibility-inlines-hidden
-  SKIP_PRECOMPILE_HEADERS ON)
+# Keeps the destructors that these files instantiate from replacing Halide's own.
+set_source_files_properties(halide/riscv_backend.cpp halide/stream_backend.cpp PROPERTIES
+  COMPILE_OPTIONS -fvisibility-inlines-hidden SKIP_PRECOMPILE_HEADERS ON)
 
 include(kernels/move.cmake)
 include(kernels/matmul.cmake)

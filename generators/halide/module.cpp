@@ -5,6 +5,7 @@
 #include "files/files.h"
 #include "halide/ir.h"
 #include "halide/riscv_backend.h"
+#include "halide/stream_backend.h"
 #include "host/open_files.h"
 
 namespace tilewright::gen {
@@ -42,6 +43,7 @@ std::map<OutputFileType, std::string> compile_module(const Module& module,
   std::map<OutputFileType, host::MemoryFile> files;
   std::map<OutputFileType, std::string> paths;
   for (const OutputFileType kind : kinds) paths[kind] = files[kind].path();
+  const StreamBackendScope backend(module);
   module.compile(paths);
   if (module.target().arch == Target::RISCV && !riscv_backend_has_run()) {
     throw std::runtime_error("this build of Halide cannot compile RISC-V code for every vector length");

@@ -130,6 +130,28 @@ struct ShuffleNetwork {
 /// throws if the loop does anything but copy.
 void shuffle_tile(LoweredKernel& kernel, const std::string& loop, const ShuffleNetwork& network);
 
+/// The number of the element at each position of a vector, or kAnyElement where that does not matter.
+using Elements = std::vector<int>;
+inline constexpr int kAnyElement = -1;
+
+/// How a tile of any size passes through registers: as layers of vectors, each shuffled from a few of the
+/// layer before. The first layer is loaded, and the last is stored in order. In those two, the elements of a
+/// vector are adjacent in memory, and a position that holds any element lies within the tile too. So a later
+/// store must cover such a position.
+using ShuffleLayers = std::vector<std::vector<Elements>>;
+
+/// As the other shuffle_tile.
+void shuffle_tile(LoweredKernel& kernel, const std::string& loop, const ShuffleLayers& layers);
+
+/// Cuts every store into streaming ones of `piece_bytes`, which bypass the caches. Each must be aligned to
+/// that size. The kernel needs the back end of stream_backend.h. It matches if the kernel has a store, and
+/// also throws if one is not a dense vector of whole pieces.
+///
+/// A kernel that shuffles must give `zero`, a field that holds 0, to hide its shuffles behind. LLVM would
+/// fold some into their stores, which then no longer stream. A line that gets both kinds is fifty times as
+/// slow.
+void stream_stores(LoweredKernel& kernel, int piece_bytes, const Halide::Expr& zero = {});
+
 /// A loop whose every turn gathers vectors down the rows of a buffer, with one cell from each row.
 struct TransposedReads {
   Halide::ImageParam buffer;

@@ -1,11 +1,13 @@
 #include "host/system.h"
 
+#include <dlfcn.h>
 #include <fnmatch.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include <csignal>
 #include <cstdlib>
+#include <stdexcept>
 
 #include "os/machine.h"
 
@@ -31,6 +33,11 @@ std::optional<std::filesystem::path> cache_folder() {
   if (const char* chosen = std::getenv("XDG_CACHE_HOME"); chosen != nullptr && *chosen == '/') return chosen;
   if (const char* home = std::getenv("HOME")) return std::filesystem::path(home) / ".cache";
   return std::nullopt;
+}
+
+void* library_function(const char* symbol) {
+  if (void* function = dlsym(RTLD_NEXT, symbol)) return function;
+  throw std::runtime_error(std::string("no shared library defines ") + symbol);
 }
 
 bool stderr_is_terminal() { return isatty(STDERR_FILENO) != 0; }

@@ -26,6 +26,10 @@ std::filesystem::path standard_input();
 /// Where the user's programs keep what they can make again, if the environment says.
 std::optional<std::filesystem::path> cache_folder();
 
+/// A shared library's definition of a function that this program defines too. Throws std::runtime_error if
+/// there is none.
+void* library_function(const char* symbol);
+
 bool stderr_is_terminal();
 
 /// The columns of that terminal, if it has a width.

@@ -106,7 +106,7 @@ class TableWriter {
       // An 8-bit lhs may be converted to 16 bits.
       for (const int bytes :
            {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
-        movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_move_{}", bytes);
+        movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_matmul_move_{}", bytes);
       }
     }
     const std::string entries = array("MatmulEntry", entries_);

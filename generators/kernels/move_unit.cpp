@@ -3,64 +3,31 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <cstddef>
 #include <ranges>
 #include <set>
 
-#include "algorithms/move.h"
-#include "halide/kernel_builder.h"
+#include "kernels/convert_unit.h"
+#include "kernels/move_kernels.h"
+#include "kernels/move_source.h"
 #include "kernels/rule_descriptions.h"
-#include "rules/move_rules.h"
-#include "scheduling/move_shuffles.h"
 
 namespace tilewright::gen {
 namespace {
 
-using detail::MoveArguments;
+/// The kernels of one element size lie in three units. A linker keeps all the constants of an object or none,
+/// so odd tiles would otherwise add to an app that only multiplies. Streaming needs a back end of its own.
+enum class Part : std::uint8_t { common, odd_tiles, streamed };
 
-/// A kernel under construction: the dimensions of its tile, innermost first, and then its run-time loops.
-class MoveBuilder : public KernelBuilder {
- public:
-  explicit MoveBuilder(int element_bytes) : type_(Halide::UInt(8 * element_bytes)) {}
+/// Matmul moves single elements, or the groups of a dot product, which have this many bytes.
+constexpr int kMatmulCellBytes = 4;
 
-  Halide::Var add_dim(const Halide::Expr& extent, const Halide::Expr& from, const Halide::Expr& to) {
-    from_.push_back({from});
-    to_.push_back({to, extent});
-    return index_.emplace_back();
-  }
+std::string stream_symbol(const Machine& machine) { return "tilewright_stream_" + machine.isa_name(); }
 
-  Halide::Func copy() {
-    add_loops();
-    return store(define_copy(input("from", type_, offsetof(MoveArguments, from), from_), index_));
-  }
-
-  Halide::Func fill() {
-    add_loops();
-    const Halide::Expr bits = scalar("bits", Halide::UInt(64), offsetof(MoveArguments, bits));
-    return store(define_fill(Halide::cast(type_, bits), index_));
-  }
-
- private:
-  void add_loops() {
-    using Loop = MoveArguments::Loop;
-    for (int i = 0; i < detail::kMoveLoops; ++i) {
-      const std::size_t loop = offsetof(MoveArguments, loops) + i * sizeof(Loop);
-      const Halide::Expr count = integer(fmt::format("count{}", i), loop + offsetof(Loop, count));
-      const Halide::Expr from = integer(fmt::format("from{}", i), loop + offsetof(Loop, from));
-      const Halide::Expr to = integer(fmt::format("to{}", i), loop + offsetof(Loop, to));
-      add_dim(count, from, to);
-    }
-  }
-
-  Halide::Func store(const Halide::Func& func) {
-    output(func, offsetof(MoveArguments, to), to_);
-    return func;
-  }
-
-  Halide::Type type_;
-  std::vector<Halide::Var> index_;
-  std::vector<BufferDim> from_;
-  std::vector<BufferDim> to_;
+/// The initializers of the Movers of each table of contract/move_table.h.
+struct MoverLists {
+  std::string all;
+  std::string for_programs;
+  std::string for_matmul;
 };
 
 /// The kernels of one element size on one instruction set.
@@ -69,52 +36,121 @@ class MoveKernels {
   MoveKernels(const Machine& machine, const ScheduleFolder& schedules, int element_bytes)
       : machine_(machine),
         element_bytes_(element_bytes),
-        rules_(read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes)),
-        walks_(library_walks(schedules, machine.isa, element_bytes)) {}
-
-  void list(std::vector<UnitKernel>& kernels) const {
-    const auto add_run = [&](std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) {
-      kernels.push_back({symbol(kind, run), machine_, [=, *this] { return lower_run(kind, run, define); }});
-    };
-    for (const int run : rules_.copies) add_run("copy", run, &MoveBuilder::copy);
-    for (const int run : rules_.fills) add_run("fill", run, &MoveBuilder::fill);
-    for (const TransposeRule& rule : rules_.transposes)
-      kernels.push_back({symbol(rule.tile), machine_, [rule, *this] { return lower_transpose(rule); }});
+        walks_(library_walks(schedules, machine.isa, element_bytes)) {
+    const MoveRules rules =
+        read_move_rules(schedules("layout/" + machine.isa_name() + ".toml"), element_bytes);
+    ordinary_ = copy_lists(rules, false);
+    if (machine.has(detail::kStreamingStores)) streamed_ = copy_lists(rules.streamed, true);
+    for (const int run : rules.fills) {
+      fills_.push_back(add(Part::common, "fill", std::to_string(run), std::to_string(run),
+                           [=](const MoveKernel& kernel) { return kernel.fill(run); }));
+    }
   }
 
-  /// Appends the C++ for the kernels and rules to `source`, and returns the initializers of their Movers.
-  std::string describe(std::string& source) const {
-    std::vector<std::string> copies, fills, transposes;
-    const auto declare = [&](const std::string& symbol) {
-      source += declare_kernel(symbol);
-      return symbol;
-    };
-    for (const int run : rules_.copies)
-      copies.push_back(fmt::format("{}, {}", run, declare(symbol("copy", run))));
-    for (const int run : rules_.fills)
-      fills.push_back(fmt::format("{}, {}", run, declare(symbol("fill", run))));
-    for (const auto& [tile, vector_bytes] : rules_.transposes) {
-      transposes.push_back(fmt::format("{{{}, {}, {}, {}, {}}}, {}", tile.cell, tile.rows, tile.columns,
-                                       tile.adjacent_rows, tile.adjacent_columns, declare(symbol(tile))));
+  void list(Part part, std::vector<UnitKernel>& kernels) const {
+    for (const auto& [its_part, kernel] : kernels_) {
+      if (its_part == part) kernels.push_back(kernel);
     }
-    std::string mover = fmt::format("Isa::{}, {}", machine_.isa_name(), element_bytes_);
-    mover += ", " + define_array(source, "RunKernel", "copies", copies);
-    mover += ", " + define_array(source, "RunKernel", "fills", fills);
-    mover += ", " + define_array(source, "TransposeKernel", "transposes", transposes);
+  }
+
+  /// Appends the C++ for the kernels and rules to `source`.
+  void describe(std::string& source, MoverLists& movers) const {
+    for (const auto& [part, kernel] : kernels_) source += declare_kernel(kernel.symbol);
+    const bool streams = machine_.has(detail::kStreamingStores);
+    if (streams) source += declare_kernel(stream_symbol(machine_));
+
+    std::string runs = start_of_mover();
+    runs += ", " + define_array(source, "RunKernel", "copies", ordinary_.copies);
+    runs += ", " + define_array(source, "RunKernel", "fills", fills_);
+    const std::string transposes =
+        define_array(source, "TransposeKernel", "transposes", ordinary_.transposes);
+    const std::string narrow = define_array(source, "TransposeKernel", "narrow", ordinary_.matmul_transposes);
+    const std::string odd = define_array(source, "OddKernel", "odd_tiles", ordinary_.odd_tiles);
+    const std::string streamed = define_streamed(source);
+    const std::string stream = streams ? stream_symbol(machine_) : "nullptr";
+
     std::set<detail::Cpu, std::greater<>> cpus = {detail::Cpu::other};
     for (const WalkKeys& keys : walks_) cpus.insert(keys.cpus.begin(), keys.cpus.end());
-    std::string movers;
     for (const detail::Cpu cpu : cpus) {
-      const std::string walks =
-          define_array(source, "WalkRule", fmt::format("{}_walks", name_of(cpu)), describe_walks(cpu));
-      movers += fmt::format("    {{{}, {}, Cpu::{}}},\n", mover, walks, name_of(cpu));
+      const std::string walks = fmt::format(
+          "{}, Cpu::{}",
+          define_array(source, "WalkRule", fmt::format("{}_walks", name_of(cpu)), describe_walks(cpu)),
+          name_of(cpu));
+      movers.all +=
+          fmt::format("    {{{}, {}, {}, {}, {}, {}}},\n", runs, transposes, walks, stream, odd, streamed);
+      movers.for_programs += fmt::format("    {{{}, {}, {}, {}}},\n", runs, transposes, walks, stream);
+      movers.for_matmul += fmt::format("    {{{}, {}, {}}},\n", runs, narrow, walks);
     }
-    return movers;
   }
 
  private:
-  std::vector<std::string> describe_walks(detail::Cpu cpu) const {
-    std::vector<std::string> walks;
+  /// The initializers of an array.
+  using Items = std::vector<std::string>;
+
+  struct CopyLists {
+    Items copies;
+    Items transposes;
+    Items matmul_transposes;
+    Items odd_tiles;
+  };
+
+  CopyLists copy_lists(const CopyRules& rules, bool streams) {
+    const Part common = streams ? Part::streamed : Part::common;
+    CopyLists lists;
+    for (const int run : rules.copies) {
+      lists.copies.push_back(add(common, "copy", std::to_string(run), std::to_string(run),
+                                 [=](const MoveKernel& kernel) { return kernel.copy(run); }));
+    }
+    for (const TransposeRule& rule : rules.transposes) {
+      const auto& [cell, rows, columns, adjacent_rows, adjacent_columns] = rule.tile;
+      lists.transposes.push_back(
+          add(common, "transpose", name_of(rule.tile),
+              fmt::format("{{{}, {}, {}, {}, {}}}", cell, rows, columns, adjacent_rows, adjacent_columns),
+              [=](const MoveKernel& kernel) { return kernel.transpose(rule); }));
+      if (cell == 0 || element_bytes_ << cell <= kMatmulCellBytes)
+        lists.matmul_transposes.push_back(lists.transposes.back());
+    }
+    for (const OddRule& rule : rules.odd_tiles) {
+      const auto& [cell, rows, columns, dense] = rule.tile;
+      lists.odd_tiles.push_back(add(
+          streams ? Part::streamed : Part::odd_tiles, "transpose", name_of(rule.tile),
+          fmt::format("{{{}, {}, {}, OddTile::Dense{{{}}}}}", cell, rows, columns, static_cast<int>(dense)),
+          [=](const MoveKernel& kernel) { return kernel.transpose(rule); }));
+    }
+    return lists;
+  }
+
+  /// Returns the kernel's item, which starts with `fields`.
+  std::string add(Part part, std::string_view kind, const std::string& shape, const std::string& fields,
+                  const std::function<LoweredKernel(const MoveKernel&)>& lower) {
+    const bool streams = part == Part::streamed;
+    const MoveKernel kernel = {fmt::format("tilewright_{}{}_u{}_{}_{}", streams ? "streamed_" : "", kind,
+                                           8 * element_bytes_, shape, machine_.isa_name()),
+                               machine_, element_bytes_, streams};
+    kernels_.emplace_back(part, UnitKernel{kernel.symbol, machine_, [=] { return lower(kernel); }});
+    return fmt::format("{}, {}", fields, kernel.symbol);
+  }
+
+  std::string start_of_mover() const {
+    return fmt::format("Isa::{}, {}", machine_.isa_name(), element_bytes_);
+  }
+
+  /// Returns the address of the Mover.
+  std::string define_streamed(std::string& source) const {
+    if (streamed_.copies.empty() && streamed_.transposes.empty() && streamed_.odd_tiles.empty())
+      return "nullptr";
+    Items copies = streamed_.copies;
+    copies.emplace_back("1, nullptr");
+    const std::string mover =
+        fmt::format("{}, {}, {{}}, {}, {{}}, Cpu::other, nullptr, {}", start_of_mover(),
+                    define_array(source, "RunKernel", "streamed_copies", copies),
+                    define_array(source, "TransposeKernel", "streamed_transposes", streamed_.transposes),
+                    define_array(source, "OddKernel", "streamed_odd_tiles", streamed_.odd_tiles));
+    return define_array(source, "Mover", "streamed", {mover});
+  }
+
+  Items describe_walks(detail::Cpu cpu) const {
+    Items walks;
     for (const WalkKeys& keys : walks_) {
       if (!keys.suits(cpu)) continue;
       walks.push_back(
@@ -123,56 +159,9 @@ class MoveKernels {
     return walks;
   }
 
-  template <class Shape>
-  std::string symbol(std::string_view kind, const Shape& shape) const {
-    return fmt::format("tilewright_{}_u{}_{}_{}", kind, 8 * element_bytes_, shape, machine_.isa_name());
-  }
-
-  std::string symbol(const detail::TransposeTile& tile) const {
-    std::string shape = fmt::format("{}x{}x{}", 1 << tile.rows, 1 << tile.columns, 1 << tile.cell);
-    if (tile.adjacent_rows > 0) shape += fmt::format("_from{}", 1 << tile.adjacent_rows);
-    if (tile.adjacent_columns > 0) shape += fmt::format("_to{}", 1 << tile.adjacent_columns);
-    return symbol("transpose", shape);
-  }
-
-  LoweredKernel lower_run(std::string_view kind, int run, Halide::Func (MoveBuilder::*define)()) const {
-    MoveBuilder builder(element_bytes_);
-    const Halide::Var element = builder.add_dim(run, 1, 1);
-    Halide::Func to = (builder.*define)();
-    if (run > 1) to.vectorize(element);
-    return builder.lower(symbol(kind, run), machine_);
-  }
-
-  LoweredKernel lower_transpose(const TransposeRule& rule) const {
-    const detail::TransposeTile& tile = rule.tile;
-    MoveBuilder builder(element_bytes_);
-    const auto stride = [&](std::string_view name, std::size_t offset, int bit) {
-      return builder.integer(fmt::format("{}{}", name, bit), offset + bit * sizeof(std::int32_t));
-    };
-    const int cell = 1 << tile.cell;
-    std::vector<Halide::Var> dims = {builder.add_dim(cell, 1, 1)};
-    for (int bit = 0; bit < tile.rows; ++bit) {
-      const Halide::Expr from = bit < tile.adjacent_rows
-                                    ? cell << tile.columns << bit
-                                    : stride("row_from", offsetof(MoveArguments, row_from), bit);
-      dims.push_back(builder.add_dim(2, from, cell << bit));
-    }
-    for (int bit = 0; bit < tile.columns; ++bit) {
-      const Halide::Expr to = bit < tile.adjacent_columns
-                                  ? cell << tile.rows << bit
-                                  : stride("column_to", offsetof(MoveArguments, column_to), bit);
-      dims.push_back(builder.add_dim(2, cell << bit, to));
-    }
-    mark_tile(builder.copy(), dims);
-    LoweredKernel kernel = builder.lower(symbol(tile), machine_);
-    transpose_in_registers(kernel, tile, element_bytes_,
-                           rule.vector_bytes > 0 ? rule.vector_bytes : machine_.vector_bytes);
-    return kernel;
-  }
-
   /// Returns what a span of the array is initialized with.
   std::string define_array(std::string& source, std::string_view type, std::string_view what,
-                           const std::vector<std::string>& items) const {
+                           const Items& items) const {
     if (items.empty()) return "{}";
     const std::string name = fmt::format("{}_{}", machine_.isa_name(), what);
     source += fmt::format("static constexpr {} {}[] = {{\n", type, name);
@@ -183,8 +172,11 @@ class MoveKernels {
 
   Machine machine_;
   int element_bytes_;
-  MoveRules rules_;
   std::vector<WalkKeys> walks_;
+  std::vector<std::pair<Part, UnitKernel>> kernels_;
+  CopyLists ordinary_;
+  CopyLists streamed_;
+  Items fills_;
 };
 
 void add_tuned_walks(RuleDescriptions& descriptions, const ScheduleFolder& schedules, Isa isa,
@@ -198,41 +190,54 @@ void add_tuned_walks(RuleDescriptions& descriptions, const ScheduleFolder& sched
   }
 }
 
+/// The common part has the tables, which name the kernels of the others too.
 UnitContents move_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
-                           int element_bytes) {
+                           int element_bytes, Part part) {
   UnitContents contents;
   RuleDescriptions descriptions(schedules);
-  std::string source =
-      "#include <array>\n#include <bit>\n\n#include \"contract/move_table.h\"\n\nnamespace "
-      "tilewright::detail {\n"
-      "using WalkBytes = std::array<unsigned char, sizeof(WalkRule)>;\n";
-  std::string movers;
+  std::string source = kMoveTableStart;
+  source += "using WalkBytes = std::array<unsigned char, sizeof(WalkRule)>;\n";
+  MoverLists movers;
   for (const Machine& machine : std::views::reverse(machines)) {
     if (machine.is_extension()) continue;
     const MoveKernels kernels(machine, schedules, element_bytes);
-    kernels.list(contents.kernels);
-    movers += kernels.describe(source);
+    kernels.list(part, contents.kernels);
+    kernels.describe(source, movers);
     add_tuned_walks(descriptions, schedules, machine.isa, element_bytes);
   }
+  if (part != Part::common) return contents;
   const std::string tuned = descriptions.define_tuned(source);
-  contents.table =
-      source + fmt::format(
-                   "static constexpr Mover movers[] = {{\n{}}};\n"
-                   "extern \"C\" constinit const MoveTable tilewright_move_{} = {{movers, {}}};\n}}\n",
-                   movers, element_bytes, tuned);
+  contents.table = source + define_move_table(fmt::format("move_{}", element_bytes), movers.all, tuned) +
+                   define_move_table(fmt::format("program_move_{}", element_bytes), movers.for_programs) +
+                   define_move_table(fmt::format("matmul_move_{}", element_bytes), movers.for_matmul) + "}\n";
   contents.tuned_rules = descriptions.tuned_rules();
+  return contents;
+}
+
+/// The kernels that stream whole lines out of a buffer, for every element size.
+UnitContents stream_contents(const std::vector<Machine>& machines, const ScheduleFolder&) {
+  UnitContents contents;
+  for (const Machine& machine : machines) {
+    const MoveKernel kernel = {stream_symbol(machine), machine, 4};
+    if (!machine.is_extension() && machine.has(detail::kStreamingStores))
+      contents.kernels.push_back({kernel.symbol, machine, [=] { return kernel.stream(); }});
+  }
   return contents;
 }
 
 }  // namespace
 
 std::vector<Unit> move_units() {
-  std::vector<Unit> units;
+  constexpr std::pair<const char*, Part> kParts[] = {
+      {"move", Part::common}, {"odd_tiles", Part::odd_tiles}, {"streamed", Part::streamed}};
+  std::vector<Unit> units = {{"stream", stream_contents}, convert_unit()};
   for (const int bytes : {1, 2, 4, 8}) {
-    units.push_back({fmt::format("move_{}", bytes),
-                     [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
-                       return move_contents(machines, schedules, bytes);
-                     }});
+    for (const auto& part : kParts) {
+      units.push_back({fmt::format("{}_{}", part.first, bytes),
+                       [=](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+                         return move_contents(machines, schedules, bytes, part.second);
+                       }});
+    }
   }
   return units;
 }

@@ -29,7 +29,7 @@ struct UnitKernel {
 struct UnitContents {
   /// Each once. Listing them is cheap, and lowering them is not.
   std::vector<UnitKernel> kernels;
-  /// C++ source.
+  /// C++ source. It is empty if another unit's table lists these kernels.
   std::string table;
   /// Those of the tuned schedules' rules that the table holds.
   std::vector<Section> tuned_rules;

@@ -42,7 +42,7 @@ Reuse find_reuse(const std::vector<Part>& parts, const Tools& tools, const fs::p
   std::set<std::string> needed;
   for (const Part& part : parts) {
     // Otherwise the new table would go in behind the old one, and never be linked.
-    if (!members.contains(part.built.table_member)) {
+    if (!part.contents.table.empty() && !members.contains(part.built.table_member)) {
       throw std::runtime_error(
           fmt::format("{} lacks {}, so install tilewright again", archive.string(), part.built.table_member));
     }
@@ -65,6 +65,7 @@ std::vector<NewObject> list_new_objects(const std::vector<Part>& parts, const To
                                         const Reuse& reuse) {
   std::vector<NewObject> objects;
   for (const Part& part : parts) {
+    if (part.contents.table.empty()) continue;
     const fs::path source = tools.scratch(part.unit.name + "_table.cpp");
     const fs::path object = tools.scratch(part.built.table_member);
     write_file(source, part.contents.table);

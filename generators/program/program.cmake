@@ -24,7 +24,7 @@ target_link_libraries(tilewright_program PUBLIC tilewright_program_text tilewrig
 tilewright_use_precompiled(tilewright_program tilewright_plain_headers)
 
 tilewright_add_program_parts(tilewright_compiler codegen)
-target_link_libraries(tilewright_compiler PUBLIC tilewright_program tilewright_matmul_kernels)
+target_link_libraries(tilewright_compiler PUBLIC tilewright_program tilewright_matmul_kernels tilewright_move_kernels)
 tilewright_use_precompiled(tilewright_compiler tilewright_halide_headers)
 
 # A library's functions may not take the names that our C headers declare. Some of those are made by macros.

@@ -34,9 +34,16 @@ Rows<RunKeys> run_rows() {
   };
 }
 
+Rows<RunKeys> copy_rows() {
+  Rows<RunKeys> rows = run_rows();
+  rows.push_back({.path = "stream", .kind = flag(), .role = kernel,
+                  .member = &RunKeys::stream, .fallback = Value{0}});
+  return rows;
+}
+
 Rows<TransposeKeys> transpose_rows() {
   return Rows<TransposeKeys>{
-      {.path = "cell", .kind = number(1, kMaxMoveTileBytes, powers_of_two), .role = kernel,
+      {.path = "cell", .kind = number(1, kMaxMoveTileBytes), .role = kernel,
        .member = &TransposeKeys::cell, .is_required = true},
       {.path = "tile", .kind = numbers(2, kMaxMoveTileBytes, two_sides), .role = kernel,
        .member = &TransposeKeys::tile, .is_required = true},
@@ -44,6 +51,10 @@ Rows<TransposeKeys> transpose_rows() {
        .member = &TransposeKeys::dense, .fallback = Value{"neither"}},
       {.path = "vector", .kind = number(8, 256, powers_of_two), .role = kernel,
        .member = &TransposeKeys::vector},
+      {.path = "element_bytes", .kind = numbers(1, 8, powers_of_two), .role = kernel,
+       .member = &TransposeKeys::element_bytes},
+      {.path = "stream", .kind = flag(), .role = kernel,
+       .member = &TransposeKeys::stream, .fallback = Value{0}},
   };
 }
 
@@ -57,6 +68,8 @@ Rows<WalkKeys> walk_rows() {
       {.path = "when.max_bytes", .kind = number(1, INT64_MAX), .role = condition,
        .member = {&WalkKeys::rule, &WalkRule::most_bytes}, .fallback = Value{INT64_MAX},
        .written = if_changed},
+      {.path = "when.min_l2s", .kind = number(0, kMaxBlockBytes), .role = condition,
+       .member = {&WalkKeys::rule, &WalkRule::least_l2s}, .fallback = Value{0}, .written = if_changed},
       {.path = "when.element_bytes", .kind = number(1, 8, powers_of_two), .role = condition,
        .member = &WalkKeys::element_bytes, .fallback = Value{0}, .written = if_changed},
       {.path = "when.isa", .kind = instruction_sets(), .role = condition, .member = &WalkKeys::isas},
@@ -80,6 +93,10 @@ Rows<WalkKeys> walk_rows() {
        .member = {&WalkKeys::rule, &WalkRule::mirrors}, .fallback = Value{0}},
       {.path = "tile", .kind = number(8, kMaxMoveTileBytes), .role = runtime,
        .member = {&WalkKeys::rule, &WalkRule::tile_bytes}, .fallback = Value{kMaxMoveTileBytes}},
+      {.path = "read_streams", .kind = number(0, kMaxMoveTileBytes), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::read_streams}, .fallback = Value{0}, .written = if_changed},
+      {.path = "stream", .kind = flag(), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::streams}, .fallback = Value{0}, .written = if_changed},
   };
 }
 // clang-format on
@@ -93,7 +110,7 @@ void check_least_bytes(const Section& rule) {
 }  // namespace
 
 const Table<RunKeys>& copy_key_table() {
-  static const Table<RunKeys> table = {.header = "copy", .rows = run_rows()};
+  static const Table<RunKeys> table = {.header = "copy", .rows = copy_rows()};
   return table;
 }
 
@@ -134,17 +151,39 @@ std::array<unsigned char, sizeof(WalkRule)> WalkKeys::rule_bytes() const {
   return bytes;
 }
 
+bool TransposeKeys::is_odd() const { return !std::has_single_bit<std::uint64_t>(cell * tile[0] * tile[1]); }
+
 TransposeKeys read_transpose_keys(const Section& rule) {
   const TransposeKeys keys = transpose_key_table().read(rule);
   const auto [rows, columns] = keys.tile;
   const SourcePlace tile = rule.place("tile");
   if (const int64_t bytes = keys.cell * rows * columns; bytes > kMaxMoveTileBytes)
     tile.fail(fmt::format("a tile may have at most {} bytes, but this has {}", kMaxMoveTileBytes, bytes));
-  if (const int64_t bytes = keys.cell * std::max(rows, columns); bytes > 1 << detail::kMaxStretchBits) {
+  using Dense = TransposeKeys::Dense;
+  // The rows of a tile that is dense where it is written may be any number, and so may the columns of its
+  // opposite.
+  const Numbers free_sides = keys.dense == Dense::to     ? Numbers{columns}
+                             : keys.dense == Dense::from ? Numbers{rows}
+                                                         : Numbers{rows, columns};
+  if (const int64_t bytes = keys.cell * std::ranges::max(keys.is_odd() ? free_sides : Numbers{rows, columns});
+      bytes > 1 << detail::kMaxStretchBits) {
     tile.fail(fmt::format("a side of a tile may have at most {} bytes, but this has {}",
                           1 << detail::kMaxStretchBits, bytes));
   }
-  if (const std::string fault = powers_of_two("tile", {rows, columns}); !fault.empty()) tile.fail(fault);
+  if (const std::string fault = powers_of_two("tile", free_sides); !fault.empty()) tile.fail(fault);
+  if (const std::string fault = powers_of_two("the cell of a dense tile", {keys.cell});
+      keys.dense != Dense::neither && !fault.empty())
+    rule.place("cell").fail(fault);
+  const int64_t written = keys.cell * (keys.is_odd()             ? columns
+                                       : keys.dense == Dense::to ? rows * columns
+                                                                 : rows);
+  const bool writes_vectors = keys.is_odd() ? keys.dense == Dense::to : keys.dense != Dense::from;
+  if (keys.stream && (!writes_vectors || std::min<int64_t>(written, keys.vector.value_or(INT32_MAX)) <
+                                             detail::kStreamedPieceBytes)) {
+    rule.place("stream").fail(fmt::format(
+        "a kernel can stream only if it writes its whole tile in order, in vectors of at least {} bytes",
+        detail::kStreamedPieceBytes));
+  }
   return keys;
 }
 

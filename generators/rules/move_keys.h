@@ -16,15 +16,21 @@ inline constexpr int kMaxMoveTileBytes = 4096;
 /// A [[copy]] or a [[fill]] rule.
 struct RunKeys {
   int run;
+  bool stream = false;  // only for a copy
 };
 
 struct TransposeKeys {
-  enum class Dense : std::uint8_t { neither, from, to };
+  using Dense = detail::OddTile::Dense;
 
   int cell;
   std::array<std::int64_t, 2> tile;  // rows and columns of cells
   Dense dense;
   std::optional<int> vector;
+  std::vector<std::int64_t> element_bytes = {};  // empty for any
+  bool stream = false;
+
+  /// Whether one of its sizes is no power of two.
+  bool is_odd() const;
 };
 
 /// A [[walk]] rule, with the conditions that the generator tests. An empty list matches everything.

@@ -17,14 +17,26 @@ struct TransposeRule {
   int vector_bytes;
 };
 
+struct OddRule {
+  detail::OddTile tile;
+  /// The widest load or store of an odd cell, or 0 for a whole vector register.
+  int vector_bytes = 0;
+};
+
 /// The tuned rules and then the stock ones, for every CPU. `isa` is one that has a layout schedule.
 std::vector<WalkKeys> library_walks(const ScheduleFolder& schedules, detail::Isa isa, int element_bytes);
 
-/// A schedule's rules for one element size, in file order. Runs and cells count elements.
-struct MoveRules {
+/// Each list is in file order. Runs and cells count elements.
+struct CopyRules {
   std::vector<int> copies;
-  std::vector<int> fills;
   std::vector<TransposeRule> transposes;
+  std::vector<OddRule> odd_tiles;
+};
+
+/// A schedule's rules for one element size.
+struct MoveRules : CopyRules {
+  std::vector<int> fills;
+  CopyRules streamed;  // those that get a second kernel, which streams
   std::vector<WalkKeys> walks;
 };
 

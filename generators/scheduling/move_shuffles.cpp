@@ -150,4 +150,9 @@ void transpose_in_registers(LoweredKernel& kernel, const TransposeTile& tile, in
   shuffle_tile(kernel, kTileLoop, transposing_network(tile, element_bytes, vector_bytes));
 }
 
+void transpose_in_registers(LoweredKernel& kernel, const detail::OddTile& tile, int element_bytes,
+                            int vector_bytes) {
+  shuffle_tile(kernel, kTileLoop, transposing_layers(tile, element_bytes, vector_bytes));
+}
+
 }  // namespace tilewright::gen

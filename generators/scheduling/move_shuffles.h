@@ -14,14 +14,17 @@
 namespace tilewright::gen {
 
 /// Fuses the dimensions of a tile into the one loop that transpose_in_registers looks for. They are the
-/// elements of a cell, then each bit of the row, then each bit of the column.
+/// elements of a cell, then the row, then the column. Those two may come bit by bit.
 void mark_tile(Halide::Func copy, const std::vector<Halide::Var>& dims);
 
 /// How such a tile passes through vectors of at most `vector_bytes`.
 ShuffleNetwork transposing_network(const detail::TransposeTile& tile, int element_bytes, int vector_bytes);
+ShuffleLayers transposing_layers(const detail::OddTile& tile, int element_bytes, int vector_bytes);
 
 /// Rewrites the marked loop of a lowered copy, with vectors of at most `vector_bytes`.
 void transpose_in_registers(LoweredKernel& kernel, const detail::TransposeTile& tile, int element_bytes,
+                            int vector_bytes);
+void transpose_in_registers(LoweredKernel& kernel, const detail::OddTile& tile, int element_bytes,
                             int vector_bytes);
 
 }  // namespace tilewright::gen

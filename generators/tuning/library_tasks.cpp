@@ -39,14 +39,14 @@ class MoveWorkload : public Workload {
     }
     gen::WalkKeys start = {*std::ranges::find_if(others_,
                                                  [&](const detail::WalkRule& rule) {
-                                                   return rule.least_bytes <= typical_bytes &&
-                                                          typical_bytes <= rule.most_bytes;
+                                                   return rule.takes(typical_bytes, target.hardware.l2_bytes);
                                                  }),
                            {isa},
                            cpu_condition(target.cpu),
                            element_bytes};
     start.rule.least_bytes = most_bytes / 2 + 1;
     start.rule.most_bytes = most_bytes;
+    start.rule.least_l2s = 0;
     space_.emplace(start, target.hardware);
   }
 

@@ -33,6 +33,25 @@ static void takes_every_element_size(void) {
   CHECK_ARRAY(double, doubles, 0.1, 0.1, 0.1);
 }
 
+static void converts_as_it_packs(void) {
+  const float source[] = {1, -2, 1.00390625F};
+  const tilewright_tiling pairs = {1, INTS(0), INTS(2), NULL};
+  uint16_t brain[4], half[4];
+  CHECK_OK(tilewright_convert_and_pack(&DENSE(source, F32, 3), &DENSE(brain, BF16, 2, 2), &pairs,
+                                       &(uint16_t){0x4040}, NULL));
+  CHECK_ARRAY(uint16_t, brain, 0x3f80, 0xc000, 0x3f80, 0x4040);
+  CHECK_OK(tilewright_convert_and_pack(&DENSE(brain, BF16, 4), &DENSE(half, F16, 2, 2), &pairs, NULL, NULL));
+  CHECK_ARRAY(uint16_t, half, 0x3c00, 0xc000, 0x3c00, 0x4200);
+  float back[4];
+  CHECK_OK(tilewright_convert_and_pack(&DENSE(half, F16, 4), &DENSE(back, F32, 2, 2), &pairs, NULL, NULL));
+  CHECK_ARRAY(float, back, 1, -2, 1, 3);
+  CHECK_INVALID(
+      tilewright_convert_and_pack(&DENSE(half, I16, 4), &DENSE(back, F32, 2, 2), &pairs, NULL, NULL),
+      "pack: source is i16 but only f32, f16 and bf16 are converted");
+  CHECK_INVALID(tilewright_convert_and_pack(&DENSE(half, F16, 4), NULL, &pairs, NULL, NULL),
+                "pack: out is null");
+}
+
 static void count_tasks(void* pool, int64_t count, void (*task)(void*, int64_t), void* closure) {
   *(int64_t*)pool = count;
   for (int64_t i = 0; i < count; ++i) task(closure, i);
@@ -83,6 +102,7 @@ static void refuses_what_cpp_would_not_compile(void) {
 int main(void) {
   packs_and_unpacks();
   takes_every_element_size();
+  converts_as_it_packs();
   uses_the_callers_threads();
   refuses_what_cpp_would_not_compile();
   return 0;

@@ -18,7 +18,7 @@
 namespace tilewright::detail {
 namespace {
 
-static_assert(kPlanFormat == 3, "record the layout of the new format below");
+static_assert(kPlanFormat == 4, "record the layout of the new format below");
 
 /// The offset of each member, and then the size of the whole, as in "0 4 of 8".
 template <class T, class... Members>
@@ -57,9 +57,10 @@ TEST(PlanFormat, Plans) {
   {
     using T = MoveStep;
     EXPECT_EQ(layout_of(&T::from, &T::to, &T::has_value, &T::value, &T::low, &T::high, &T::positions,
-                        &T::permutation),
-              "0 28 56 60 68 76 84 92 of 100");
+                        &T::permutation, &T::may_stream, &T::odd_tile, &T::group),
+              "0 28 56 60 68 76 84 92 100 104 120 of 124");
   }
+  EXPECT_EQ(layout_of(&OddTile::cell, &OddTile::rows, &OddTile::columns, &OddTile::dense), "0 4 8 12 of 16");
   EXPECT_EQ(layout_of(&MapStep::Operand::view, &MapStep::Operand::indexed, &MapStep::Operand::level),
             "0 28 32 of 36");
   {
@@ -155,6 +156,12 @@ TEST(PlanFormat, TheLinkAndTheArgumentsOfKernels) {
                   &T::scale, &T::other_scale, &T::least, &T::most, &T::offset, &T::factor, &T::lowest),
         "0 16 32 48 64 80 96 100 104 112 120 128 136 140 144 of 152");
   }
+  {
+    using T = MoveArguments;
+    EXPECT_EQ(layout_of(&T::Loop::count, &T::Loop::from, &T::Loop::to), "0 4 8 of 12");
+    EXPECT_EQ(layout_of(&T::from, &T::to, &T::bits, &T::loops, &T::row_from, &T::column_to),
+              "0 8 16 24 72 104 of 136");
+  }
   EXPECT_EQ(layout_of(&MapArguments::Rows::data, &MapArguments::Rows::row, &MapArguments::Rows::column),
             "0 8 12 of 16");
   {
@@ -244,6 +251,7 @@ TEST(PlanFormat, Numbers) {
   EXPECT_TRUE(count_up({kMove1, kMove2, kMove4, kMove8, kMatmul}));
   EXPECT_TRUE(count_up({kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kOneColumn}));
   EXPECT_TRUE(count_up({kM, kN, kK}));
+  EXPECT_TRUE(count_up({OddTile::Dense::neither, OddTile::Dense::from, OddTile::Dense::to}));
   EXPECT_TRUE(kPlain == 1 && kTransposed == 2 && kStrided == 4 && kPacked == 8);
 }
 

@@ -1,7 +1,8 @@
 """Reads the inner loop of every matmul kernel in a library, which can be done without the hardware.
 
 Each must multiply with the instruction that its instruction set has for the job, and keep its sums in
-registers. Arm's widest loops are also run through llvm-mca, a model of the core that assumes L1 hits.
+registers. Arm's widest loops are also run through llvm-mca, a model of the core that assumes L1 hits. The kernels
+that stream must do so with the instruction for that.
 
     python tests/cross/inner_loops.py build-arm-64-linux/lib/libtilewright.a
 """
@@ -43,6 +44,13 @@ BRANCH = re.compile(r"(j|c?b|tb)\S* .*0x[0-9a-f]+ <|br|ret")
 # A use of the stack, or a call. On x86, which has few registers for addresses, only vectors count.
 SPILL = re.compile(r"%[xyz]mm.*\(%rsp|\(%rsp.*%[xyz]mm|^call|\bsp\b|^bl |^jalr? ")
 STORE = re.compile(r"^v?mov\w+ %[xyz]mm\d+, [^%]|^st[rpu\d]|^f?s[bhwd] |^vs\w+\.v v\d+, \(|\.store")
+
+STREAMING_STORES = {
+    "sse2": r"movnt\w+\s+%xmm",
+    "avx2": r"movnt\w+\s+%ymm",
+    "avx512": r"movnt\w+\s+%zmm",
+    "neon": r"stnp\s+q",
+}
 
 # Neoverse N1 is the Cortex-A76's server twin, and the one of the two that LLVM has a true model of.
 VECTOR_PIPES = {"neoverse-n1": 2, "neoverse-v2": 4}
@@ -115,17 +123,28 @@ def encloses(loop: list[str], other: list[str]) -> bool:
     return len(loop) > len(other) and "\n".join(other) in "\n".join(loop)
 
 
-def read_kernels(library: str) -> list[Kernel]:
-    command = ["llvm-objdump-22", "--disassemble", "--no-show-raw-insn", library]
+def read_kernels(listing: str) -> list[Kernel]:
     kernels: list[Kernel] = []
     inside = False
-    for line in subprocess.run(command, check=True, capture_output=True, text=True).stdout.splitlines():
+    for line in listing.splitlines():
         if symbol := re.fullmatch(r"[0-9a-f]+ <(\w+)>:", line):
             if inside := bool(name := KERNEL_NAME.match(symbol[1])):
                 kernels.append(Kernel(name))
         elif inside and (instruction := re.match(r" *([0-9a-f]+):\s+(.*)", line)):
             kernels[-1].code.append((int(instruction[1], 16), " ".join(instruction[2].split())))
     return kernels
+
+
+def streaming_faults(listing: str) -> Iterator[str]:
+    """An ordinary store would give the same bytes, so no other test would notice one."""
+    found = dict(re.findall(r"<tilewright_stream_(\w+)>:\n((?:.+\n)+)", listing))
+    for isa, store in STREAMING_STORES.items():
+        if f"_{isa}>:" in listing and not re.search(store, found.get(isa, "")):
+            yield f"tilewright_stream_{isa} has no {store}"
+    for name, body in re.findall(r"<(tilewright_streamed_\w+)>:\n((?:.+\n)+)", listing):
+        stores = re.findall(r"\t(v\w+)\s.*%[xyz]mm\d+, [^%\n]*\((?!%[re][sb]p\))[^)]*\)$", body, re.MULTILINE)
+        if not stores or not all(store.startswith("vmovnt") for store in stores):
+            yield f"{name} stores with {sorted(set(stores))}"
 
 
 def modelled_cycles(loop: list[str], core: str) -> float:
@@ -156,9 +175,12 @@ def model(kernels: list[Kernel]) -> Iterator[str]:
 
 
 def main(library: str) -> int:
-    kernels = read_kernels(library)
+    command = ["llvm-objdump-22", "--disassemble", "--no-show-raw-insn", library]
+    listing = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+    kernels = read_kernels(listing)
     faults = [f"{kernel.name[0]}: {fault}" for kernel in kernels for fault in kernel.faults()]
     faults += model(kernels) if kernels else [f"{library} has no matmul kernel"]
+    faults += streaming_faults(listing)
     for fault in faults:
         print(f"error: {fault}")
     print(f"Read the inner loops of {len(kernels)} kernels, and found {len(faults)} faults")

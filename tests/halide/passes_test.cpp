@@ -8,7 +8,9 @@
 
 #include "halide/barriers.h"
 #include "halide/module.h"
+#include "halide/stream_backend.h"
 #include "kernels/matmul_kernels.h"
+#include "kernels/move_kernels.h"
 #include "scheduling/move_shuffles.h"
 #include "scheduling/tile_passes.h"
 
@@ -137,6 +139,18 @@ TEST(Passes, StoreInPieces) {
   expect_no_match(tile.kernel, "store_in_pieces", run);
 }
 
+TEST(Passes, StreamStores) {
+  const auto copy = [](int run) { return MoveKernel{"copy", neon(), 4}.copy(run); };
+  LoweredKernel wide = copy(16);
+  stream_stores(wide, 16);
+  EXPECT_EQ(count(text_of(wide), kStreamingStore), 4);
+  expect_no_match(wide, "stream_stores", [&] { stream_stores(wide, 16); });
+
+  LoweredKernel narrow = copy(2);
+  EXPECT_THAT([&] { stream_stores(narrow, 16); },
+              testing::ThrowsMessage<std::runtime_error>(HasSubstr("a store that is not of whole pieces")));
+}
+
 TEST(Passes, AddLanesInHalves) {
   Tile floats(kAlongK);
   EXPECT_THAT(floats.text(), HasSubstr("vector_reduce_add"));
@@ -233,9 +247,8 @@ TEST(Passes, ReadByLanes) {
   const AdjacentRuns steps = {tile.lhs_step, 1, kUnrolled.unroll, tile.lhs_row};
   const AdjacentRuns rows = {tile.lhs_row, 1, kUnrolled.rows, tile.lhs_step};
   const AdjacentRuns never = {tile.lhs_row, 1, 0, tile.lhs_step};
-  expect_no_match(tile.kernel, "read_by_lanes", [&] {
-    read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, never});
-  });
+  expect_no_match(tile.kernel, "read_by_lanes",
+                  [&] { read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, never}); });
   EXPECT_THAT(tile.text(), Not(HasSubstr("lhs[ramp(")));
   read_by_lanes(tile.kernel, kStepLoop, tile.inputs.lhs, {steps, rows});
   EXPECT_THAT(tile.text(), testing::ContainsRegex(R"(lhs_step == 1.*lhs\[ramp\([^]]*, 1, 4\)\])"

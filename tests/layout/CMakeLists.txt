@@ -1,1 +1,2 @@
-tilewright_add_test(layout_test SOURCES layout_test.cpp move_test.cpp random_layouts_test.cpp refusals_test.cpp)
+tilewright_add_test(layout_test
+  SOURCES convert_test.cpp layout_test.cpp move_test.cpp random_layouts_test.cpp refusals_test.cpp)

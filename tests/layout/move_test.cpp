@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "contract/move_table.h"
+#include "layout/walk.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"
 
@@ -131,6 +132,82 @@ TEST_P(Move, EveryTransposeKernelTakesAStrideForEachBitOfItsTile) {
       }
       ASSERT_TRUE(moves_exactly(mover, dims, false, Flush::end));
     }
+  }
+}
+
+TEST_P(Move, EveryOddKernelTakesEveryExtent) {
+  using Dense = OddTile::Dense;
+  for (const Mover& stock : movers()) {
+    for (const OddKernel& kernel : stock.odd_tiles) {
+      Mover mover = stock;
+      mover.odd_tiles = {&kernel, 1};
+      mover.transposes = {};
+      const RunKernel never = {1, [](const void*) { return 0; }};
+      mover.copies = {&never, 1};
+      const auto [cell, tile_rows, tile_columns, dense] = kernel.tile;
+      for (int64_t extra = 0; extra <= 65; ++extra) {
+        const int64_t rows = tile_rows + (dense == Dense::to ? 0 : extra);
+        const int64_t columns = tile_columns + (dense == Dense::from ? 0 : extra * 7 % 65);
+        const int64_t from_row = columns * cell + (dense == Dense::from ? 0 : extra % 2);
+        const int64_t to_row = rows * cell + (dense == Dense::to ? 0 : extra % 3);
+        const Dims dims = {{1 + extra % 2, rows * from_row, columns * to_row},
+                           {rows, from_row, cell},
+                           {columns, cell, to_row},
+                           {cell, 1, 1}};
+        for (const Flush flush : {Flush::start, Flush::end})
+          ASSERT_TRUE(moves_exactly(mover, dims, false, flush));
+      }
+    }
+  }
+}
+
+/// Interleaves `rows` rows of cells into one stretch that starts `offset` bytes into a line. Returns whether
+/// `mover`, whose kernels stream, took that on.
+bool streams_exactly(const Mover& mover, int64_t cell, int64_t rows, int64_t columns, int offset) {
+  const int64_t bytes = cell * mover.element_bytes;
+  const Guarded<std::uint8_t> from(rows * columns * bytes, Flush::end),
+      to(offset + from.size(), Flush::start);
+  std::mt19937 random(1);
+  for (std::uint8_t& byte : from) byte = static_cast<std::uint8_t>(random());
+  Dim dims[] = {{cell, 1, 1}, {rows, columns * cell, cell}, {columns, cell, rows * cell}};
+  WalkRule rule = movers().front().walks.back();
+  rule.streams = true;
+  Walk walk(mover, from.data(), &to[offset], dims, 3, &rule);
+  if (!walk.may_stream()) return false;
+  walk.run_all();
+  std::vector<std::uint8_t> expected(to.size());
+  for (int64_t i = 0; i < rows * columns; ++i)
+    std::memcpy(&expected[offset + i * bytes], &from[(i % rows * columns + i / rows) * bytes], bytes);
+  EXPECT_TRUE(std::ranges::equal(to, expected))
+      << rows << "x" << columns << " cells of " << bytes << " bytes";
+  return true;
+}
+
+/// A store of theirs that is not aligned is a fault.
+TEST_P(Move, EveryKernelThatStreamsTakesOnlyAnAlignedResult) {
+  const auto check = [](const Mover& mover, int64_t cell, int64_t rows) {
+    for (int offset = 0; offset < kCacheLine; offset += 8)
+      EXPECT_EQ(streams_exactly(mover, cell, rows, 1024, offset), offset % 16 == 0) << cell << ", " << rows;
+    for (int64_t columns = 1025; columns < 1033; ++columns) {
+      EXPECT_EQ(streams_exactly(mover, cell, rows, columns, 16),
+                columns * rows * cell * mover.element_bytes % 16 == 0);
+    }
+  };
+  for (const Mover& stock : movers()) {
+    if (stock.streamed == nullptr) GTEST_SKIP() << "this instruction set has no such kernels";
+    const Mover& all = *stock.streamed;
+    Mover one = {all.isa, all.element_bytes, all.copies.last(1), {}, {}, {}};
+    for (const TransposeKernel& kernel : all.transposes) {
+      one.transposes = {&kernel, 1};
+      check(one, 1 << kernel.tile.cell, 1 << kernel.tile.rows);
+    }
+    one.transposes = {};
+    for (const OddKernel& kernel : all.odd_tiles) {
+      one.odd_tiles = {&kernel, 1};
+      check(one, kernel.tile.cell, kernel.tile.rows);
+    }
+    one = {all.isa, all.element_bytes, all.copies, {}, {}, {}};
+    for (const RunKernel& kernel : all.copies.first(all.copies.size() - 1)) check(one, kernel.run, 5);
   }
 }
 

@@ -1,110 +1,95 @@
 // Seeded random layouts and strides against the definitions, between guard pages.
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <numeric>
-#include <random>
-
-#include "layout/reference.h"
+#include "contract/move_table.h"
+#include "layout/random_tensors.h"
 #include "support/each_isa.h"
-#include "support/guarded.h"
-#include "tilewright/layout.h"
 
 namespace tilewright::test {
 namespace {
 
 TILEWRIGHT_SUITE_FOR_EACH_ISA(RandomLayouts);
 
-class Dice {
+/// The public calls.
+struct Stock {
+  Stock(Dice&, int) {}
+
+  Status pack(const auto&... arguments) const { return tilewright::pack(arguments...); }
+  Status unpack(const auto&... arguments) const { return tilewright::unpack(arguments...); }
+  Status transpose(const auto&... arguments) const { return tilewright::transpose(arguments...); }
+  Status pad(const auto&... arguments) const { return tilewright::pad(arguments...); }
+  Status fill(const auto&... arguments) const { return tilewright::fill(arguments...); }
+};
+
+/// The same calls under a random rule that streams at any size, in pieces for up to three threads.
+class Streamed {
  public:
-  explicit Dice(int seed) : random_(seed) {}
+  static inline std::int64_t lines = 0;
 
-  std::int64_t below(std::int64_t count) { return static_cast<std::int64_t>(random_() % count); }
-  bool one_in(int count) { return below(count) == 0; }
-  std::uint64_t bits() { return random_(); }
-
-  Ints order(std::size_t rank, bool shuffled) {
-    Ints dims(rank);
-    std::iota(dims.begin(), dims.end(), 0);
-    if (shuffled) std::ranges::shuffle(dims, random_);
-    return dims;
+  Streamed(Dice& dice, int element_bytes) {
+    using namespace detail;
+    const MoveTable* tables[] = {&tilewright_move_1, &tilewright_move_2, &tilewright_move_4,
+                                 &tilewright_move_8};
+    mover_ = *select_mover(*tables[std::countr_zero<unsigned>(element_bytes)], usable_isas());
+    rules_[0] = rules_[1] = mover_.walks.back();
+    rules_[0].streams = true;
+    rules_[0].read_bytes = 1 + dice.below(3000);
+    rules_[0].write_bytes = 256 + dice.below(600);
+    rules_[0].block_bytes = 1 + dice.below(3000);
+    rules_[0].thread_bytes = 1 + dice.below(3000);
+    rules_[0].block_order = static_cast<Side>(dice.below(2));
+    rules_[0].read_streams = dice.below(17);
+    mover_.walks = rules_;
+    if (dice.one_in(3)) mover_.streamed = nullptr;
+    stock_kernel_ = mover_.stream;
+    if (stock_kernel_ != nullptr) mover_.stream = count_and_stream;
+    context_.threads = 1 + static_cast<int>(dice.below(3));
+    context_.parallel_for = [](void*, std::int64_t count, Task task, void* closure) {
+      while (count-- > 0) task(closure, count);
+    };
   }
+  Streamed(const Streamed&) = delete;
 
-  /// Of rank 0 to 8, and now and then empty.
-  Ints shape() {
-    Ints extents(one_in(2) ? below(9) : 2);
-    std::int64_t room = 3000;
-    for (std::int64_t& extent : extents) {
-      extent = 1 + below(std::min<std::int64_t>(room, extents.size() > 3 ? 4 : 70));
-      room /= extent;
-      if (one_in(60)) extent = 0;
-    }
-    return extents;
+  static bool has_a_kernel() { return stock_kernel_ != nullptr; }
+
+  Status pack(const auto& source, const auto& out, const Tiling& tiling, const auto&... padding) const {
+    const void* value = nullptr;
+    ((value = &padding), ...);
+    return detail::pack(table_, detail::strided(source), detail::strided(out), detail::lists_of(tiling),
+                        value, context_);
+  }
+  Status unpack(const auto& source, const auto& out, const Tiling& tiling) const {
+    return detail::unpack(table_, detail::strided(source), detail::strided(out), detail::lists_of(tiling),
+                          context_);
+  }
+  Status transpose(const auto& source, const auto& out, const Ints& permutation) const {
+    return detail::transpose(table_, detail::strided(source), detail::strided(out), permutation, context_);
+  }
+  Status pad(const auto& source, const auto& out, const Ints& low, const Ints& high,
+             const auto& value) const {
+    return detail::pad(table_, detail::strided(source), detail::strided(out), low, high, &value, context_);
+  }
+  Status fill(const auto& out, const auto& value) const {
+    return detail::fill(table_, detail::strided(out), &value, context_);
   }
 
  private:
-  std::mt19937_64 random_;
+  static int count_and_stream(const void* arguments) {
+    const auto& stream = *static_cast<const detail::StreamArguments*>(arguments);
+    EXPECT_TRUE(stream.lines == 0 || stream.to % 64 == 0);
+    lines += stream.lines;
+    return stock_kernel_(arguments);
+  }
+
+  static inline detail::Kernel stock_kernel_ = nullptr;
+  detail::WalkRule rules_[2] = {};
+  detail::Mover mover_ = {};
+  detail::MoveTable table_ = {{&mover_, 1}};
+  Context context_;
 };
 
-/// Where a tensor's elements lie: dense, or in any order with gaps and reversals.
-struct Placement {
-  Placement(const Ints& extents, Dice& dice) : shape(extents), strides(extents.size()) {
-    const bool dense = dice.one_in(2);
-    const Ints order = dice.order(shape.size(), !dense && dice.one_in(2));
-    std::int64_t step = !dense && dice.one_in(4) ? 2 : 1;
-    for (auto d = order.rbegin(); d != order.rend(); ++d) {
-      const std::int64_t reach = std::max<std::int64_t>(shape[*d] - 1, 0) * step;
-      const bool reversed = !dense && dice.one_in(6);
-      strides[*d] = reversed ? -step : step;
-      origin += reversed ? reach : 0;
-      size += reach;
-      step += reach + (dense ? 0 : dice.below(2));
-    }
-  }
-
-  std::int64_t offset(const Ints& index) const {
-    return std::inner_product(index.begin(), index.end(), strides.begin(), origin);
-  }
-
-  Ints shape;
-  Ints strides;
-  std::int64_t origin = 0;
-  std::int64_t size = 1;
-};
-
-template <class T>
-struct RandomTensor : Placement {
-  RandomTensor(const Ints& extents, Dice& dice)
-      : Placement(extents, dice), memory(size, dice.one_in(2) ? Flush::start : Flush::end) {
-    for (T& element : memory) element = static_cast<T>(dice.bits());
-  }
-
-  DynamicView<T> view() const { return {memory.data() + origin, shape, strides}; }
-
-  /// What the memory, gaps included, should hold once each index has taken its element of `source`.
-  template <class Locate>
-  std::vector<T> expect_from(const RandomTensor& source, T padding, const Locate& locate) const {
-    std::vector<T> expected(memory.begin(), memory.end());
-    for_each_index(shape, [&](const Ints& index) {
-      const std::optional<Ints> from = locate(index);
-      expected[offset(index)] = from ? source.memory[source.offset(*from)] : padding;
-    });
-    return expected;
-  }
-
-  testing::AssertionResult holds(const Status& status, const std::vector<T>& expected) const {
-    if (!status.ok()) return testing::AssertionFailure() << status.message();
-    if (std::ranges::equal(memory, expected)) return testing::AssertionSuccess();
-    return testing::AssertionFailure() << "wrong elements in " << testing::PrintToString(shape)
-                                       << " with strides " << testing::PrintToString(strides);
-  }
-
-  Guarded<T> memory;
-};
-
-template <class T>
-void check_pack_and_unpack(Dice& dice) {
-  const Ints shape = dice.shape();
+template <class T, class Calls>
+void check_pack_and_unpack(Dice& dice, const Calls& calls, const Ints& shape) {
   Ints positions = dice.order(shape.size(), true);
   positions.resize(dice.below(std::ssize(shape) + 1));
   const Ints permutation = dice.order(shape.size(), dice.one_in(2));
@@ -112,7 +97,7 @@ void check_pack_and_unpack(Dice& dice) {
   for (const std::int64_t dim : positions) {
     tiles.push_back(shape.size() > 3 ? 1 + dice.below(2)
                     : dice.one_in(2) ? 1 << dice.below(5)
-                                     : 1 + dice.below(9));
+                                     : 1 + dice.below(dice.one_in(2) ? 9 : 26));
     outer[dim] = (shape[dim] + tiles.back() - 1) / tiles.back();
   }
   for (const std::int64_t dim : permutation) packed_extents.push_back(outer[dim]);
@@ -131,15 +116,15 @@ void check_pack_and_unpack(Dice& dice) {
     return from;
   });
   ASSERT_TRUE(spare || *needs_padding(shape, tiling) == padded);
-  ASSERT_EQ(pack(source.view(), packed.view(), tiling).ok(), !padded);
-  ASSERT_TRUE(packed.holds(pack(source.view(), packed.view(), tiling, padding), expected));
+  ASSERT_EQ(calls.pack(source.view(), packed.view(), tiling).ok(), !padded);
+  ASSERT_TRUE(packed.holds(calls.pack(source.view(), packed.view(), tiling, padding), expected));
 
   const auto restored = back.expect_from(source, 0, [](const Ints& index) { return index; });
-  ASSERT_TRUE(back.holds(unpack(packed.view(), back.view(), tiling), restored));
+  ASSERT_TRUE(back.holds(calls.unpack(packed.view(), back.view(), tiling), restored));
 }
 
-template <class T>
-void check_pad_and_fill(Dice& dice) {
+template <class T, class Calls>
+void check_pad_and_fill(Dice& dice, const Calls& calls) {
   const Ints shape = dice.shape();
   Ints low, high, extents;
   for (const std::int64_t extent : shape) {
@@ -153,47 +138,81 @@ void check_pad_and_fill(Dice& dice) {
   const auto value = static_cast<T>(dice.bits());
   const auto expected =
       out.expect_from(source, value, [&](const Ints& index) { return source_of_padded(index, shape, low); });
-  ASSERT_TRUE(out.holds(pad(source.view(), out.view(), low, high, value), expected));
+  ASSERT_TRUE(out.holds(calls.pad(source.view(), out.view(), low, high, value), expected));
 
   const auto filled = out.expect_from(source, 7, [](const Ints&) { return std::nullopt; });
-  ASSERT_TRUE(out.holds(fill(out.view(), 7), filled));
+  ASSERT_TRUE(out.holds(calls.fill(out.view(), T{7}), filled));
 }
 
-template <class T>
-void check_transpose(Dice& dice) {
+template <class T, class Calls>
+void check_transpose(Dice& dice, const Calls& calls) {
   const Ints shape = dice.shape(), permutation = dice.order(shape.size(), true);
   Ints extents;
   for (const std::int64_t dim : permutation) extents.push_back(shape[dim]);
   const RandomTensor<T> source(shape, dice), out(extents, dice);
   const auto expected = out.expect_from(
       source, 0, [&](const Ints& index) { return source_of_packed(index, shape, {}, {}, permutation); });
-  ASSERT_TRUE(out.holds(transpose(source.view(), out.view(), permutation), expected));
+  ASSERT_TRUE(out.holds(calls.transpose(source.view(), out.view(), permutation), expected));
 }
 
 /// Each trial has its own seed, and so can be repeated alone.
-void run_trials(int count, const std::array<void (*)(Dice&), 4>& checks) {
+template <class Calls, class Check>
+void run_trials(int count, const Check& check) {
   for (int seed = 0; seed < count && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(seed);
     Dice dice(seed);
-    checks[seed % 4](dice);
+    const Calls calls(dice, 1 << seed % 4);
+    if (seed % 4 == 0) check(std::uint8_t{}, dice, calls);
+    if (seed % 4 == 1) check(std::uint16_t{}, dice, calls);
+    if (seed % 4 == 2) check(std::uint32_t{}, dice, calls);
+    if (seed % 4 == 3) check(std::uint64_t{}, dice, calls);
   }
 }
 
-using std::uint16_t, std::uint32_t, std::uint64_t, std::uint8_t;
+template <class Check>
+void check_stock_and_streamed(int count, const Check& check) {
+  run_trials<Stock>(count, check);
+  Streamed::lines = 0;
+  run_trials<Streamed>(count, check);
+  EXPECT_EQ(Streamed::lines > count, Streamed::has_a_kernel());
+}
 
 TEST_P(RandomLayouts, PackMatchesItsDefinitionAndUnpackRestores) {
-  run_trials(1200, {check_pack_and_unpack<uint8_t>, check_pack_and_unpack<uint16_t>,
-                    check_pack_and_unpack<uint32_t>, check_pack_and_unpack<uint64_t>});
+  check_stock_and_streamed(1200, []<class T>(T, Dice& dice, const auto& calls) {
+    check_pack_and_unpack<T>(dice, calls, dice.shape());
+  });
+}
+
+/// These have many blocks to a band and many bands, and sides that are long enough for blocks to overlap.
+TEST_P(RandomLayouts, LargeMatricesStreamExactly) {
+  run_trials<Streamed>(100, []<class T>(T, Dice& dice, const Streamed& calls) {
+    const std::int64_t rounding = dice.one_in(2) ? 1 : 16;
+    Ints shape = {(600 + dice.below(900)) / std::int64_t{sizeof(T)} / rounding * rounding,
+                  16 + dice.below(40)};
+    if (dice.one_in(2)) std::swap(shape[0], shape[1]);
+    check_pack_and_unpack<T>(dice, calls, shape);
+  });
+}
+
+TEST_P(RandomLayouts, AnUnpackDoesNotWalkThroughAHugeTile) {
+  constexpr std::int64_t kTile = std::int64_t{1} << 50;
+  Dice dice(0);
+  const Streamed calls(dice, 1);
+  const std::uint8_t seven = 7;
+  std::vector<std::uint8_t> out(5000);
+  const DynamicView<const std::uint8_t> repeated = {&seven, {1, kTile}, {0, 0}};
+  ASSERT_TRUE(calls.unpack(repeated, view(out.data(), {5000}), {{0}, {kTile}}).ok());
+  EXPECT_EQ(std::ranges::count(out, 7), 5000);
 }
 
 TEST_P(RandomLayouts, PadAndFillMatchTheirDefinitions) {
-  run_trials(400, {check_pad_and_fill<uint8_t>, check_pad_and_fill<uint16_t>, check_pad_and_fill<uint32_t>,
-                   check_pad_and_fill<uint64_t>});
+  check_stock_and_streamed(
+      400, []<class T>(T, Dice& dice, const auto& calls) { check_pad_and_fill<T>(dice, calls); });
 }
 
 TEST_P(RandomLayouts, TransposeMatchesItsDefinition) {
-  run_trials(400, {check_transpose<uint8_t>, check_transpose<uint16_t>, check_transpose<uint32_t>,
-                   check_transpose<uint64_t>});
+  check_stock_and_streamed(
+      400, []<class T>(T, Dice& dice, const auto& calls) { check_transpose<T>(dice, calls); });
 }
 
 }  // namespace

@@ -15,7 +15,7 @@ target_compile_options(process_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-
 set_target_properties(process_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-tilewright_add_test(process_test SOURCES resources_test.cpp threads_test.cpp
+tilewright_add_test(process_test SOURCES resources_test.cpp streaming_test.cpp threads_test.cpp
   LIBRARIES tilewright::cblas_static ${CMAKE_DL_LIBS})
 target_compile_definitions(process_test PRIVATE TILEWRIGHT_TEST_PLUGIN="$<TARGET_FILE:process_plugin>")
 target_link_options(process_test PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=pthread_create)

@@ -65,10 +65,27 @@ class Linking(unittest.TestCase):
         names = " ".join(symbols(self.link(["tilewright_pack_x16"])))
         self.assertEqual(set(re.findall(r"tilewright_(move_\d|table_\w+)", names)), {"move_2"})
 
-    def test_f32_matmul_adds_at_most_450_kb(self):
+    def added_bytes(self, entry_point):
         options = ["-static", "-s", "-Wl,--gc-sections"]
-        sizes = [self.link(names, *options).stat().st_size for names in ([], ["tilewright_matmul_f32"])]
-        self.assertLessEqual(sizes[1] - sizes[0], 450_000)
+        return self.link([entry_point], *options).stat().st_size - self.link([], *options).stat().st_size
+
+    def test_f32_matmul_adds_at_most_450_kb(self):
+        self.assertLessEqual(self.added_bytes("tilewright_matmul_f32"), 450_000)
+
+    def test_pack_adds_at_most_200_kb_and_more_only_for_narrow_elements(self):
+        """A cache line holds more of those, so their transposes are longer and more."""
+        for bits, most in {8: 305_000, 16: 255_000, 32: 200_000, 64: 200_000}.items():
+            self.assertLessEqual(self.added_bytes(f"tilewright_pack_x{bits}"), most, bits)
+
+    def test_pack_gets_no_conversions_and_matmul_no_kernels_of_odd_tiles(self):
+        odd = re.compile(r"tilewright_transpose_u32_6x")
+        pack, matmul = (
+            " ".join(symbols(self.link([name], "-Wl,--gc-sections")))
+            for name in ("tilewright_pack_x32", "tilewright_matmul_f32")
+        )
+        self.assertRegex(pack, odd)
+        self.assertNotRegex(pack, "tilewright_convert_")
+        self.assertNotRegex(matmul, odd)
 
 
 if __name__ == "__main__":

@@ -161,6 +161,11 @@ TEST_P(Resources, EveryKindOfCallFitsA128KibStack) {
     EXPECT_TRUE(mmt4d(view(ones.data(), {8, 8, 3, 7}), view(ones.data(), {8, 8, 5, 7}), sums).ok());
     EXPECT_TRUE(unpack(sums, view(plain.data(), {24, 35}), {{0, 1}, {3, 5}}).ok());
     EXPECT_THAT(plain, testing::Each(56));
+
+    std::vector<BFloat16> narrow(plain.size());
+    EXPECT_TRUE(
+        convert_and_pack(view(plain.data(), {24, 35}), view(narrow.data(), {4, 35, 6}), {{0}, {6}}).ok());
+    EXPECT_EQ(narrow.back().bits, 0x4260);
   });
 }
 

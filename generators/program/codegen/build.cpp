@@ -7,6 +7,7 @@
 
 #include "contract/blocking.h"
 #include "halide/module.h"
+#include "kernels/move_kernels.h"
 #include "program/codegen/link_functions.h"
 #include "program/codegen/step_kernels.h"
 #include "program/limits.h"
@@ -74,6 +75,14 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 
+KernelRecipe odd_tile_kernel(const MoveStep& step, const Machine& machine) {
+  const int bytes = bytes_of(step.to.buffer->type);
+  return {fmt::format("transpose_u{}_{}_{}", 8 * bytes, name_of(step.odd_tile), machine.isa_name()), machine,
+          [=, tile = step.odd_tile](const std::string& symbol) {
+            return MoveKernel{symbol, machine, bytes}.transpose(OddRule{tile});
+          }};
+}
+
 }  // namespace
 
 KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> arguments) {
@@ -117,6 +126,8 @@ void Build::add_variant(Program& program, Rules& rules, std::span<Rules> machine
   variant.plan = write_plan(steps);
   for (Phase* phase : {&steps.prepare, &steps.run}) {
     for (Step& step : phase->steps) {
+      if (auto* move = std::get_if<MoveStep>(&step.action); move != nullptr && move->odd_tile.cell != 0)
+        move->group = add_group({odd_tile_kernel(*move, root_machine(rules.machine))}, variant);
       if (auto* map = std::get_if<MapStep>(&step.action))
         map->group = add_group({map_kernel(*map, rules.machine)}, variant);
       if (auto* matmul = std::get_if<MatmulStep>(&step.action)) add_kernels(*matmul, known, variant);

@@ -229,8 +229,13 @@ class Explainer {
     const std::string from =
         move.from.buffer ? fmt::format("{} of {} into ", shape_text(move.from.shape), move.from.buffer->name)
                          : "";
-    out_.line("{}: {} {}{} of {}", place_, kVerbs[static_cast<int>(move.kind)], from,
-              shape_text(move.to.shape), move.to.buffer->name);
+    const detail::OddTile& tile = move.odd_tile;
+    const std::string kernel = tile.cell == 0 ? ""
+                                              : fmt::format(", with a kernel for {}x{} cells of {}",
+                                                            tile.rows, tile.columns, tile.cell);
+    out_.line("{}: {} {}{} of {}{}{}", place_, kVerbs[static_cast<int>(move.kind)], from,
+              shape_text(move.to.shape), move.to.buffer->name, kernel,
+              move.may_stream ? ", streamed if large" : "");
   }
 
   void describe(const RequireStep& require) {

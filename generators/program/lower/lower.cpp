@@ -6,6 +6,7 @@
 #include "program/graph/patterns.h"
 #include "program/graph/verifier.h"
 #include "program/lower/legalize.h"
+#include "program/lower/moves.h"
 #include "program/lower/phase_builder.h"
 #include "program/schedule/packing.h"
 
@@ -392,6 +393,8 @@ LoweredProgram lower(Graph& graph, Rules& rules, std::span<Rules> machines, Cons
   Lowering lowering = {graph, rules, machines, constants, program, BindingTimes(graph)};
   PhaseBuilder prepare(lowering, program.prepare, nullptr);
   PhaseBuilder(lowering, program.run, &prepare).build();
+  schedule_moves(program.prepare, rules.machine);
+  schedule_moves(program.run, rules.machine);
   return program;
 }
 

@@ -197,7 +197,8 @@ class PlanWriter {
     return step_of(move.kind, detail::MoveStep{view(move.from), view(move.to),
                                                move.bits || move.value.buffer ? 1 : 0, value, sizes(move.low),
                                                sizes(move.high), array(widened(move.tiling.inner_dims_pos)),
-                                               array(widened(move.tiling.outer_dims_perm))});
+                                               array(widened(move.tiling.outer_dims_perm)),
+                                               move.may_stream ? 1 : 0, move.odd_tile, move.group});
   }
 
   detail::Step step(const MapStep& map, Location) {

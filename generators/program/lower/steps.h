@@ -48,6 +48,9 @@ struct MoveStep {
   Shape low = {};
   Shape high = {};
   Tiling tiling = {};
+  bool may_stream = false;
+  detail::OddTile odd_tile = {};  // with a cell of 0 unless it has a kernel of its own
+  int group = 0;
 };
 
 // What an elementwise kernel computes. In its body, input i is operand i + 1, argument j is scalar j, and

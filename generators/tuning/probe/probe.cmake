@@ -3,8 +3,8 @@
 # runtime's. It finds them all beside Halide, in the build tree as when it is installed.
 set(probe_source ${CMAKE_CURRENT_LIST_DIR})
 file(GLOB sources CONFIGURE_DEPENDS ${probe_source}/*.cpp)
-add_library(tilewright_probe STATIC ${sources} src/os/machine.cpp src/os/process.cpp
-  $<TARGET_OBJECTS:tilewright> "$<FILTER:$<TARGET_PROPERTY:tilewright,SOURCES>,INCLUDE,/move_[^/]+[.]o$>")
+add_library(tilewright_probe STATIC ${sources} src/os/machine.cpp src/os/process.cpp $<TARGET_OBJECTS:tilewright>
+  "$<FILTER:$<FILTER:$<TARGET_PROPERTY:tilewright,SOURCES>,INCLUDE,[.]o$>,EXCLUDE,/matmul_[^/]+$>")
 tilewright_compile_as_runtime(tilewright_probe)
 target_link_libraries(tilewright_probe PRIVATE tilewright)
 add_dependencies(tilewright_probe tilewright)

@@ -57,6 +57,8 @@ std::vector<Change> WalkSpace::changes(std::size_t knob, const std::string& rule
     add("tile_order", [](WalkRule& rule) { rule.tile_order = opposite(rule.tile_order); });
     add("block_order", [](WalkRule& rule) { rule.block_order = opposite(rule.block_order); });
     add("mirror", [](WalkRule& rule) { rule.mirrors = !rule.mirrors; });
+    // A timing does not see what streaming costs the next reader, so it may not start at a smaller size.
+    if (start_.rule.streams) add("stream", [](WalkRule& rule) { rule.streams = !rule.streams; });
     return changes;
   }
   const SizeKnob& sized = kSizeKnobs[knob];

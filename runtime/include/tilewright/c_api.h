@@ -112,6 +112,12 @@ TILEWRIGHT_DECLARE_LAYOUTS(x32)
 TILEWRIGHT_DECLARE_LAYOUTS(x64)
 #undef TILEWRIGHT_DECLARE_LAYOUTS
 
+/* Packs as tilewright_pack_x32 does, and converts each element on the way. `source` and `out` are each f32,
+ * f16 or bf16, and `padding_value` has the type of `out`. Numbers round to the nearest, with ties to even. */
+tilewright_status tilewright_convert_and_pack(const tilewright_view* source, const tilewright_view* out,
+                                              const tilewright_tiling* tiling, const void* padding_value,
+                                              const tilewright_context* context);
+
 /* ---- Matmul ---- */
 
 /* The function that a matmul applies to each element of its result: none, ReLU, GELU computed with erf or

@@ -2,7 +2,7 @@
 //
 // Each operand is a View or a DynamicView, with any strides. `source` and `out` have the same element type,
 // which may be any trivially copyable type of 1, 2, 4 or 8 bytes. The elements' bits are copied unchanged.
-// None of these calls needs a workspace.
+// Only convert_and_pack differs in that. None of these calls needs a workspace.
 #pragma once
 
 #include <bit>
@@ -13,6 +13,7 @@
 
 #include "tilewright/context.h"
 #include "tilewright/dynamic_view.h"
+#include "tilewright/element.h"
 #include "tilewright/status.h"
 
 namespace tilewright {
@@ -42,6 +43,27 @@ const MoveTable& move_table() {
   if constexpr (Bytes == 2) return tilewright_move_2;
   if constexpr (Bytes == 4) return tilewright_move_4;
   if constexpr (Bytes == 8) return tilewright_move_8;
+}
+
+/// Copies that convert, from the first type to the second.
+extern "C" const MoveTable tilewright_convert_f32_f16, tilewright_convert_f32_bf16,
+    tilewright_convert_f16_f32, tilewright_convert_f16_bf16, tilewright_convert_bf16_f32,
+    tilewright_convert_bf16_f16;
+
+/// Null unless the two differ, and each is f32, f16 or bf16.
+constexpr const MoveTable* conversions(ElementType from, ElementType to) {
+  using enum ElementType;
+  if (from == f32 && to == f16) return &tilewright_convert_f32_f16;
+  if (from == f32 && to == bf16) return &tilewright_convert_f32_bf16;
+  if (from == f16 && to == f32) return &tilewright_convert_f16_f32;
+  if (from == f16 && to == bf16) return &tilewright_convert_f16_bf16;
+  if (from == bf16 && to == f32) return &tilewright_convert_bf16_f32;
+  if (from == bf16 && to == f16) return &tilewright_convert_bf16_f16;
+  return nullptr;
+}
+
+constexpr bool is_convertible(ElementType type) {
+  return type == ElementType::f32 || type == ElementType::f16 || type == ElementType::bf16;
 }
 
 using List = std::span<const std::int64_t>;
@@ -81,7 +103,8 @@ inline TilingLists lists_of(const Tiling& tiling) {
 
 // A `value` points to one element, at any alignment. Pack's may be null.
 Status pack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
-            const void* padding_value, const Context& context) noexcept;
+            const void* padding_value, const Context& context,
+            const MoveTable* conversions = nullptr) noexcept;
 Status unpack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
               const Context& context) noexcept;
 Status transpose(const MoveTable& table, const Strided& source, const Strided& out, List permutation,
@@ -109,6 +132,22 @@ Status pack(const Source& source, const Out& out, const Tiling& tiling,
             const Context& context = {}) noexcept {
   return detail::pack(detail::move_table<sizeof *out.data>(), detail::strided(source), detail::strided(out),
                       detail::lists_of(tiling), padding_value ? &*padding_value : nullptr, context);
+}
+
+/// Packs as `pack` does, and converts each element on the way. The elements of `source` and of `out` are each
+/// `float`, `Float16` or `BFloat16`. Numbers round to the nearest, with ties to even, and NaN stays NaN.
+template <detail::Output Out, class Source>
+Status convert_and_pack(const Source& source, const Out& out, const Tiling& tiling,
+                        const std::optional<detail::ElementOf<Out>>& padding_value = std::nullopt,
+                        const Context& context = {}) noexcept {
+  constexpr ElementType kFrom = kElementType<detail::ElementOf<Source>>;
+  constexpr ElementType kTo = kElementType<detail::ElementOf<Out>>;
+  static_assert(detail::is_convertible(kFrom) && detail::is_convertible(kTo),
+                "convert_and_pack takes float, Float16 and BFloat16");
+  constexpr const detail::MoveTable* kConversions = detail::conversions(kFrom, kTo);
+  return detail::pack(detail::move_table<sizeof *out.data>(), detail::strided(source), detail::strided(out),
+                      detail::lists_of(tiling), padding_value ? &*padding_value : nullptr, context,
+                      kConversions);
 }
 
 /// Undoes a pack: copies the tiles of `source` into the plain tensor `out`. Padding and spare tiles are not

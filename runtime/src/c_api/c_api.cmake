@@ -1,6 +1,7 @@
 # The C interface: shared code, and one object of entry points for each element size and each rhs type.
 target_sources(tilewright PRIVATE
   src/c_api/convert.cpp
+  src/c_api/convert_and_pack.cpp
   src/c_api/layouts.cpp
   src/c_api/matmul.cpp)
 foreach(bytes 1 2 4 8)

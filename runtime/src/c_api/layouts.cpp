@@ -70,9 +70,15 @@ Status infer(int rank, const int64_t* shape, const tilewright_tiling* tiling, in
 Status pack(const MoveTable& table, const tilewright_view* source, const tilewright_view* out,
             const tilewright_tiling* tiling, const void* padding_value, const tilewright_context* context) {
   TILEWRIGHT_TRY(check_views("pack", table, source, out));
+  return convert_and_pack(table, nullptr, source, out, tiling, padding_value, context);
+}
+
+Status convert_and_pack(const MoveTable& table, const MoveTable* conversions, const tilewright_view* source,
+                        const tilewright_view* out, const tilewright_tiling* tiling,
+                        const void* padding_value, const tilewright_context* context) {
   TILEWRIGHT_TRY(check_tiling("pack", tiling));
   return detail::pack(table, strided_of(source), strided_of(out), lists_of(tiling, source->rank),
-                      padding_value, context_of(context));
+                      padding_value, context_of(context), conversions);
 }
 
 Status unpack(const MoveTable& table, const tilewright_view* source, const tilewright_view* out,

@@ -11,6 +11,10 @@ using detail::MoveTable;
 
 Status pack(const MoveTable& table, const tilewright_view* source, const tilewright_view* out,
             const tilewright_tiling* tiling, const void* padding_value, const tilewright_context* context);
+/// For views that have passed check_view.
+Status convert_and_pack(const MoveTable& table, const MoveTable* conversions, const tilewright_view* source,
+                        const tilewright_view* out, const tilewright_tiling* tiling,
+                        const void* padding_value, const tilewright_context* context);
 Status unpack(const MoveTable& table, const tilewright_view* source, const tilewright_view* out,
               const tilewright_tiling* tiling, const tilewright_context* context);
 Status transpose(const MoveTable& table, const tilewright_view* source, const tilewright_view* out,

@@ -108,6 +108,8 @@ enum Capability : unsigned {
   kSignedByteDotProduct = 1U << 6,
   /// On some of its CPUs, such as AMD's, a masked store takes as long as a dozen ordinary ones.
   kSlowMaskedStore = 1U << 7,
+  /// A store can bypass the caches.
+  kStreamingStores = 1U << 8,
 };
 
 /// In the order of kIsas.
@@ -157,7 +159,8 @@ inline constexpr IsaRow kIsas[] = {
      .base = Isa::sse2,
      .bit = 1,
      .vector_bytes = 16,
-     .vector_registers = 16},
+     .vector_registers = 16,
+     .capabilities = kStreamingStores},
     {.isa = Isa::avx2,
      .name = "avx2",
      .architecture = Architecture::x86_64,
@@ -167,7 +170,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "sse41-avx-avx2-fma-f16c",
      .vector_bytes = 32,
      .vector_registers = 16,
-     .capabilities = kSlowMaskedStore},
+     .capabilities = kSlowMaskedStore | kStreamingStores},
     {.isa = Isa::avx512,
      .name = "avx512",
      .architecture = Architecture::x86_64,
@@ -177,7 +180,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "sse41-avx-avx2-fma-f16c-avx512-avx512_skylake",
      .vector_bytes = 64,
      .vector_registers = 32,
-     .capabilities = kMasksAnyElement},
+     .capabilities = kMasksAnyElement | kStreamingStores},
     // Halide has no feature for VNNI or BF16 alone, so these two are compiled as Zen 4.
     {.isa = Isa::avx512_vnni,
      .name = "avx512_vnni",
@@ -206,7 +209,7 @@ inline constexpr IsaRow kIsas[] = {
      .bit = 6,
      .vector_bytes = 16,
      .vector_registers = 32,
-     .capabilities = kMultipliesByLane | kF16ConversionsOnly},
+     .capabilities = kMultipliesByLane | kF16ConversionsOnly | kStreamingStores},
     {.isa = Isa::neon_dotprod,
      .name = "neon_dotprod",
      .architecture = Architecture::arm_64,

@@ -9,13 +9,14 @@
 
 #include "contract/basics.h"
 #include "contract/integer_ops.h"
+#include "contract/move_table.h"
 #include "tilewright/element.h"
 
 namespace tilewright::detail {
 
 struct MatmulRule;
 
-inline constexpr int32_t kPlanFormat = 3;
+inline constexpr int32_t kPlanFormat = 4;
 
 // The executor keeps these on the stack.
 inline constexpr int kMaxRegisters = 4096;
@@ -94,6 +95,10 @@ struct MoveStep {
   Array<Size> high;
   Array<int64_t> positions;
   Array<int64_t> permutation;
+  int32_t may_stream = 0;
+  /// Unless its cell is 0, the one kernel of `group` moves this tile.
+  OddTile odd_tile;
+  int32_t group = 0;
 };
 
 /// One elementwise kernel over at least two loops.

@@ -1,10 +1,10 @@
-// Pack, unpack, transpose, pad and fill. Each validates, and then cuts its work into a few boxes of elements,
-// every one of which is a strided copy or a strided fill.
+// Pack, unpack, transpose, pad and fill. Each validates, and then describes its work as a Relayout.
 #include <algorithm>
 #include <cstring>
 
 #include "contract/shape_rules.h"
-#include "layout/walk.h"
+#include "layout/staging.h"
+#include "os/float_state.h"
 #include "support/region.h"
 #include "threads/parallel.h"
 
@@ -45,9 +45,6 @@ class Operand {
   int64_t extent(int d) const { return region_.shape[d]; }
   /// The stride of a dimension of one element may be anything, so it must not enter a product.
   int64_t stride(int d) const { return extent(d) > 1 ? region_.strides[d] : 0; }
-  std::byte* at(int64_t offset) const {
-    return static_cast<std::byte*>(const_cast<void*>(region_.data)) + offset * region_.element_bytes;
-  }
 
  private:
   Region region_;
@@ -56,12 +53,16 @@ class Operand {
 };
 
 /// One call whose shapes are valid: its operands, its kernels and its threads.
-class Call {
+class Call {  // NOLINT(*-member-init)
  public:
-  Call(const MoveTable& table, const Strided& source_view, const Strided& out_view, const Context& context)
-      : source("source", source_view, table.movers.front().element_bytes),
+  /// `conversions` is null unless the source has another type.
+  Call(const MoveTable& table, const MoveTable* conversions, const Strided& source_view,
+       const Strided& out_view, const Context& context)
+      : source("source", source_view,
+               (conversions != nullptr ? *conversions : table).movers.front().source_bytes),
         out("out", out_view, table.movers.front().element_bytes),
         mover_(select_mover(table, usable_isas())),
+        converter_(conversions != nullptr ? select_mover(*conversions, usable_isas()) : nullptr),
         context_(context) {}
 
   Status check(const char* operation) const {
@@ -73,140 +74,66 @@ class Call {
     return check_disjoint(operation, out.region(), source.region());
   }
 
-  /// The value may be one of out's elements, so it is read before anything is stored.
-  void set_value(const void* value) { std::memcpy(&bits_, value, mover_->element_bytes); }
-
-  void copy(int64_t from, int64_t to, Dim* dims, int rank) const {
-    run(Walk(*mover_, source.at(from), out.at(to), dims, rank));
+  /// Each dimension d of out holds dimension source_dim(d) of the source, after low(d) elements of padding.
+  template <class SourceDim, class Low>
+  void cut_into_elements(const SourceDim& source_dim, const Low& low) {
+    relayout_.packs = true;
+    relayout_.rank = out.rank();
+    for (int d = 0; d < out.rank(); ++d)
+      relayout_.cuts[d] = {source.extent(source_dim(d)), 1, out.extent(d), low(d),
+                           source.stride(source_dim(d)), 0, out.stride(d)};
   }
 
-  /// Describes all of out, for fill.
-  void span_out(Dim* dims) const {
-    for (int d = 0; d < out.rank(); ++d) dims[d] = {out.extent(d), 0, out.stride(d)};
+  void cut_into_tiles(const TilingLists& tiling, bool packs) {
+    const Operand& plain = packs ? source : out;
+    const Operand& packed = packs ? out : source;
+    relayout_.packs = packs;
+    relayout_.rank = plain.rank();
+    for (int outer = 0; outer < plain.rank(); ++outer) {
+      const int dim = plain_dim_of(tiling, outer);
+      const int index = tile_index_of(tiling, dim);
+      // An unpack leaves alone what lies beyond the edge: spare tiles, and the rest of a tile that is too
+      // large.
+      const int64_t tile =
+          index < 0 ? 1 : std::min(tiling.tiles[index], packs ? INT64_MAX : plain.extent(dim));
+      const int64_t tiles = packs ? packed.extent(outer) : ceil_div(plain.extent(dim), tile);
+      relayout_.cuts[outer] = {plain.extent(dim),
+                               tile,
+                               tiles,
+                               0,
+                               plain.stride(dim),
+                               index < 0 ? 0 : packed.stride(plain.rank() + index),
+                               packed.stride(outer)};
+    }
   }
 
-  /// `box` has out's rank.
-  void fill(int64_t to, const Dim* box) const {
-    Dim dims[kMaxRank];
-    for (int d = 0; d < out.rank(); ++d) dims[d] = {box[d].extent, 0, box[d].to};
-    run(Walk(*mover_, bits_, out.at(to), dims, out.rank()));
+  /// Makes every element of out padding.
+  void cut_into_padding() {
+    relayout_.packs = true;
+    relayout_.rank = std::max(out.rank(), 1);
+    relayout_.cuts[0] = {0, 1, 1, 0, 0, 0, 0};
+    for (int d = 0; d < out.rank(); ++d) relayout_.cuts[d] = {0, 1, out.extent(d), 0, 0, 0, out.stride(d)};
   }
 
-  void fill_all() const {
-    Dim box[kMaxRank];
-    span_out(box);
-    fill(0, box);
+  /// The value may be null. It may be one of out's elements, so it is read before anything is stored.
+  void run(const void* value) {
+    relayout_.from = address_of(source.region().data);
+    relayout_.to = address_of(out.region().data);
+    relayout_.padding = 0;
+    if (value != nullptr) std::memcpy(&relayout_.padding, value, mover_->element_bytes);
+    const os::RoundingToNearest rounding(converter_ != nullptr);
+    run_relayout(*mover_, converter_, relayout_, context_);
   }
 
   const Operand source;
   const Operand out;
 
  private:
-  void run(Walk&& walk) const {
-    const int64_t useful = walk.useful_threads();
-    const int64_t workers = useful > 1 ? std::min<int64_t>(useful, thread_limit(context_)) : 1;
-    if (workers == 1) return walk.run_all();
-    const int64_t each = ceil_div(walk.blocks(), useful);
-    run_pieces(context_, static_cast<int>(workers), ceil_div(walk.blocks(), each), [&](int, int64_t piece) {
-      walk.run(piece * each, std::min((piece + 1) * each, walk.blocks()));
-    });
-  }
-
   const Mover* mover_;
+  const Mover* converter_;
   const Context& context_;
-  std::uint64_t bits_ = 0;
+  Relayout relayout_;
 };
-
-/// How one plain dimension lies in the packed tensor.
-struct Cut {
-  int dim;
-  int inner;      // the packed dimension of its tile, or -1
-  int64_t tile;   // 1 if it is not tiled
-  int64_t whole;  // tiles that it fills
-  int64_t rest;   // its elements in the tile after those
-};
-
-/// One Cut for each outer dimension.
-void cut_dims(const Operand& plain, const TilingLists& tiling, Cut* cuts) {
-  for (int outer = 0; outer < plain.rank(); ++outer) {
-    const int dim = plain_dim_of(tiling, outer);
-    const int index = tile_index_of(tiling, dim);
-    const int64_t extent = plain.extent(dim);
-    if (index < 0) {
-      cuts[outer] = {dim, -1, 1, extent, 0};
-    } else {
-      const int64_t tile = tiling.tiles[index];
-      cuts[outer] = {dim, plain.rank() + index, tile, extent / tile, extent % tile};
-    }
-  }
-}
-
-/// Copies one box for each choice, in each dimension, between its whole tiles and its partial one.
-void copy_tiles(const Call& call, const Operand& plain, const Operand& packed, const Cut* cuts) {
-  const bool packing = &plain == &call.source;
-  unsigned either = 0;
-  unsigned only_partial = 0;
-  for (int outer = 0; outer < plain.rank(); ++outer) {
-    if (cuts[outer].rest != 0) (cuts[outer].whole == 0 ? only_partial : either) |= 1U << outer;
-  }
-  unsigned chosen = 0;
-  do {
-    Dim dims[kMaxRank];
-    int rank = 0;
-    const auto add = [&](int64_t extent, int64_t plain_stride, int64_t packed_stride) {
-      dims[rank++] =
-          packing ? Dim{extent, plain_stride, packed_stride} : Dim{extent, packed_stride, plain_stride};
-    };
-    int64_t plain_at = 0;
-    int64_t packed_at = 0;
-    for (int outer = plain.rank(); outer-- > 0;) {
-      const Cut& cut = cuts[outer];
-      const int64_t stride = plain.stride(cut.dim);
-      if (((chosen | only_partial) >> outer & 1) != 0) {
-        add(cut.rest, stride, packed.stride(cut.inner));
-        plain_at += cut.whole * cut.tile * stride;
-        packed_at += cut.whole * packed.stride(outer);
-      } else {
-        if (cut.tile > 1) add(cut.tile, stride, packed.stride(cut.inner));
-        if (cut.whole > 1) add(cut.whole, cut.tile * stride, packed.stride(outer));
-      }
-    }
-    call.copy(packing ? plain_at : packed_at, packing ? packed_at : plain_at, dims, rank);
-    chosen = (chosen - either) & either;  // the next subset
-  } while (chosen != 0);
-}
-
-/// Fills the spare tiles and the end of each partial one. Where that end lies in pieces of less than a cache
-/// line, it is quicker to fill the whole tile, so this comes before the copies.
-void fill_past_source(const Call& call, const Cut* cuts) {
-  Dim box[kMaxRank];
-  call.span_out(box);
-  int64_t tiles = 1, whole_tiles = 1;
-  for (int outer = 0; outer < call.source.rank(); ++outer) {
-    tiles *= box[outer].extent;
-    whole_tiles *= cuts[outer].whole;
-  }
-  if (whole_tiles == tiles) return;
-  if (2 * whole_tiles < tiles) return call.fill(0, box);  // one fill, where most tiles need it
-  for (int outer = 0; outer < call.source.rank(); ++outer) {
-    const Cut& cut = cuts[outer];
-    const int64_t used = cut.whole + (cut.rest != 0 ? 1 : 0);
-    if (used < box[outer].extent) {
-      box[outer].extent -= used;
-      call.fill(used * box[outer].to, box);
-    }
-    if (cut.rest != 0) {
-      box[outer].extent = 1;
-      const int64_t piece =
-          (cut.tile - cut.rest) * magnitude(box[cut.inner].to) * call.out.region().element_bytes;
-      const int64_t skipped = piece < kCacheLine ? 0 : cut.rest;
-      box[cut.inner].extent = cut.tile - skipped;
-      call.fill(cut.whole * box[outer].to + skipped * box[cut.inner].to, box);
-      box[cut.inner].extent = cut.tile;
-    }
-    box[outer].extent = used;
-  }
-}
 
 /// Stands for the source of a fill.
 constexpr int64_t kZero[] = {0};
@@ -219,46 +146,39 @@ Status refuse_null_value(const char* operation) {
 }  // namespace
 
 Status pack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
-            const void* padding_value, const Context& context) noexcept {
+            const void* padding_value, const Context& context, const MoveTable* conversions) noexcept {
   TILEWRIGHT_TRY(check_pack_shapes(source.shape, tiling, out.shape, padding_value != nullptr));
-  Call call(table, source, out, context);
+  Call call(table, conversions, source, out, context);
   TILEWRIGHT_TRY(call.check("pack"));
   if (call.out.region().empty()) return {};
-  if (padding_value != nullptr) call.set_value(padding_value);
   if (call.source.region().empty()) {
-    call.fill_all();
-    return {};
+    call.cut_into_padding();
+  } else {
+    call.cut_into_tiles(tiling, true);
   }
-  Cut cuts[kMaxRank];
-  cut_dims(call.source, tiling, cuts);
-  if (padding_value != nullptr) fill_past_source(call, cuts);
-  copy_tiles(call, call.source, call.out, cuts);
+  call.run(padding_value);
   return {};
 }
 
 Status unpack(const MoveTable& table, const Strided& source, const Strided& out, const TilingLists& tiling,
               const Context& context) noexcept {
   TILEWRIGHT_TRY(check_unpack_shapes(out.shape, tiling, source.shape));
-  const Call call(table, source, out, context);
+  Call call(table, nullptr, source, out, context);
   TILEWRIGHT_TRY(call.check("unpack"));
   if (call.out.region().empty()) return {};
-  Cut cuts[kMaxRank];
-  cut_dims(call.out, tiling, cuts);
-  copy_tiles(call, call.out, call.source, cuts);
+  call.cut_into_tiles(tiling, false);
+  call.run(nullptr);
   return {};
 }
 
 Status transpose(const MoveTable& table, const Strided& source, const Strided& out, List permutation,
                  const Context& context) noexcept {
   TILEWRIGHT_TRY(check_transpose_shapes(source.shape, permutation, out.shape));
-  const Call call(table, source, out, context);
+  Call call(table, nullptr, source, out, context);
   TILEWRIGHT_TRY(call.check("transpose"));
   if (call.out.region().empty()) return {};
-  Dim dims[kMaxRank];
-  call.span_out(dims);
-  for (int d = 0; d < call.out.rank(); ++d)
-    dims[d].from = call.source.stride(static_cast<int>(permutation[d]));
-  call.copy(0, 0, dims, call.out.rank());
+  call.cut_into_elements([&](int d) { return static_cast<int>(permutation[d]); }, [](int) { return 0; });
+  call.run(nullptr);
   return {};
 }
 
@@ -266,40 +186,26 @@ Status pad(const MoveTable& table, const Strided& source, const Strided& out, Li
            const void* value, const Context& context) noexcept {
   TILEWRIGHT_TRY(check_pad_shapes(source.shape, low, high, out.shape));
   if (value == nullptr) return refuse_null_value("pad");
-  Call call(table, source, out, context);
+  Call call(table, nullptr, source, out, context);
   TILEWRIGHT_TRY(call.check("pad"));
   if (call.out.region().empty()) return {};
-  call.set_value(value);
   if (call.source.region().empty()) {
-    call.fill_all();
-    return {};
+    call.cut_into_padding();
+  } else {
+    call.cut_into_elements([](int d) { return d; }, [&](int d) { return low[d]; });
   }
-  // The box shrinks to the source's window one dimension at a time, and what it leaves behind is filled.
-  Dim box[kMaxRank];
-  call.span_out(box);
-  int64_t corner = 0;
-  for (int d = 0; d < call.out.rank(); ++d) {
-    const int64_t extent = call.source.extent(d);
-    box[d].extent = low[d];
-    if (low[d] > 0) call.fill(corner, box);
-    corner += low[d] * box[d].to;
-    box[d].extent = high[d];
-    if (high[d] > 0) call.fill(corner + extent * box[d].to, box);
-    box[d].extent = extent;
-    box[d].from = call.source.stride(d);
-  }
-  call.copy(0, corner, box, call.out.rank());
+  call.run(value);
   return {};
 }
 
 Status fill(const MoveTable& table, const Strided& out, const void* value, const Context& context) noexcept {
   TILEWRIGHT_TRY(check_shape("fill", "out", out.shape));
   if (value == nullptr) return refuse_null_value("fill");
-  Call call(table, kNothing, out, context);
+  Call call(table, nullptr, kNothing, out, context);
   TILEWRIGHT_TRY(call.check("fill"));
   if (call.out.region().empty()) return {};
-  call.set_value(value);
-  call.fill_all();
+  call.cut_into_padding();
+  call.run(value);
   return {};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <bit>
 
+#include "contract/caches.h"
+
 namespace tilewright::detail {
 namespace {
 
@@ -82,28 +84,41 @@ class StretchBits {
 
 }  // namespace
 
-Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank)
-    : rule_(mover.walks.data()),
+const WalkRule& select_walk(const Mover& mover, int64_t bytes, bool may_stream) {
+  const WalkRule* rule = mover.walks.data();
+  while ((rule->streams && !may_stream) || !rule->takes(bytes, cpu_caches().l2)) ++rule;
+  return *rule;
+}
+
+Walk::Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank, const WalkRule* rule)
+    : rule_(rule),
       from_(address_of(from)),
       to_(address_of(to)),
-      element_bytes_(mover.element_bytes) {
+      element_bytes_(mover.element_bytes),
+      source_bytes_(mover.source_bytes) {
+  arguments_.bits = 0;
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
-  while (rule_->most_bytes < bytes_ || rule_->least_bytes > bytes_) ++rule_;
-  if (!use_transpose(mover.transposes, dims, rank)) {
+  if (rule == nullptr) rule_ = &select_walk(mover, bytes_, false);
+  if (!use_odd_tile(mover.odd_tiles, dims, rank) && !use_transpose(mover.transposes, dims, rank)) {
     use_runs(mover.copies, dims, rank, rank > 0 && dims[0].from == 1 && dims[0].to == 1);
   }
+  may_stream_ = rule_->streams && kernel_ != nullptr && writes_in_order(dims);
   choose_blocks();
 }
 
 Walk::Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank)
-    : rule_(mover.walks.data()), from_(0), to_(address_of(to)), element_bytes_(mover.element_bytes) {
+    : rule_(mover.walks.data()),
+      from_(0),
+      to_(address_of(to)),
+      element_bytes_(mover.element_bytes),
+      source_bytes_(mover.source_bytes) {
   arguments_.bits = bits;
   // Mirroring the strides lets a fill be merged and blocked as the copy of a like tensor would be.
   for (int d = 0; d < rank; ++d) dims[d].from = dims[d].to;
   rank = simplify(dims, rank);
   if (bytes_ == 0) return;
-  while (rule_->most_bytes < bytes_ || rule_->least_bytes > bytes_) ++rule_;
+  rule_ = &select_walk(mover, bytes_, false);
   use_runs(mover.fills, dims, rank, rank > 0 && dims[0].to == 1);
   choose_blocks();
 }
@@ -118,7 +133,7 @@ int Walk::simplify(Dim* dims, int rank) {
     Dim dim = copy_of(dims[d]);
     if (dim.extent == 1) continue;
     if (dim.to < 0) {
-      from_ += (dim.extent - 1) * dim.from * element_bytes_;
+      from_ += (dim.extent - 1) * dim.from * source_bytes_;
       to_ += (dim.extent - 1) * dim.to * element_bytes_;
       dim = {dim.extent, -dim.from, -dim.to};
     }
@@ -193,6 +208,74 @@ bool Walk::use_transpose(std::span<const TransposeKernel> kernels, const Dim* di
   return false;
 }
 
+bool Walk::use_odd_tile(std::span<const OddKernel> kernels, const Dim* dims, int rank) {
+  if (kernels.empty() || rank < 2) return false;
+  const Dim* rows = dims[0].from == 1 && dims[0].to == 1 ? dims + 1 : dims;
+  const int64_t cell = rows == dims ? 1 : dims[0].extent;
+  const Dim* columns = std::find_if(rows + 1, dims + rank, [&](const Dim& dim) { return dim.from == cell; });
+  if (rows->to != cell || columns == dims + rank) return false;
+  for (const auto& [tile, kernel] : kernels) {
+    if (tile.cell != cell || rows->extent < tile.rows || columns->extent < tile.columns) continue;
+    if (tile.dense == OddTile::Dense::to && columns->to != tile.rows * cell) continue;
+    if (tile.dense == OddTile::Dense::from &&
+        (columns->extent != tile.columns || rows->from != tile.columns * cell))
+      continue;
+    if (element_bytes_ * cell * tile.rows * tile.columns > rule_->tile_bytes) continue;
+    if (!within_reach(4 * int64_t{tile.rows}, std::min(magnitude(rows->from), kMaxReach)) ||
+        !within_reach(4 * int64_t{tile.columns}, std::min(columns->to, kMaxReach)))
+      continue;
+    for (const Dim* dim = dims; dim != dims + rank; ++dim) {
+      const int64_t side = dim < rows ? cell : dim == rows ? tile.rows : dim == columns ? tile.columns : 1;
+      // The odd side is the whole of its axis. That never steps, so it can pass for a power of two.
+      const auto rounded = static_cast<int64_t>(std::bit_ceil(static_cast<std::uint64_t>(side)));
+      add_axis({rounded == side ? dim->extent : rounded, dim->from, dim->to}, rounded);
+    }
+    arguments_.row_from[0] = static_cast<int32_t>(rows->from);
+    arguments_.column_to[0] = static_cast<int32_t>(columns->to);
+    kernel_ = kernel;
+    return true;
+  }
+  return false;
+}
+
+/// `dims` are the axes in the order of the result, with the extents that an odd tile hides.
+[[gnu::cold]] bool Walk::writes_in_order(const Dim* dims) const {
+  // A line at either end of a stretch may be written in two parts, which is slow.
+  constexpr int64_t kLeastStretchBytes = 8 * kCacheLine;
+  // A shifted tile writes a few lines twice.
+  constexpr int64_t kLeastTilesOfRaggedAxis = 8;
+  Address offsets = to_;
+  int64_t stretch = 1;
+  bool is_past_tile = false;
+  for (int a = 0; a < rank_; ++a) {
+    const auto& [extent, from, to] = dims[a];
+    const int64_t tile = axes_[a].tile;
+    if (to == stretch) {
+      stretch *= extent;
+    } else {
+      is_past_tile = true;
+    }
+    if (is_past_tile && tile > 1) return false;
+    if (tile >= extent) continue;
+    if (extent % tile != 0 && extent < kLeastTilesOfRaggedAxis * tile) return false;
+    is_past_tile = true;
+    offsets |= static_cast<Address>((tile * to | extent * to) * element_bytes_);
+  }
+  return offsets % kStreamedPieceBytes == 0 && stretch * element_bytes_ >= kLeastStretchBytes;
+}
+
+/// Each cell of a written stretch comes from a stretch of its own, and prefetchers follow only a few.
+int64_t Walk::write_bytes() const {
+  // Fewer would seldom hold one whole line.
+  constexpr int64_t kLeastBytes = 2 * kCacheLine;
+  if (rule_->read_streams == 0) return rule_->write_bytes;
+  int64_t cell = element_bytes_;
+  for (const Axis& axis : std::span(axes_, rank_)) {
+    if (axis.from == 1 && axis.to == 1) cell *= std::min(axis.extent, rule_->write_bytes);
+  }
+  return std::min(rule_->write_bytes, std::max(cell * rule_->read_streams, kLeastBytes));
+}
+
 /// Lengthens the block along the smallest strides of one side, until those dimensions hold `bytes`.
 void Walk::extend_block(int64_t bytes, int64_t Dim::* stride) {
   int64_t held = element_bytes_;
@@ -223,7 +306,7 @@ void Walk::choose_blocks() {
   } else {
     mirrored = rule_->mirrors && competes(&Dim::to, &Dim::from) && !competes(&Dim::from, &Dim::to);
     extend_block(rule_->read_bytes, stride_of(Side::from, mirrored));
-    extend_block(rule_->write_bytes, stride_of(Side::to, mirrored));
+    extend_block(write_bytes(), stride_of(Side::to, mirrored));
     int64_t held = element_bytes_;
     for (const Axis& axis : axes) held *= std::min(axis.block, axis.extent);
     sort_by_stride(axes_, rank_, stride_of(rule_->block_order, mirrored));
@@ -278,7 +361,7 @@ void Walk::run_block(const int64_t* index, MoveArguments& whole) const {
   for (int a = 0; a < rank_; ++a) {
     const Axis& axis = axes_[a];
     const int64_t start = index[a] * axis.block;
-    whole.from += start * axis.from * element_bytes_;
+    whole.from += start * axis.from * source_bytes_;
     whole.to += start * axis.to * element_bytes_;
     if (axis.loop < 0) continue;
     const int64_t size = index[a] + 1 == axis.blocks ? axis.extent - start : axis.block;
@@ -289,7 +372,7 @@ void Walk::run_block(const int64_t* index, MoveArguments& whole) const {
       count = 2;
       step = shifted;
     } else if (count * axis.tile != size) {
-      tails[tail_count++] = {axis.loop, static_cast<Address>(shifted * axis.from * element_bytes_),
+      tails[tail_count++] = {axis.loop, static_cast<Address>(shifted * axis.from * source_bytes_),
                              static_cast<Address>(shifted * axis.to * element_bytes_)};
     }
     whole.loops[axis.loop] = {static_cast<int32_t>(count), static_cast<int32_t>(step * axis.from),

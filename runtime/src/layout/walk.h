@@ -11,11 +11,18 @@
 
 namespace tilewright::detail {
 
+/// The first rule that takes a move of this size.
+const WalkRule& select_walk(const Mover& mover, int64_t bytes, bool may_stream);
+
 class Walk {
  public:
-  /// Both rewrite `dims`.
-  Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank);
+  /// Both rewrite `dims`. Without a rule, they take the mover's first that does not stream.
+  Walk(const Mover& mover, const void* from, void* to, Dim* dims, int rank, const WalkRule* rule = nullptr);
   Walk(const Mover& mover, std::uint64_t bits, void* to, Dim* dims, int rank);
+
+  /// Whether it has a kernel, and that writes long stretches in order, in aligned pieces of
+  /// kStreamedPieceBytes. Only known under a rule that streams.
+  bool may_stream() const { return may_stream_; }
 
   int64_t blocks() const { return blocks_; }
   /// The threads that the schedule finds worthwhile; may be 0.
@@ -38,6 +45,9 @@ class Walk {
   void add_axis(const Dim& dim, int64_t tile);
   void use_runs(std::span<const RunKernel> kernels, const Dim* dims, int rank, bool contiguous);
   bool use_transpose(std::span<const TransposeKernel> kernels, const Dim* dims, int rank);
+  bool use_odd_tile(std::span<const OddKernel> kernels, const Dim* dims, int rank);
+  bool writes_in_order(const Dim* dims) const;
+  int64_t write_bytes() const;
   bool competes(int64_t Dim::* along, int64_t Dim::* other) const;
   void choose_blocks();
   void extend_block(int64_t bytes, int64_t Dim::* stride);
@@ -51,9 +61,11 @@ class Walk {
   Address from_;
   Address to_;
   int64_t element_bytes_;
+  int64_t source_bytes_;
   int64_t bytes_ = 0;
   int64_t blocks_ = 0;
   int rank_ = 0;
+  bool may_stream_ = false;
   Axis axes_[kMaxMoveRank];  // in block order, innermost first
 };
 

@@ -156,7 +156,7 @@ void PieceWalker::run_tiles(const Block& block, const Summing& summing, int64_t 
   const Operand sums =
       finishes ? Operand{buffer, rule_.sum, false, {blocking_.tile_row}, {1}} : *summing.sums;
   const Operand moving = finishes ? or_zeros(nullptr) : sums;
-  const auto place = [&](Loop loop, const Operand& input, Axis Operand::*axis) {
+  const auto place = [&](Loop loop, const Operand& input, Axis Operand::* axis) {
     const int64_t first = block.of[loop].first;
     const int64_t tile = blocking_.tile[loop];
     return TilePlace{first,

@@ -271,8 +271,9 @@ Status Executor::copy_tensor(int tensor) const {
   const Strided dense = {pointer_to(frame_.bases[kFirstTensor + tensor]), strided.shape, {}};
   int64_t identity[kMaxRank];
   for (int d = 0; d < given.rank; ++d) identity[d] = d;
-  return transpose(*frame_.move_table(size_of(planned(tensor).type)), is_result(tensor) ? dense : strided,
-                   is_result(tensor) ? strided : dense, List(identity, given.rank), frame_.context);
+  const Mover mover = frame_.mover(size_of(planned(tensor).type), is_result(tensor));
+  return transpose({{&mover, 1}}, is_result(tensor) ? dense : strided, is_result(tensor) ? strided : dense,
+                   List(identity, given.rank), frame_.context);
 }
 
 Status Executor::execute() {

@@ -59,6 +59,13 @@ struct Frame {  // NOLINT(*-member-init)
     return pointer_to<const MoveTable>(link.parts[kMove1 + __builtin_ctz(element_bytes)]);
   }
 
+  /// What a later step reads is not streamed, so that it stays in the cache.
+  Mover mover(int element_bytes, bool may_stream) const {
+    Mover chosen = *select_mover(*move_table(element_bytes), link.isas);
+    if (!may_stream) chosen.stream = nullptr;
+    return chosen;
+  }
+
   tilewright_program program;
   Link link;
   Context context;

@@ -22,10 +22,19 @@ const MatmulPart& matmul_part(const Frame& frame) {
   return *pointer_to<const MatmulPart>(frame.link.parts[kMatmul]);
 }
 
-Status run_move(const Frame& frame, Step::Kind kind, const MoveStep& step) {
-  const MoveTable& table = *frame.move_table(step.to.element_bytes);
+Status run_move(Frame& frame, Step::Kind kind, const MoveStep& step) {
   const EvaluatedView from(frame, step.from);
   const EvaluatedView to(frame, step.to);
+  // A result that is not dense is made in the workspace, and copied from there.
+  const Address base = frame.bases[step.to.place.base];
+  const bool is_copied = base >= frame.bases[kWorkspace] && base < address_of(frame.scratch);
+  Mover mover = frame.mover(step.to.element_bytes, step.may_stream != 0 && !is_copied);
+  OddKernel own = {step.odd_tile, nullptr};
+  if (own.tile.cell != 0) {
+    frame.get_kernels(step.group, &own.kernel);
+    mover.odd_tiles = {&own, 1};
+  }
+  const MoveTable table = {{&mover, 1}};
   const int64_t bits = frame[step.value.offset];
   const void* value = step.value.base == kNowhere ? &bits : pointer_to(frame[step.value]);
   const auto tiling = [&](List packed) {
