@@ -23,6 +23,7 @@ target_compile_options(tilewright_bench_harness PUBLIC $<$<CONFIG:Release>:-O2>)
 target_link_libraries(tilewright_bench_harness PUBLIC
   tilewright tilewright_files fmt::fmt CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 add_executable(tilewright-bench
+  layout/conversions.cpp
   layout/onednn.cpp
   layout/plain_loops.cpp
   layout/problem.cpp
@@ -32,7 +33,7 @@ add_executable(tilewright-bench
   matmul/small.cpp
   matmul/suites.cpp
   matmul/thin.cpp)
-target_link_libraries(tilewright-bench PRIVATE tilewright_bench_harness)
+target_link_libraries(tilewright-bench PRIVATE tilewright_bench_harness tilewright_internal)
 set_source_files_properties(harness/main.cpp harness/json.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(layout/plain_loops.cpp PROPERTIES COMPILE_OPTIONS -O3)
 set_source_files_properties(harness/machine.cpp PROPERTIES COMPILE_OPTIONS -O2)

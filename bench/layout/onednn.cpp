@@ -28,7 +28,8 @@ void add_reorder(const LayoutProblem& problem, const memory::desc& plain, const 
 }  // namespace
 
 void add_onednn_reorders(const LayoutProblem& problem, void* source, void* out, Case& to) {
-  if (problem.operation == Operation::border) return;
+  // It has no reorder of f64 on a CPU.
+  if (problem.operation == Operation::border || problem.type == ElementType::f64) return;
   const memory::data_type type = problem.type == ElementType::f32    ? memory::data_type::f32
                                  : problem.type == ElementType::bf16 ? memory::data_type::bf16
                                                                      : memory::data_type::s8;

@@ -98,8 +98,15 @@ std::function<void()> plain_loop(const LayoutProblem& problem, const void* sourc
   switch (size_of(problem.type)) {
     case 1: return loop_of<std::uint8_t>(problem, source, out);
     case 2: return loop_of<std::uint16_t>(problem, source, out);
-    default: return loop_of<std::uint32_t>(problem, source, out);
+    case 4: return loop_of<std::uint32_t>(problem, source, out);
+    default: return loop_of<std::uint64_t>(problem, source, out);
   }
+}
+
+void read_through(const void* data, std::size_t bytes) {
+  std::uint32_t sum = 0;
+  for (std::size_t i = 0; i < bytes / sizeof sum; ++i) sum += static_cast<const std::uint32_t*>(data)[i];
+  asm volatile("" : : "r"(sum));
 }
 
 void constant_loop(const float* source, float* out) {

@@ -20,15 +20,22 @@ std::pair<int64_t, int64_t> sides_of(int64_t elements) {
   return {first, elements / first};
 }
 
-void add_layouts(std::vector<LayoutProblem>& all, ElementType type, int64_t bytes, bool ragged) {
+}  // namespace
+
+std::vector<LayoutProblem> layout_problems(ElementType type, int64_t bytes, Variant variant) {
+  constexpr const char* kVariants[] = {"even", "ragged", "unaligned"};
+  const bool ragged = variant == Variant::ragged;
+  std::vector<LayoutProblem> all;
   const std::string size =
       bytes < 1 << 20 ? fmt::format("{}K", bytes >> 10) : fmt::format("{}M", bytes >> 20);
   const auto add = [&](const std::string& layout, LayoutProblem problem) {
     problem.type = type;
+    problem.group = size;
+    problem.offset = variant == Variant::unaligned ? 16 : 0;
     const auto push = [&](Operation operation, const char* verb) {
       problem.operation = operation;
-      problem.name =
-          fmt::format("{} {} {} {} {}", verb, name_of(type), layout, size, ragged ? "ragged" : "even");
+      problem.name = fmt::format("{} {} {} {} {}", verb, name_of(type), layout, size,
+                                 kVariants[static_cast<int>(variant)]);
       all.push_back(problem);
     };
     if (problem.tiles.empty()) return push(Operation::border, "pad");
@@ -39,7 +46,8 @@ void add_layouts(std::vector<LayoutProblem>& all, ElementType type, int64_t byte
 
   const auto [rows, columns] = sides_of(elements);
   const Extents matrix = ragged ? Extents{rows - 3, columns + 5} : Extents{rows, columns};
-  for (const auto& [outer, k] : {std::pair{8, 1}, {16, 1}, {16, 2}, {16, 4}, {32, 32}}) {
+  for (const auto& [outer, k] :
+       {std::pair{8, 1}, {16, 1}, {16, 2}, {16, 4}, {32, 32}, {3, 1}, {6, 1}, {12, 1}, {14, 1}, {24, 1}}) {
     add(fmt::format("lhs-{}x{}", outer, k), {"", {}, type, matrix, {0, 1}, {outer, k}, {0, 1}});
     add(fmt::format("rhs-{}x{}", outer, k), {"", {}, type, matrix, {1, 0}, {outer, k}, {1, 0}});
   }
@@ -52,9 +60,8 @@ void add_layouts(std::vector<LayoutProblem>& all, ElementType type, int64_t byte
   add("NHWC-NCHW16c", {"", {}, type, {n, h, w, c}, {3}, {16}, {0, 3, 1, 2}});
   add("NHWC-NHWC4h4w", {"", {}, type, {n, h, w, c}, {1, 2}, {4, 4}, {0, 1, 2, 3}});
   add("NHWC", {"", {}, type, {n, h, w, c}});
+  return all;
 }
-
-}  // namespace
 
 Extents LayoutProblem::other_shape() const {
   if (operation == Operation::border) return {shape[0], shape[1] + 2, shape[2] + 2, shape[3]};
@@ -72,29 +79,12 @@ Extents LayoutProblem::strides() const {
   return result;
 }
 
-bool LayoutProblem::keeps_innermost() const {
-  for (std::size_t i = tiles.size(); i-- > 0;) {
-    if (tiles[i] > 1) return positions[i] == std::ssize(shape) - 1;
-  }
-  return true;
-}
-
 std::size_t LayoutProblem::source_bytes() const {
   return bytes_of(operation == Operation::unpack ? other_shape() : shape, type);
 }
 
 std::size_t LayoutProblem::out_bytes() const {
   return bytes_of(operation == Operation::unpack ? shape : other_shape(), type);
-}
-
-std::vector<LayoutProblem> layout_problems() {
-  std::vector<LayoutProblem> all;
-  for (const int64_t bytes : {256 << 10, 4 << 20, 64 << 20}) {
-    for (const ElementType type : {ElementType::f32, ElementType::bf16, ElementType::i8}) {
-      for (const bool ragged : {false, true}) add_layouts(all, type, bytes, ragged);
-    }
-  }
-  return all;
 }
 
 }  // namespace tilewright::bench
