@@ -99,6 +99,9 @@ struct AdjacentRuns {
 void read_by_lanes(LoweredKernel& kernel, const std::string& loop, const Halide::ImageParam& buffer,
                    const std::vector<AdjacentRuns>& cases, Match match = Match::required);
 
+/// The loop over bursts that add_bursts makes.
+inline constexpr const char* kBurstLoop = "burst";
+
 struct Bursts {
   std::vector<Halide::Expr> strides;  // fields of the kernel
   int turns;                          // in one burst

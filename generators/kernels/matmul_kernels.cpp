@@ -96,6 +96,7 @@ LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, 
   KernelBuilder builder;
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
   TILEWRIGHT_FIELD(prefetch_step);
+  TILEWRIGHT_FIELD(burst_prefetch_step);
   TILEWRIGHT_FIELD(steps);
   TILEWRIGHT_FIELD(last_depth);
   TILEWRIGHT_FIELD(columns);
@@ -151,6 +152,7 @@ LoweredKernel lower_one_tile(const std::string& symbol, const Machine& machine, 
                    .last_depth = last_depth,
                    .prefetch = prefetch,
                    .prefetch_step = prefetch_step,
+                   .burst_prefetch_step = burst_prefetch_step,
                    .rhs_step = rhs_step,
                    .copy = copy,
                    .copy_step = copy_step});
@@ -197,25 +199,22 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const bool repeats = detail::kernel_repeats(r, c);
   // Corners and edges are too rare to be worth a kernel for each way of prefetching.
   const bool prefetches = repeats && (c == 0 || rule.prefetch_lines == 1);
-  const bool has_plain_steps =
-      rule.kind == KernelKind::rows && rule.tile[detail::kK] == 1 && schedule.unroll == 1;
-  return {
-      .kind = rule.kind,
-      .rows = rule.rows[r],
-      .columns = rule.columns[c],
-      .tile_k = static_cast<int>(rule.tile[detail::kK]),
-      .lanes = schedule.lanes,
-      .dot_group = schedule.dot_group,
-      .masked = masked,
-      .masks_depth = rule.masks_depth,
-      .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
-      .repeats = repeats,
-      .is_shallow = repeats && schedule.keys.shallow.value_or(false),
-      // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
-      .unroll = c == 0 ? schedule.unroll : 1,
-      .burst = r == 0 && c == 0 && has_plain_steps ? static_cast<int>(schedule.keys.burst.value_or(1)) : 1,
-      .prefetch_lines = prefetches ? rule.prefetch_lines : 0,
-      .prefetch_cache = schedule.prefetch_cache};
+  return {.kind = rule.kind,
+          .rows = rule.rows[r],
+          .columns = rule.columns[c],
+          .tile_k = static_cast<int>(rule.tile[detail::kK]),
+          .lanes = schedule.lanes,
+          .dot_group = schedule.dot_group,
+          .masked = masked,
+          .masks_depth = rule.masks_depth,
+          .panel = rule.columns[c] > rule.panel ? rule.panel : 0,
+          .repeats = repeats,
+          .is_shallow = repeats && schedule.keys.shallow.value_or(false),
+          // Kernels for narrow edges are too rare to be worth the size of unrolling, or of one for each rule.
+          .unroll = c == 0 ? schedule.unroll : 1,
+          .burst = r == 0 && c == 0 ? rule.burst : 1,
+          .prefetch_lines = prefetches ? rule.prefetch_lines : 0,
+          .prefetch_cache = schedule.prefetch_cache};
 }
 
 TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const TileShape& shape,

@@ -280,6 +280,8 @@ void settle_walk(const MatmulKeys& keys, MatmulRule& rule) {
                     rule.kind == KernelKind::rows && rule.tile[kK] == 1 && rule.tile[kN] == rule.columns[0] &&
                     rule.tile[kM] >= rule.rows[0] && rule.panel == 0 &&
                     rule.least_columns[0] == rule.columns[0] && (rule.when_rhs & detail::kPlain) != 0;
+  if (rule.kind == KernelKind::rows && rule.tile[kK] == 1 && keys.unroll.value_or(1) == 1)
+    rule.burst = static_cast<std::uint8_t>(keys.burst.value_or(1));
   const bool takes_any_depth = rule.kind == KernelKind::rows ? rule.tile[kK] == 1 : rule.masks_depth;
   const bool aims_prefetch = rule.prefetch_lines > 0 && (rule.prefetch_lhs || rule.prefetch_ahead != 0);
   rule.is_direct = takes_any_depth && !needs_adjacent_rows(rule) && !aims_prefetch &&

@@ -72,19 +72,23 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
                  .columns = shape.columns,
                  .lanes = shape.vector_width()});
   }
-  if (shape.burst > 1 && !inputs.steps) {
-    // LLVM spills sums around the prefetches of an unrolled loop, and most calls have nothing to fetch.
-    const Halide::Expr is_idle = shape.prefetch_lines > 0 ? inputs.prefetch_step == 0 : Halide::cast<bool>(1);
-    add_bursts(kernel, kStepLoop, {{inputs.lhs_step, inputs.lhs_row}, shape.burst, is_idle});
-  }
-  if (shape.prefetch_lines > 0) {
-    insert_prefetch(kernel, kStepLoop,
+  const auto prefetch_in = [&](const std::string& loop, const Halide::Expr& stride) {
+    if (shape.prefetch_lines == 0) return;
+    insert_prefetch(kernel, loop,
                     {.address = inputs.prefetch,
-                     .stride = inputs.prefetch_step,
+                     .stride = stride,
                      .steps = shape.unroll,
                      .lines = shape.prefetch_lines,
                      .cache = shape.prefetch_cache});
+  };
+  if (shape.burst > 1 && !inputs.steps) {
+    // LLVM spills sums around prefetches between the steps of a burst, and most calls need only a few.
+    const Halide::Expr has_time =
+        shape.prefetch_lines > 0 ? inputs.prefetch_step == 0 : Halide::cast<bool>(1);
+    add_bursts(kernel, kStepLoop, {{inputs.lhs_step, inputs.lhs_row}, shape.burst, has_time});
+    prefetch_in(kBurstLoop, inputs.burst_prefetch_step);
   }
+  prefetch_in(kStepLoop, inputs.prefetch_step);
   if (shape.is_column && !shape.has_adjacent_rows)
     read_transposed(kernel, kStepLoop, lhs_columns(shape, machine, inputs));
   if (const std::vector<AdjacentRuns> cases = lhs_runs(shape, machine, inputs); !cases.empty()) {

@@ -32,6 +32,7 @@ struct TileInputs {
   // For a shape that prefetches.
   Halide::Expr prefetch = {};
   Halide::Expr prefetch_step = {};
+  Halide::Expr burst_prefetch_step = {};
 
   // For a shape that copies its rhs.
   Halide::Expr rhs_step = {};

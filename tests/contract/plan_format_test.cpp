@@ -122,9 +122,9 @@ TEST(PlanFormat, MatmulRules) {
                   &T::prefetch_lines, &T::prefetch_sums, &T::fuses_copy, &T::is_direct,
                   &T::thread_piece_grains, &T::prefetch_lhs, &T::lhs_copy_factor, &T::thread_work_per_byte,
                   &T::transposes, &T::l1_bytes_per_k, &T::l2_bytes_per_element, &T::panel, &T::column_rows,
-                  &T::masks_depth, &T::thread_share, &T::when_aliased),
+                  &T::masks_depth, &T::thread_share, &T::when_aliased, &T::burst),
         "0 48 72 96 104 112 116 124 128 132 136 140 180 220 260 261 262 263 264 "
-        "267 270 273 274 277 278 279 280 281 282 284 285 286 287 288 292 294 296 298 299 300 of 304");
+        "267 270 273 274 277 278 279 280 281 282 284 285 286 287 288 292 294 296 298 299 300 301 of 304");
   }
 }
 
@@ -141,11 +141,12 @@ TEST(PlanFormat, TheLinkAndTheArgumentsOfKernels) {
   }
   {
     using T = TileArguments;
-    EXPECT_EQ(layout_of(&T::at, &T::advance, &T::prefetch, &T::prefetch_advance, &T::prefetch_step,
-                        &T::repeats, &T::steps, &T::last_depth, &T::columns, &T::lhs_row, &T::lhs_step,
-                        &T::lhs_inner, &T::rhs_step, &T::rhs_inner, &T::rhs_panel, &T::start_row,
-                        &T::sums_row, &T::addend_row, &T::copy, &T::copy_step, &T::is_fresh),
-              "0 40 80 88 96 100 104 108 112 116 120 124 128 132 136 140 144 148 152 160 164 of 168");
+    EXPECT_EQ(
+        layout_of(&T::at, &T::advance, &T::prefetch, &T::prefetch_advance, &T::prefetch_step, &T::repeats,
+                  &T::steps, &T::last_depth, &T::columns, &T::lhs_row, &T::lhs_step, &T::lhs_inner,
+                  &T::rhs_step, &T::rhs_inner, &T::rhs_panel, &T::start_row, &T::sums_row, &T::addend_row,
+                  &T::copy, &T::copy_step, &T::is_fresh, &T::burst_prefetch_step),
+        "0 40 80 88 96 100 104 108 112 116 120 124 128 132 136 140 144 148 152 160 164 168 of 176");
   }
   EXPECT_EQ(layout_of(&StageArguments::Rows::data, &StageArguments::Rows::row, &StageArguments::Rows::column),
             "0 8 12 of 16");

@@ -97,7 +97,7 @@ void check_call(const Call& call, Random& random) {
       .advance = {tile_bytes(lhs), 0, tile_bytes(start), tile_bytes(sums), adds ? tile_bytes(addend) : 0},
       .prefetch = 0,
       .prefetch_advance = 0,
-      .prefetch_step = 64,
+      .prefetch_step = random() % 2 == 0 ? 64 : 0,
       .repeats = call.repeats,
       .steps = call.steps,
       .last_depth = last_depth,
@@ -113,7 +113,8 @@ void check_call(const Call& call, Random& random) {
       .addend_row = call.columns + 3,
       .copy = address_of(copy.view.data),
       .copy_step = call.columns + 3,
-      .is_fresh = is_fresh ? 1 : 0};
+      .is_fresh = is_fresh ? 1 : 0,
+      .burst_prefetch_step = 64};
   ASSERT_EQ(call.kernel(&arguments), 0);
 
   std::vector<double> expected;

@@ -23,7 +23,7 @@ class AddBursts : public ir::Pass {
     if (!ir::is_loop_over(loop, loop_)) return Pass::visit(loop);
     matched();
     const auto& [strides, turns, condition] = bursts_;
-    const std::string counter = loop->name + ".burst";
+    const std::string counter = loop->name + "." + kBurstLoop;
     const Expr count = select(condition, ir::end_of(loop) / turns, 0);
     Stmt chosen;
     Expr has_unit_stride = const_false();

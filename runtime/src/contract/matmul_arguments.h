@@ -46,6 +46,8 @@ struct TileArguments {
   Address copy;  // where kCopyRhs stores the rhs
   int32_t copy_step;
   int32_t is_fresh;  // 1 promises a start of zeros and no addend, which a shallow kernel then skips
+  /// A kernel takes bursts only if prefetch_step is 0. It then prefetches once in each, this many bytes on.
+  int32_t burst_prefetch_step;
 };
 
 /// A stage is an elementwise kernel over a few rows. generators/algorithms/stages.h says what each computes

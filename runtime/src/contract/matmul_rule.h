@@ -130,7 +130,8 @@ struct MatmulRule {
   bool masks_depth = false;       // its kernels along k take a partial last tile where it lies
   std::uint8_t thread_share = 0;  // so many pieces above one another share their packed rhs
   std::uint8_t when_aliased = 0;  // any of these bits, or no condition
-  std::uint8_t unused[3] = {};
+  std::uint8_t burst = 1;         // the steps that the largest kernel takes at once
+  std::uint8_t unused[2] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

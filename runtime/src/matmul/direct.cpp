@@ -215,7 +215,7 @@ template <int kBytes>
   }
   const int64_t chain = product.has_chains ? longest_chain_steps(*product.rule) : INT64_MAX;
   for_each_call<kBytes>(product, lhs, rhs, out, [&](Kernel kernel, const TileArguments& arguments) {
-    arguments.steps > chain ? call_in_chains(kernel, arguments, chain, kBytes, kBytes)
+    arguments.steps > chain ? call_in_chains(kernel, arguments, chain, 1, kBytes, kBytes)
                             : call_kernel(kernel, arguments);
   });
   if (out_size != 0)

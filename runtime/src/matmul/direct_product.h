@@ -56,7 +56,7 @@ template <Address kBytes, class Call>
   TileArguments arguments;
   arguments.prefetch = lhs;
   arguments.prefetch_advance = 0;
-  arguments.prefetch_step = 0;
+  arguments.prefetch_step = arguments.burst_prefetch_step = 0;
   arguments.is_fresh = product.adds_first || product.adds_last ? 0 : 1;
   arguments.lhs_row = narrow(product.lhs.row);
   arguments.start_row = product.adds_first ? narrow(product.out.row) : 0;

@@ -25,7 +25,7 @@ class KernelCalls {
     arguments.at.start = address_of(zero_sums);
     arguments.at.addend = arguments.advance.start = arguments.advance.addend = arguments.prefetch_advance = 0;
     arguments.prefetch = lhs;
-    arguments.prefetch_step = 0;
+    arguments.prefetch_step = arguments.burst_prefetch_step = 0;
     arguments.steps = steps_;
     arguments.last_depth = last_depth_;
     arguments.lhs_row = lhs_row_;

@@ -4,7 +4,7 @@
 
 namespace tilewright::detail {
 
-void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes,
+void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int burst, int lhs_bytes,
                     int rhs_bytes) {
   TileArguments tile = whole;
   tile.repeats = 1;
@@ -24,7 +24,7 @@ void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_ste
       chain.start_row = chain.is_fresh = 0;
       chain.addend_row = chain.sums_row;
       chain.copy += chain_steps * chain.copy_step * rhs_bytes;
-      chain.prefetch += chain_steps * chain.prefetch_step;
+      chain.prefetch += chain_steps * chain.prefetch_step + chain_steps / burst * chain.burst_prefetch_step;
     }
     if (repeat == whole.repeats) return;
     tile.at += whole.advance;

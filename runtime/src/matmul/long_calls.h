@@ -6,8 +6,8 @@
 namespace tilewright::detail {
 
 /// The calls have at most `chain_steps` each. They read memory in the same order as a single one would, so a
-/// deep block loses no speed.
-void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int lhs_bytes,
+/// deep block loses no speed. `burst` matters only to a call that prefetches once in each.
+void call_in_chains(Kernel kernel, const TileArguments& whole, int64_t chain_steps, int burst, int lhs_bytes,
                     int rhs_bytes);
 
 }  // namespace tilewright::detail

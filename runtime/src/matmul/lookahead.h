@@ -34,21 +34,32 @@ class Lookahead {
 
   bool is_done() const { return strips_ == 0; }
 
+  /// A line in every step is more than memory gives one core, and keeps a kernel from its bursts. So as many
+  /// strips as the block's `calls` of the largest kernel have time for are fetched at a line in each burst.
+  void pace(int64_t calls, int64_t steps, int burst) {
+    bursts_ = steps / burst;
+    if (bursts_ == 0) return;
+    const int64_t hurried = ceil_div(length_, steps);  // the calls for one strip
+    const int64_t extra = ceil_div(length_, bursts_) - hurried;
+    paced_strips_ = extra == 0 ? strips_ : (calls - strips_ * hurried) / extra;
+  }
+
   /// Points a call of one tile at the next strip, or at a line that is in the cache anyway.
-  void aim(TileArguments& arguments) {
+  void aim(TileArguments& arguments, bool is_largest_kernel) {
     arguments.prefetch = arguments.at.lhs;
-    arguments.prefetch_step = 0;
+    arguments.prefetch_step = arguments.burst_prefetch_step = 0;
     if (is_done()) return;
-    const int64_t steps = arguments.steps;
+    const bool is_paced = is_largest_kernel && strips_ <= paced_strips_;
+    const int64_t steps = is_paced ? bursts_ : arguments.steps;
+    int32_t& stride = is_paced ? arguments.burst_prefetch_step : arguments.prefetch_step;
     if (length_ >= steps || step_ <= kMostAtOnce) {
       // The last call for a strip overlaps the one before. A short stretch is fetched in smaller steps.
       arguments.prefetch = first_ + std::max<int64_t>(std::min(done_, length_ - steps), 0) * step_;
-      arguments.prefetch_step =
-          static_cast<int32_t>(length_ >= steps ? step_ : ceil_div(length_ * step_, steps));
+      stride = static_cast<int32_t>(length_ >= steps ? step_ : ceil_div(length_ * step_, steps));
     } else if (2 * length_ > steps) {
       // The last block of k is a little shorter than the others, so this begins in the block before it.
       arguments.prefetch = first_ - (steps - length_) * step_;
-      arguments.prefetch_step = static_cast<int32_t>(step_);
+      stride = static_cast<int32_t>(step_);
     }
     done_ += steps;
     if (done_ < length_) return;
@@ -74,6 +85,8 @@ class Lookahead {
   int64_t length_ = 0;  // steps in a strip
   int64_t step_ = 0;
   int64_t done_ = 0;
+  int64_t bursts_ = 0;        // in one call
+  int64_t paced_strips_ = 0;  // the last ones
 };
 
 }  // namespace tilewright::detail

@@ -83,7 +83,7 @@ struct CallFrame {
     const int64_t sum_bytes = size_of(rule.sum);
     const int64_t rhs_bytes = size_of(rhs.type);
     arguments.prefetch_step = static_cast<int32_t>(rhs_depth.step * rhs_bytes);
-    arguments.prefetch_advance = 0;
+    arguments.prefetch_advance = arguments.burst_prefetch_step = 0;
     arguments.is_fresh = is_fresh ? 1 : 0;
     arguments.steps = static_cast<int32_t>(rule.masks_depth ? depth / tile_k : ceil_div(depth, tile_k));
     arguments.last_depth = static_cast<int32_t>(depth - arguments.steps * tile_k);
@@ -130,6 +130,10 @@ void PieceWalker::run_block(const Block& block) {
   const int64_t uncopied = prepare_rhs(block);
   prepare_lhs(rows, depth);
   if (corrects_) add_line_sums(block);
+  if (rule_.burst > 1 && !lookahead_.is_done()) {
+    const int64_t calls = rows.size / rule_.rows[0] * (columns.size / rule_.columns[0]);
+    lookahead_.pace(calls - uncopied / rule_.columns[0], depth.size, rule_.burst);
+  }
   const Summing summing = summing_of(block);
   // A block of one tile has no use for the steps between tiles, which take longer to set up.
   if (uncopied == 0 && rows.size <= blocking_.tile[kM] && columns.size <= blocking_.tile[kN])
@@ -307,7 +311,7 @@ void PieceWalker::call_kernel(Kernel kernel, TileArguments& arguments) {
     // Each tile has a strip of its own to fetch, for as long as there are any.
     for (int32_t left = arguments.repeats;; arguments.at += arguments.advance) {
       arguments.repeats = lookahead_.is_done() ? left : 1;
-      lookahead_.aim(arguments);
+      lookahead_.aim(arguments, kernel == strategy_.kernels[rule_.first_kernel]);
       left -= arguments.repeats;
       if (left == 0) break;
       call_aimed(kernel, arguments);
@@ -321,7 +325,7 @@ inline void PieceWalker::call_aimed(Kernel kernel, const TileArguments& argument
     kernel(&arguments);
     return;
   }
-  call_in_chains(kernel, arguments, blocking_.chain_steps, size_of(rule_.kernel_lhs),
+  call_in_chains(kernel, arguments, blocking_.chain_steps, rule_.burst, size_of(rule_.kernel_lhs),
                  size_of(rhs_.source.type));
 }
 
