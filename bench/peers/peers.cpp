@@ -100,8 +100,11 @@ std::map<std::string, std::string> environment_for(const Conditions& conditions)
     variables["ONEDNN_MAX_CPU_ISA"] = "AVX512_CORE_FP16";
     variables["LIBXSMM_TARGET"] = "cpx";
   }
-  // On a CPU that it does not know, BLIS falls back to plain C, though it has kernels that would run.
-  if (conditions.cap != "avx2" && cpu_has("avx2") && describe_blis().ends_with("generic")) {
+  // On a CPU that it does not know, BLIS falls back to plain C, though it has kernels that would run. On a
+  // Xeon whose name a virtual machine hides, it falls back to AVX2.
+  if (conditions.cap != "avx2" && cpu_has("avx2") &&
+      (describe_blis().ends_with("generic") ||
+       (cpu_has("avx512vl") && describe_blis().ends_with("haswell")))) {
     variables["BLIS_ARCH_TYPE"] = cpu_has("avx512vl") ? "skx" : cpu_has("sse4a") ? "zen3" : "haswell";
   }
   return variables;
