@@ -123,8 +123,8 @@ TEST(PlanFormat, MatmulRules) {
                   &T::thread_piece_grains, &T::prefetch_lhs, &T::lhs_copy_factor, &T::thread_work_per_byte,
                   &T::transposes, &T::l1_bytes_per_k, &T::l2_bytes_per_element, &T::panel, &T::column_rows,
                   &T::masks_depth, &T::thread_share, &T::when_aliased, &T::burst),
-        "0 48 72 96 104 112 116 124 128 132 136 140 180 220 260 261 262 263 264 "
-        "267 270 273 274 277 278 279 280 281 282 284 285 286 287 288 292 294 296 298 299 300 301 of 304");
+        "0 48 72 96 104 112 116 124 128 132 136 140 160 200 240 241 242 243 244 "
+        "247 250 253 254 257 258 259 260 261 262 264 265 266 267 268 272 274 276 278 279 280 281 of 288");
   }
 }
 

@@ -20,7 +20,10 @@ MatmulSchedule resolve(const std::string& keys, const char* isa = "avx512",
       .resolve(read_matmul_keys(file).front(), extents);
 }
 
-std::vector<int> first(const std::uint16_t* sizes, int count) { return {sizes, sizes + count}; }
+template <class Size>
+std::vector<int> first(const Size* sizes, int count) {
+  return {sizes, sizes + count};
+}
 
 TEST(MatmulRules, AnEmptyRuleIsTheGeneralOne) {
   for (const Machine& machine : all_machines()) {

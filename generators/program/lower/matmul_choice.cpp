@@ -102,8 +102,8 @@ void keep_reachable_rules(MatmulStep& step) {
 // With m known, the rows that are left over get a kernel of their own height.
 void add_last_rows(MatmulRule& rule, int64_t m) {
   const int64_t left = m % rule.tile[kM] % rule.rows[0];
-  std::uint16_t* end = rule.rows + rule.row_sizes;
-  std::uint16_t* place = std::lower_bound(rule.rows, end, left, std::greater());
+  std::uint8_t* end = rule.rows + rule.row_sizes;
+  std::uint8_t* place = std::lower_bound(rule.rows, end, left, std::greater());
   if (left == 0 || *place == left || rule.row_sizes == detail::kMaxKernelSizes) return;
   std::copy_backward(place, end, end + 1);
   *place = left;

@@ -97,7 +97,7 @@ struct MatmulRule {
 
   // Each list descends, and ends with a size that can cover 1. A masked kernel covers the widths from
   // least_columns up to columns.
-  std::uint16_t rows[kMaxKernelSizes] = {};
+  std::uint8_t rows[kMaxKernelSizes] = {};
   std::uint16_t columns[kMaxKernelSizes] = {};
   std::uint16_t least_columns[kMaxKernelSizes] = {};
   std::uint8_t row_sizes = 0;
@@ -131,7 +131,7 @@ struct MatmulRule {
   std::uint8_t thread_share = 0;  // so many pieces above one another share their packed rhs
   std::uint8_t when_aliased = 0;  // any of these bits, or no condition
   std::uint8_t burst = 1;         // the steps that the largest kernel takes at once
-  std::uint8_t unused[2] = {};
+  std::uint8_t unused[6] = {};
 
   int helper(Helper which) const { return first_kernel + row_sizes * column_sizes + which; }
 };

@@ -60,8 +60,8 @@ class Epilogue {
   };
 
   ElementType real() const { return out_.type == ElementType::f64 ? ElementType::f64 : ElementType::f32; }
-  void pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile, const Operand* other,
-                     const Operand* to) const;
+  [[gnu::cold]] void pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile,
+                                   const Operand* other, const Operand* to) const;
   void transpose_if_better(Contraction& contraction);
   void fold_batch(Contraction& contraction);
 

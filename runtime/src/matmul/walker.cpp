@@ -6,7 +6,8 @@
 namespace tilewright::detail {
 namespace {
 
-/// One operand at the `whole` level: a buffer for all of it, and the copies between the two.
+/// One operand at the `whole` level: a buffer for all of it, and the copies between the two. Setting
+/// those up takes no time beside them, so it is marked as cold, which makes it smaller.
 class WholeOperand {
  public:
   WholeOperand(const Job& job, const Context& context, Loop down, Loop across, int64_t batches)
@@ -25,7 +26,7 @@ class WholeOperand {
     return packed;
   }
 
-  void copy(const Operand& from, const Operand& to, bool pads) const {
+  [[gnu::cold]] void copy(const Operand& from, const Operand& to, bool pads) const {
     const int64_t band = round_up(ceil_div(rows_.size, job_.blocking.workers), tile_rows_);
     const int64_t bands = band == 0 ? 0 : ceil_div(rows_.size, band);
     run_pieces(context_, job_.blocking.workers, batches_ * bands, [&](int, int64_t piece) {
@@ -36,7 +37,7 @@ class WholeOperand {
     });
   }
 
-  Operand pack(const Operand& source, Address memory, TileOrder order) const {
+  [[gnu::cold]] Operand pack(const Operand& source, Address memory, TileOrder order) const {
     const Operand packed = in(memory, source.type, order);
     copy(source, packed, true);
     return packed;
