@@ -97,6 +97,8 @@ Rows<WalkKeys> walk_rows() {
        .member = {&WalkKeys::rule, &WalkRule::read_streams}, .fallback = Value{0}, .written = if_changed},
       {.path = "stream", .kind = flag(), .role = runtime,
        .member = {&WalkKeys::rule, &WalkRule::streams}, .fallback = Value{0}, .written = if_changed},
+      {.path = "stage", .kind = flag(), .role = runtime,
+       .member = {&WalkKeys::rule, &WalkRule::stages}, .fallback = Value{1}, .written = if_changed},
   };
 }
 // clang-format on

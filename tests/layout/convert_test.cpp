@@ -143,7 +143,7 @@ TEST_P(ConvertAndPack, MatchesAConversionAndThenAPack) {
 
 TEST_P(ConvertAndPack, StreamsWhatIsLargerThanTheCaches) {
   const detail::Caches usual = detail::cpu_caches();
-  detail::set_cpu_caches({1 << 10, 2 << 10});
+  detail::set_cpu_caches({1 << 10, 1 << 10});
   const detail::Mover& mover = *detail::select_mover(detail::tilewright_move_2, detail::usable_isas());
   EXPECT_EQ(detail::select_walk(mover, 130 * 290 * 2, true).streams, mover.stream != nullptr);
   Dice dice(2);

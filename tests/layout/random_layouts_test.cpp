@@ -33,6 +33,7 @@ class Streamed {
     mover_ = *select_mover(*tables[std::countr_zero<unsigned>(element_bytes)], usable_isas());
     rules_[0] = rules_[1] = mover_.walks.back();
     rules_[0].streams = true;
+    rules_[0].stages = may_stage_ = !dice.one_in(8);
     rules_[0].read_bytes = 1 + dice.below(3000);
     rules_[0].write_bytes = 256 + dice.below(600);
     rules_[0].block_bytes = 1 + dice.below(3000);
@@ -76,12 +77,14 @@ class Streamed {
  private:
   static int count_and_stream(const void* arguments) {
     const auto& stream = *static_cast<const detail::StreamArguments*>(arguments);
+    EXPECT_TRUE(may_stage_);
     EXPECT_TRUE(stream.lines == 0 || stream.to % 64 == 0);
     lines += stream.lines;
     return stock_kernel_(arguments);
   }
 
   static inline detail::Kernel stock_kernel_ = nullptr;
+  static inline bool may_stage_ = true;
   detail::WalkRule rules_[2] = {};
   detail::Mover mover_ = {};
   detail::MoveTable table_ = {{&mover_, 1}};

@@ -68,7 +68,7 @@ class Moves(ToolTest):
             )
 
     def test_a_result_beyond_the_caches_is_streamed_whole(self):
-        self.check("f32", 1000, 1205, "lhs", 5, TILEWRIGHT_CACHES="16K,128K")
+        self.check("f32", 1400, 1205, "lhs", 5, TILEWRIGHT_CACHES="16K,128K")
 
     def test_what_a_later_step_reads_is_never_streamed(self):
         pad = "%{1} = tensor.pad %{0} nofold low[0] high[0] {{\n^bb0(%i: index):\ntensor.yield %a1 : i8\n}} : tensor<?xi8> to tensor<?xi8>\n"

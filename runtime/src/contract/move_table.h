@@ -108,6 +108,7 @@ struct WalkRule {
   int64_t tile_bytes = INT32_MAX;  // kernels that move more at once are passed over
   int64_t least_l2s = 0;           // like `least_bytes`, in multiples of the second-level cache
   bool streams = false;            // the result is written past the caches
+  bool stages = true;              // and may go through a buffer for no other reason
   int64_t read_streams = 0;        // a block reads at most so many stretches, if that writes whole lines
 
   bool takes(int64_t bytes, int64_t l2_bytes) const {

@@ -191,7 +191,8 @@ void run_relayout(const Mover& mover, const Mover* converter, const Relayout& re
   const WalkRule& rule = select_walk(mover, bytes, mover.stream != nullptr);
   if (rule.streams) {
     if (converter == nullptr && stream_boxes(mover, relayout, rule, context)) return;
-    if (run_staged(mover, converter, relayout, rule, bytes, context)) return;
+    const bool may_stage = rule.stages || converter != nullptr;
+    if (may_stage && run_staged(mover, converter, relayout, rule, bytes, context)) return;
   }
   if (converter == nullptr) return move_boxes(mover, relayout, &context);
   run_staged(mover, converter, relayout, select_walk(mover, bytes, false), bytes, context);
