@@ -2,8 +2,8 @@
 #include <fmt/core.h>
 
 #include <cstring>
-#include <stdexcept>
 
+#include "harness/require.h"
 #include "layout/problem.h"
 #include "tilewright/layout.h"
 
@@ -36,8 +36,7 @@ void measure(Session& session, const LayoutProblem& problem) {
   const Tiling tiling = {problem.positions, problem.tiles, problem.permutation};
   const Indices shape = problem.shape, packed = problem.other_shape();
   const auto pack_into = [](const auto& from, const auto& to, const Tiling& tiles) {
-    const Status status = convert_and_pack(from, to, tiles, To{}, {.threads = 1});
-    if (!status.ok()) throw std::runtime_error(status.message());
+    require(convert_and_pack(from, to, tiles, To{}, {.threads = 1}));
   };
   const auto one_pass = [&] { pack_into(view(source.data(), shape), view(out.data(), packed), tiling); };
   const auto two_passes = [&] {

@@ -2,19 +2,15 @@
 #include <algorithm>
 #include <cstring>
 #include <random>
-#include <stdexcept>
 
 #include "contract/isa.h"
 #include "contract/move_table.h"
+#include "harness/require.h"
 #include "layout/problem.h"
 #include "tilewright/layout.h"
 
 namespace tilewright::bench {
 namespace {
-
-void require(const Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.message());
-}
 
 template <class T>
 std::function<void()> our_call(const LayoutProblem& problem, const void* from, void* to,

@@ -1,15 +1,12 @@
 // tilewright as an app calls it: the public, checked entry point, with the library's own pool and workspace.
 #include <stdexcept>
 
+#include "harness/require.h"
 #include "matmul/problem.h"
 #include "tilewright/matmul.h"
 
 namespace tilewright::bench {
 namespace {
-
-[[maybe_unused]] void require(const Status& status) {
-  if (!status.ok()) throw std::runtime_error(status.message());
-}
 
 template <class L, class R, class O>
 bool add_typed(const Problem& problem, Case& to) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "contract/caches.h"
+#include "layout/sort.h"
 
 namespace tilewright::detail {
 namespace {
@@ -17,14 +18,6 @@ constexpr int64_t kMostBytesForOverlap = 4096;
 constexpr int64_t kBandsPerL2 = 4;
 
 int64_t length_of(const Cut& cut) { return cut.tile * cut.tiles; }
-
-/// An insertion sort, which is all that so short a list needs.
-template <class T, class Key>
-void sort_by(T* items, int count, const Key& key) {
-  for (int i = 1; i < count; ++i) {
-    for (int j = i; j > 0 && key(items[j]) < key(items[j - 1]); --j) std::swap(items[j], items[j - 1]);
-  }
-}
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "contract/caches.h"
+#include "layout/sort.h"
 
 namespace tilewright::detail {
 namespace {
@@ -29,14 +30,9 @@ int64_t whole_tiles(int64_t extent, int64_t tile) {
 /// Field by field. A wider load would stall on the stores that have just made `dim`.
 Dim copy_of(const Dim& dim) { return {dim.extent, dim.from, dim.to}; }
 
-/// An insertion sort: the lists are short and mostly in order, and std::stable_sort would allocate.
 template <class T>
 void sort_by_stride(T* items, int count, int64_t Dim::* stride) {
-  for (int i = 1; i < count; ++i) {
-    for (int j = i; j > 0 && magnitude(items[j].*stride) < magnitude(items[j - 1].*stride); --j) {
-      std::swap(items[j], items[j - 1]);
-    }
-  }
+  sort_by(items, count, [=](const T& item) { return magnitude(item.*stride); });
 }
 
 int64_t Dim::* stride_of(Side side, bool mirrored) {
