@@ -25,7 +25,7 @@ struct ProgramOptions {
   }
   gen::Graph graph() const { return graph_of(path); }
   gen::Graph graph_of(const std::string& file) const {
-    gen::Graph read = gen::read_graph(file, function_name());
+    gen::Graph read = gen::read_graph(file, {std::string(function_name())});
     for (const std::string& warning : read.warnings) std::fprintf(stderr, "%s\n", warning.c_str());
     return read;
   }

@@ -21,11 +21,11 @@ Program::Program(Graph built) : graph(std::move(built)) {
   graph.release_dead_constants();
 }
 
-Graph read_graph(const std::filesystem::path& path, std::string_view function) {
+Graph read_graph(const std::filesystem::path& path, const ReadOptions& options) {
   const bool is_piped = path == "-";
   return mlir::import_program(is_piped ? "<stdin>" : path.string(),
                               read_file(is_piped ? host::standard_input() : path, kMaxProgramBytes),
-                              function);
+                              options.function);
 }
 
 std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine) {

@@ -18,9 +18,15 @@ struct Program {
   std::vector<FiredRewrite> fired;
 };
 
-// One function of the file at `path`, or of standard input for "-". With no name, the only public function.
+// What the user says about the file.
+struct ReadOptions {
+  std::string function = {};                            // if there is none, the only public one
+  std::map<std::string, std::int64_t> dimensions = {};  // a model's named dimensions that are to be static
+};
+
+// One function of the file at `path`, or of standard input for "-".
 // Throws InputError.
-Graph read_graph(const std::filesystem::path& path, std::string_view function = {});
+Graph read_graph(const std::filesystem::path& path, const ReadOptions& options = {});
 
 // What `opt` prints. Throws InputError and ScheduleError.
 std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine);

@@ -31,7 +31,9 @@ class GraphBuilder {
   Graph finish() &&;
 
   // The function's parameters and results, each in order. A weight is given once, ahead of the calls.
-  Value parameter(const Origin& origin, const StaticType& type, bool is_weight = false);
+  // Where `same` has an extent of an earlier parameter, and not null, this one's is required to equal it.
+  Value parameter(const Origin& origin, const StaticType& type, bool is_weight = false,
+                  const Shape& same = {});
   // Callers see all that is known of its type, or else `declared`, which may leave extents unknown.
   void result(Value value, const std::optional<StaticType>& declared = {});
 
@@ -51,6 +53,9 @@ class GraphBuilder {
   // Of a dimension that is itself a size. For a fixed one, `tensor->shape` has it.
   Scalar extent(const Site& site, Tensor tensor, Scalar dimension);
   Scalar extract(const Site& site, Tensor source, const std::vector<Scalar>& indices);
+  // The elements of a small tensor of static shape, in row-major order, if each is a constant or follows from
+  // the parameters as a size does. That is how models compute shapes.
+  std::optional<std::vector<Scalar>> elements(Tensor tensor);
   // Refuses a call, with `message`, unless `condition` is true.
   void assertion(Location at, Scalar condition, std::string message);
 
@@ -76,8 +81,44 @@ class GraphBuilder {
   };
   // A matmul is {{lhs, {0, 2}}, {rhs, {2, 1}}, {0, 1}, type}.
   Tensor contraction(const Site& site, const Product& product);
-  // The general case of `map` and `contraction`, with a result for each body.
+  // `combine` takes the accumulator, which begins as `start`, and an element. The result has no `axes`.
+  Tensor reduce(const Site& site, Tensor source, const Dims& axes, Scalar start, const Body& combine);
+  // The general case of `map`, `contraction` and `reduce`, with a result for each body.
   std::vector<Tensor> loop_nest(const LoopNest& nest);
+  // Element i along `axis` is `op` of the source's elements 0 to i. `op` is an addition or a multiplication.
+  Tensor scan(const Site& site, Tensor source, int axis, ScalarOp op);
+  // `elements` are in row-major order, and are the same in every iteration of any enclosing map.
+  Tensor from_elements(const Site& site, const StaticType& type, const std::vector<Scalar>& elements);
+
+  // Layers, each of which is several nodes. An image's dimensions are its batch, its channels, and then one
+  // or more of space.
+
+  Tensor softmax(const Site& site, Tensor source, int axis, bool takes_logarithm = false);
+
+  // How a window moves, with an entry for each dimension of space. It stops before it leaves the padding.
+  struct Sliding {
+    Shape low;
+    Shape high;
+    std::vector<std::int64_t> strides;
+    std::vector<std::int64_t> dilations;
+  };
+  // Its dimensions are the batch, the window's positions, the `taps` inside the window, and the channels.
+  Tensor sliding_windows(const Site& site, Tensor image, const Shape& taps, const Sliding& sliding,
+                         Scalar padding);
+
+  struct Convolution {
+    Tensor image;
+    Tensor weights;  // the result's channels, the image's channels in one group, and the taps
+    Sliding sliding;
+    std::int64_t groups;
+    Element type;              // of the sums, to which the operands are converted
+    Scalar padding = nullptr;  // if not zero
+    Body factor = nullptr;  // if set, it takes each element of the padded image, and gives what is multiplied
+  };
+  Tensor convolution(const Site& site, const Convolution& convolution);
+  // Reduces each window, as `reduce` does. The padding holds `start`.
+  Tensor pooling(const Site& site, Tensor image, const Shape& taps, const Sliding& sliding, Scalar start,
+                 const Body& combine);
 
   // Tensors whose elements only move.
 
@@ -110,6 +151,11 @@ class GraphBuilder {
   Tensor collapse(const Site& site, Tensor source, const std::vector<Dims>& groups);
   // One extent of each group may be null, for what the others leave.
   Tensor expand(const Site& site, Tensor source, const std::vector<Dims>& groups, Shape shape);
+  // To any shape with as many elements. One extent may be null, for what the others leave.
+  Tensor reshape(const Site& site, Tensor source, Shape shape);
+  Tensor concat(const Site& site, const std::vector<Tensor>& parts, int axis);
+  // As node::Windows describes. No step may be negative.
+  Tensor windows(const Site& site, Tensor source, const node::Windows& windows, const Shape& shape);
 
   // For what a reader needs beyond whole operations.
 
@@ -117,6 +163,8 @@ class GraphBuilder {
   ScalarPool& scalars() { return graph_.scalars; }
   // Has the rules that the calls above apply. A reader may apply one earlier, at the operand that breaks it.
   Verifier& verifier() { return verifier_; }
+  // For the fields that only describe the function to its callers, and for `is_model`.
+  Graph& graph() { return graph_; }
   // Tells the user of something in the file that is passed over.
   void warn(Location at, std::string_view message) {
     graph_.warnings.push_back(graph_.locations->place(at).append(": warning: ").append(message));
@@ -128,7 +176,7 @@ class GraphBuilder {
   Tensor add(Node node);
   Scalar make(const Site& site, ScalarNode node);
   Scalar element_at_indices(const Site& site, std::size_t rank, const Body& body);
-  Tensor reshape(const Site& site, Tensor source, const std::vector<Dims>& groups, const Shape& shape,
+  Tensor regroup(const Site& site, Tensor source, const std::vector<Dims>& groups, const Shape& shape,
                  bool expands);
 
   Graph graph_;

@@ -107,7 +107,7 @@ Tensor GraphBuilder::collapse(const Site& site, Tensor source, const std::vector
   verifier_.require_groups(called, groups, source->rank(), groups.size());
   Shape shape;
   for (const Dims& group : groups) shape.push_back(scalars().product(pick(source->shape, group)));
-  return reshape(called, source, groups, shape, false);
+  return regroup(called, source, groups, shape, false);
 }
 
 Tensor GraphBuilder::expand(const Site& site, Tensor source, const std::vector<Dims>& groups, Shape shape) {
@@ -123,10 +123,10 @@ Tensor GraphBuilder::expand(const Site& site, Tensor source, const std::vector<D
   if (std::ranges::count(shape, nullptr) != 0)
     verifier_.fail(called, "only one extent of a group may be left out");
   verifier_.require_shape(called, shape);
-  return reshape(called, source, groups, shape, true);
+  return regroup(called, source, groups, shape, true);
 }
 
-Tensor GraphBuilder::reshape(const Site& site, Tensor source, const std::vector<Dims>& groups,
+Tensor GraphBuilder::regroup(const Site& site, Tensor source, const std::vector<Dims>& groups,
                              const Shape& shape, bool expands) {
   ScalarPool& s = scalars();
   const Shape& high = expands ? shape : source->shape;

@@ -62,6 +62,32 @@ struct Contraction {
   int rule = -1;                   // the schedule rule that packed the operands, if one has
 };
 
+// (inputs..., starts...): any reduction but a contraction. Its loops are the result's dimensions, and then
+// those that it reduces. It keeps an accumulator for each body, which begins as the element of a start.
+// In a body, the accumulators are the inputs after those that have a map.
+struct Reduce {
+  std::vector<IndexingMap> maps;
+  Shape loops;
+  std::vector<Scalar> bodies;  // the next value of each accumulator; the first is the result
+};
+
+// (source): each element is `op` of the result's element before it along `axis`, and of the source's own.
+struct Scan {
+  int axis;
+  ScalarOp op;
+};
+
+// (source): overlapping windows, as a convolution or a pooling reads them. Nothing is copied. A step along
+// dimension i of the result is steps[i] steps along dimension dims[i] of the source.
+struct Windows {
+  Dims dims;
+  Shape steps;
+};
+
+struct Concat {  // (parts...)
+  int axis;
+};
+
 struct Pad {  // (source)
   Shape low;
   Shape high;
@@ -103,7 +129,8 @@ struct Origin {
 
 struct Node {
   std::variant<node::Argument, node::Constant, node::Empty, node::Cast, node::Map, node::Contraction,
-               node::Pad, node::Pack, node::Unpack, node::Slice, node::Insert, node::Reshape>
+               node::Pad, node::Pack, node::Unpack, node::Slice, node::Insert, node::Reshape, node::Reduce,
+               node::Scan, node::Windows, node::Concat>
       op;
   Element type;
   Shape shape;
@@ -128,11 +155,15 @@ struct Parameter {
   StaticType type;
   bool is_weight = false;  // given once, ahead of the calls
   Value value;
+  bool is_unsigned = false;                       // for its callers; the graph's own integers have no sign
+  std::vector<std::string> dimension_names = {};  // a model's, with "" where it gives none
 };
 
 struct Result {
   StaticType type;
   Value value;
+  std::string name = {};  // a model's
+  bool is_unsigned = false;
 };
 
 // Something that must hold at run time, and that the builder could not decide.
@@ -179,6 +210,9 @@ class Graph {
   std::vector<Parameter> parameters;
   std::vector<Result> results;
   std::vector<Check> checks;
+  // A model's format does not say how each step rounds, so rewrites may reorder its arithmetic. Its names
+  // are any text, and its users know its arguments and results by them.
+  bool is_model = false;
   // The result names and labels of the operations that were built, for schedule rules to pick from.
   std::unordered_set<std::string_view> names;
   // Pads, packs and unpacks whose type became more static as they were built, which is rewrite 2 at work.
@@ -203,6 +237,9 @@ bool has_static_interface(const Graph& graph);
 template <typename AnyNode, typename Visit>
 void for_each_element_scalar(AnyNode& node, const Visit& visit) {
   if (auto* map = std::get_if<node::Map>(&node.op)) visit(map->body);
+  if (auto* reduce = std::get_if<node::Reduce>(&node.op)) {
+    for (auto& body : reduce->bodies) visit(body);
+  }
   if (auto* pad = std::get_if<node::Pad>(&node.op)) visit(pad->value);
   if (auto* pack = std::get_if<node::Pack>(&node.op); pack && pack->padding) visit(pack->padding);
 }

@@ -1,6 +1,6 @@
 // An operation as perfectly nested loops: the element of each operand that an iteration touches, and a body
 // that computes each result's element from those. Elementwise operations, broadcasts and matmuls all fit.
-// From that one description come the shape checks, and a map or a contraction for each result.
+// From that one description come the shape checks, and a map, a contraction or a reduction for each result.
 //
 // The last operands are the "outs", one for each result. An out gives its result a shape and a starting
 // value.
@@ -20,11 +20,16 @@ struct Indexed {
 };
 
 // How one dimension of an operand is indexed: by a loop, or with no loop at a fixed position.
+// With `terms`, the index is that position plus each term's loop times its step, as in a convolution.
 struct Position {
   static constexpr int kFixed = INT_MIN;
-
+  struct Term {
+    int loop;
+    std::int64_t step;
+  };
   int loop = kFixed;
   std::int64_t fixed = 0;
+  std::vector<Term> terms = {};
 };
 using Access = std::vector<Position>;
 Access accesses_of(const IndexingMap& map);

@@ -22,6 +22,12 @@ struct ScalarNode;
 using Scalar = const ScalarNode*;
 using Tensor = const Node*;
 
+// The `value` of a float operation that may take a shortcut. Printing it drops the mark.
+//   exp                 its operand is not positive, and a result below 2^-126 may be 0
+//   maximumf, minimumf  the zeros are not ordered, and only a NaN in the second operand is sure to be kept
+//   fma                 it may round twice
+inline constexpr std::int64_t kQuick = 1;
+
 struct ScalarNode {
   ScalarOp op;
   Element type;
@@ -67,6 +73,9 @@ class ScalarPool {
   Scalar index(std::size_t dimension);
 
   Scalar binary(ScalarOp op, Scalar a, Scalar b) { return make({op, a->type, 0, nullptr, {a, b}}); }
+  Scalar quick(ScalarOp op, std::vector<Scalar> operands) {
+    return make({op, operands[0]->type, kQuick, nullptr, std::move(operands)});
+  }
   Scalar unary(ScalarOp op, Scalar a, Element type) { return make({op, type, 0, nullptr, {a}}); }
   Scalar add(Scalar a, Scalar b) { return binary(is_float(a->type) ? ScalarOp::addf : ScalarOp::addi, a, b); }
   Scalar sub(Scalar a, Scalar b) { return binary(is_float(a->type) ? ScalarOp::subf : ScalarOp::subi, a, b); }

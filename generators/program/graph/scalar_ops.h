@@ -102,6 +102,7 @@ enum class ScalarOp : std::uint8_t {
   constant,  // an integer sign-extended, or a float's bits
   argument,  // the function's scalar argument number `value`
   extent,    // of a tensor argument: `value` is its number * kMaxTensorRank + the dimension
+  counter,   // number `value` of the block of a loop that lowering makes: see lower/blocks.h
   input,     // the current element of the enclosing map's input number `value`
   index,     // the enclosing map's position along dimension `value`
   extract,   // the element of `tensor` at the operands

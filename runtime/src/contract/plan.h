@@ -16,7 +16,7 @@ namespace tilewright::detail {
 
 struct MatmulRule;
 
-inline constexpr int32_t kPlanFormat = 4;
+inline constexpr int32_t kPlanFormat = 5;
 
 // The executor keeps these on the stack.
 inline constexpr int kMaxRegisters = 4096;
@@ -200,6 +200,8 @@ struct Phase {
 
 struct Plan {
   std::uint64_t identity = 0;  // a hash, which marks what `prepare` fills
+  /// If the constants are in a weights file, the hash that they start with. Otherwise 0.
+  std::uint64_t weights_identity = 0;
   Text function;
   Array<int64_t> constants;
   /// The arguments of this one are the weights. Its registers come first, and are kept for `run`.
