@@ -17,6 +17,27 @@ constexpr std::array<std::string_view, 16> kFloatPredicates = {
     "ueq", "ugt", "uge", "ult", "ule", "une", "uno", "true"};
 // clang-format on
 
+const std::map<std::string_view, std::vector<IndexingMap>>& named_contractions() {
+  static const std::map<std::string_view, std::vector<IndexingMap>> kMaps = {
+      {"linalg.matmul", {{0, 2}, {2, 1}, {0, 1}}},
+      {"linalg.quantized_matmul", {{0, 2}, {2, 1}, {0, 1}}},
+      {"linalg.matmul_transpose_a", {{2, 0}, {2, 1}, {0, 1}}},
+      {"linalg.matmul_transpose_b", {{0, 2}, {1, 2}, {0, 1}}},
+      {"linalg.batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
+      {"linalg.quantized_batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
+      {"linalg.batch_matmul_transpose_a", {{0, 3, 1}, {0, 3, 2}, {0, 1, 2}}},
+      {"linalg.batch_matmul_transpose_b", {{0, 1, 3}, {0, 2, 3}, {0, 1, 2}}},
+      {"linalg.batch_reduce_matmul", {{0, 1, 3}, {0, 3, 2}, {1, 2}}},
+      {"linalg.matvec", {{0, 1}, {1}, {0}}},
+      {"linalg.vecmat", {{1}, {1, 0}, {0}}},
+      {"linalg.batch_matvec", {{0, 1, 2}, {0, 2}, {0, 1}}},
+      {"linalg.batch_vecmat", {{0, 2}, {0, 2, 1}, {0, 1}}},
+      {"linalg.dot", {{0}, {0}, {}}},
+      {"linalg.mmt4d", {{0, 2, 3, 5}, {1, 2, 4, 5}, {0, 1, 3, 4}}},
+      {"linalg.batch_mmt4d", {{0, 1, 3, 4, 6}, {0, 2, 3, 5, 6}, {0, 1, 2, 4, 5}}}};
+  return kMaps;
+}
+
 }  // namespace
 
 std::optional<Family> family_of(std::string_view name) {
@@ -87,25 +108,16 @@ const ElementwiseKind* elementwise_kind(std::string_view name) {
 }
 
 std::vector<IndexingMap> standard_maps(std::string_view name) {
-  static const std::map<std::string_view, std::vector<IndexingMap>> kMaps = {
-      {"linalg.matmul", {{0, 2}, {2, 1}, {0, 1}}},
-      {"linalg.quantized_matmul", {{0, 2}, {2, 1}, {0, 1}}},
-      {"linalg.matmul_transpose_a", {{2, 0}, {2, 1}, {0, 1}}},
-      {"linalg.matmul_transpose_b", {{0, 2}, {1, 2}, {0, 1}}},
-      {"linalg.batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.quantized_batch_matmul", {{0, 1, 3}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.batch_matmul_transpose_a", {{0, 3, 1}, {0, 3, 2}, {0, 1, 2}}},
-      {"linalg.batch_matmul_transpose_b", {{0, 1, 3}, {0, 2, 3}, {0, 1, 2}}},
-      {"linalg.batch_reduce_matmul", {{0, 1, 3}, {0, 3, 2}, {1, 2}}},
-      {"linalg.matvec", {{0, 1}, {1}, {0}}},
-      {"linalg.vecmat", {{1}, {1, 0}, {0}}},
-      {"linalg.batch_matvec", {{0, 1, 2}, {0, 2}, {0, 1}}},
-      {"linalg.batch_vecmat", {{0, 2}, {0, 2, 1}, {0, 1}}},
-      {"linalg.dot", {{0}, {0}, {}}},
-      {"linalg.mmt4d", {{0, 2, 3, 5}, {1, 2, 4, 5}, {0, 1, 3, 4}}},
-      {"linalg.batch_mmt4d", {{0, 1, 3, 4, 6}, {0, 2, 3, 5, 6}, {0, 1, 2, 4, 5}}}};
-  const auto found = kMaps.find(name);
-  return found == kMaps.end() ? std::vector<IndexingMap>() : found->second;
+  const auto found = named_contractions().find(name);
+  return found == named_contractions().end() ? std::vector<IndexingMap>() : found->second;
+}
+
+std::string_view contraction_named_for(const std::vector<IndexingMap>& maps) {
+  // A quantized variant has the same maps, and comes later in the alphabet.
+  for (const auto& [name, standard] : named_contractions()) {
+    if (standard == maps) return name;
+  }
+  return "linalg.contract";
 }
 
 }  // namespace tilewright::gen::mlir

@@ -33,5 +33,7 @@ const ElementwiseKind* elementwise_kind(std::string_view name);
 
 // The indexing maps of a named contraction such as linalg.mmt4d; none for any other name.
 std::vector<IndexingMap> standard_maps(std::string_view name);
+// The named contraction that has these maps, or else linalg.contract.
+std::string_view contraction_named_for(const std::vector<IndexingMap>& maps);
 
 }  // namespace tilewright::gen::mlir

@@ -6,26 +6,14 @@
 
 #include "program/graph/patterns.h"
 #include "program/graph/quote.h"
+#include "program/mlir/text/generic_writer.h"
 #include "program/mlir/text/operations.h"
 #include "program/mlir/text/scanner.h"
-#include "program/mlir/text/value_writer.h"
 
 namespace tilewright::gen::mlir {
 namespace {
 
 std::string list_text(const Dims& dims) { return fmt::format("[{}]", fmt::join(dims, ", ")); }
-
-std::string maps_text(const std::vector<IndexingMap>& maps, std::size_t loops) {
-  const auto dims_text = [](const Dims& dims) {
-    return dims.empty() ? "()" : fmt::format("(d{})", fmt::join(dims, ", d"));
-  };
-  std::vector<std::string> entries;
-  entries.reserve(maps.size());
-  for (const IndexingMap& map : maps) {
-    entries.push_back(fmt::format("affine_map<{} -> {}>", dims_text(identity_dims(loops)), dims_text(map)));
-  }
-  return fmt::format("indexing_maps = [{}]", fmt::join(entries, ", "));
-}
 
 // Braces in the message are escaped, so that it is not taken for part of the format.
 std::string assertion_format(const Check& check) {
@@ -47,29 +35,33 @@ bool allows_maps(std::string_view name, const node::Contraction& op) {
     };
     return fits(op.maps[0], standard[0]) && fits(op.maps[1], standard[1]) && op.maps[2] == standard[2];
   }
-  // In linalg.contract each loop indexes two operands at least, and none twice.
-  return std::ranges::all_of(identity_dims(op.loops.size()), [&](int loop) {
-    std::vector<std::ptrdiff_t> counts;
-    for (const IndexingMap& map : op.maps) counts.push_back(std::ranges::count(map, loop));
-    return std::ranges::max(counts) == 1 && std::ranges::count(counts, 1) >= 2;
-  });
+  // In linalg.contract each loop indexes two operands at least, and none twice. One at least is summed.
+  return op.maps[2].size() < op.loops.size() && std::ranges::all_of(
+                                                    identity_dims(op.loops.size()),
+                                                    [&](int loop) {
+                                                      std::vector<std::ptrdiff_t> counts;
+                                                      for (const IndexingMap& map : op.maps)
+                                                        counts.push_back(std::ranges::count(map, loop));
+                                                      return std::ranges::max(counts) == 1 &&
+                                                             std::ranges::count(counts, 1) >= 2;
+                                                    });
 }
 
-// A value as an operand: its name and its type.
-struct Operand {
-  std::string name;
-  StaticType type;
-};
-
-std::string operands_text(std::string_view keyword, const std::vector<Operand>& operands) {
-  if (operands.empty()) return "";
-  std::vector<std::string> names;
-  std::vector<std::string> types;
-  for (const Operand& operand : operands) {
-    names.push_back(operand.name);
-    types.push_back(operand.type.text());
+// The windows that are not printed, because only contractions and reductions read them. Those have the steps
+// in their own indexing maps.
+std::unordered_set<Tensor> folded_windows(const Graph& graph, const std::vector<Tensor>& nodes) {
+  std::unordered_map<Tensor, int> uses = count_uses(graph, nodes);
+  std::unordered_set<Tensor> folded;
+  for (const Tensor node : nodes) {
+    const auto* reduce = node->as<node::Reduce>();
+    const std::size_t mapped = reduce ? reduce->maps.size() : node->as<node::Contraction>() ? 2 : 0;
+    for (const Tensor input : std::span(node->inputs).first(mapped)) {
+      const auto* windows = input->as<node::Windows>();
+      if (windows && is_static(windows->steps) && !is_statically_empty(input->shape) && --uses[input] == 0)
+        folded.insert(input);
+    }
   }
-  return fmt::format(" {}({} : {})", keyword, fmt::join(names, ", "), fmt::join(types, ", "));
+  return folded;
 }
 
 class Printer {
@@ -77,7 +69,10 @@ class Printer {
   explicit Printer(const Graph& graph) : graph_(graph), out_(graph) {}
 
   std::string print() {
-    for (const Tensor node : graph_.live_nodes()) {
+    const std::vector<Tensor> nodes = graph_.live_nodes();
+    folded_ = folded_windows(graph_, nodes);
+    for (const Tensor node : nodes) {
+      if (folded_.contains(node)) continue;
       node_ = node;
       out_.bind(node, std::visit([this](const auto& op) { return print(op); }, node->op));
     }
@@ -100,11 +95,7 @@ class Printer {
   }
 
  private:
-  std::string symbol() const {
-    const Source name("", graph_.name);
-    return !graph_.name.empty() && Scanner(name, 0).peek_word() == graph_.name ? graph_.name
-                                                                               : quote(graph_.name);
-  }
+  std::string symbol() const { return is_word(graph_.name) ? graph_.name : quote(graph_.name); }
 
   std::string parameters() const {
     std::vector<std::string> entries;
@@ -126,19 +117,19 @@ class Printer {
 
   // These have the current node's elements.
   StaticType type_with(const Shape& shape) const { return {node_->type, true, static_extents(shape)}; }
-  Operand empty(const Shape& shape) {
-    const StaticType type = type_with(shape);
-    return {out_.define(fmt::format("tensor.empty({}) : {}", out_.dynamic_sizes(shape), type.text())), type};
-  }
+  Operand empty(const Shape& shape) { return {out_.empty(node_->type, shape), type_with(shape)}; }
   Operand destination() { return empty(node_->shape); }
 
   // Defines the current node, under its own name where that is free.
-  std::string define(std::string_view operation) {
-    return out_.define(operation, node_->origin.is_labelled ? "" : node_->origin.name);
+  std::string define(std::string_view operation, std::size_t results = 1) {
+    return out_.define(operation, node_->origin.is_labelled ? "" : node_->origin.name, results);
   }
   std::string type() const { return type_of(node_).text(); }
   std::string label() const {
-    return node_->origin.is_labelled ? fmt::format("tilewright.name = \"{}\"", node_->origin.name) : "";
+    if (!node_->origin.is_labelled) return "";
+    // A label from MLIR still has its escapes.
+    const std::string_view name = node_->origin.name;
+    return "tilewright.name = " + (graph_.is_model ? quote(name) : fmt::format("\"{}\"", name));
   }
   std::string attributes(std::vector<std::string> entries = {}) const {
     entries.push_back(label());
@@ -153,31 +144,55 @@ class Printer {
   }
   ScalarPool& scalars() const { return graph_.scalars; }
 
-  std::string generic(const std::vector<Operand>& ins, const Operand& out,
-                      const std::vector<IndexingMap>& maps, std::size_t loops, Scalar body,
-                      std::string_view ending) {
-    std::vector<std::string_view> kinds;
-    for (const int loop : identity_dims(loops)) {
-      kinds.emplace_back(position_of(maps.back(), loop) < 0 ? "\"reduction\"" : "\"parallel\"");
+  Access whole() const { return accesses_of(identity_dims(node_->rank())); }
+
+  std::string define(Generic generic) {
+    generic.attribute = label();
+    return define(generic_text(out_, scalars(), generic), generic.outs.size());
+  }
+
+  // The source of `tensor`, which is windows with constant steps, as loops read it through them.
+  Generic::Accessed through_windows(Tensor tensor, const IndexingMap& map) {
+    const auto& [dims, steps] = *tensor->as<node::Windows>();
+    const Tensor source = tensor->inputs[0];
+    Generic::Accessed result{operand(source), Access(source->rank())};
+    for (std::size_t i = 0; i < dims.size(); ++i) {
+      if (!steps[i]->is(0)) result.access[dims[i]].terms.push_back({map[i], steps[i]->value});
     }
-    std::vector<Scalar> arguments;
-    arguments.reserve(ins.size() + 1);
-    for (const Operand& in : ins) arguments.push_back(scalars().input(arguments.size(), in.type.element));
-    arguments.push_back(scalars().input(arguments.size(), out.type.element));
-    return fmt::format(
-        "linalg.generic{}{}{} {} -> {}",
-        attributes({maps_text(maps, loops), fmt::format("iterator_types = [{}]", fmt::join(kinds, ", "))}),
-        operands_text("ins", ins), operands_text("outs", {out}), out_.region(arguments, body, ending),
-        out.type.text());
+    // A loop that indexes a dimension by itself must run along all of it, so any more is sliced off.
+    Shape sizes = source->shape;
+    for (std::size_t i = 0; i < dims.size(); ++i) {
+      if (!steps[i]->is(1) || result.access[dims[i]].terms.size() != 1) continue;
+      result.access[dims[i]] = {map[i]};
+      sizes[dims[i]] = tensor->shape[i];
+    }
+    if (sizes != source->shape) result.operand = corner(result.operand, sizes);
+    return result;
+  }
+
+  Generic::Accessed accessed(Tensor tensor, const IndexingMap& map) {
+    if (folded_.contains(tensor)) return through_windows(tensor, map);
+    return {operand(tensor), accesses_of(map)};
+  }
+
+  // The first inputs of the current node, one for each map.
+  std::vector<Generic::Accessed> accessed_inputs(std::span<const IndexingMap> maps) {
+    std::vector<Generic::Accessed> ins;
+    for (const IndexingMap& map : maps) ins.push_back(accessed(node_->inputs[ins.size()], map));
+    return ins;
   }
 
   void print_assertion(const Check& check) {
     if (check.condition)
       return out_.line(fmt::format(fmt::runtime(assertion_format(check)), out_.name(check.condition)));
     node_ = check.elements;
-    out_.define(generic({}, operand(node_), {identity_dims(node_->rank())}, node_->rank(),
-                        scalars().input(0, Element::i1),
-                        assertion_format(check) + "\n    linalg.yield {0} : i1"));
+    out_.define(generic_text(out_, scalars(),
+                             {node_->shape,
+                              {},
+                              {{operand(node_), whole()}},
+                              {scalars().input(0, Element::i1)},
+                              label(),
+                              assertion_format(check)}));
   }
 
   std::string print(const node::Argument&) const { return out_.name(node_); }
@@ -200,39 +215,41 @@ class Printer {
       if (!bytes.empty()) text += nested_elements(constant.is_splat ? node_->rank() : 0, position);
     } else {
       text.reserve(2 * bytes.size() + 256);
-      text += "\"0x";
+      text.append("\"0x").append(2 * bytes.size(), '0');
+      char* digit = text.data() + text.size() - 2 * bytes.size();
       for (const char byte : bytes) {
-        for (const int shift : {4, 0}) text += "0123456789ABCDEF"[(byte >> shift) & 15];
+        *digit++ = "0123456789ABCDEF"[(byte >> 4) & 15];
+        *digit++ = "0123456789ABCDEF"[byte & 15];
       }
       text += '"';
     }
     return define(text.append("> : ").append(type()));
   }
 
+  std::string fill_text(Scalar value, std::string_view attributes) {
+    const std::string ins = operands_text("ins", {{out_.name(value), {node_->type, false, {}}}});
+    return fmt::format("linalg.fill{}{}{} -> {}", attributes, ins, operands_text("outs", {destination()}),
+                       type());
+  }
+
+  std::string print_generate(Scalar value) {
+    const std::string sizes = out_.dynamic_sizes(node_->shape);
+    const std::string ending = fmt::format("tensor.yield {{}} : {}", name_of(node_->type));
+    return define(fmt::format("tensor.generate {}{}{}{} : {}", sizes, sizes.empty() ? "" : " ",
+                              out_.region(indices(), {value}, ending), attributes(), type()));
+  }
+
   std::string print(const node::Map& map) {
-    const std::string element(name_of(node_->type));
-    if (!map.body->varies()) {
-      const std::string ins = operands_text("ins", {{out_.name(map.body), {node_->type, false, {}}}});
-      return define(fmt::format("linalg.fill{}{}{} -> {}", attributes(), ins,
-                                operands_text("outs", {destination()}), type()));
-    }
-    if (node_->inputs.empty()) {
-      const std::string sizes = out_.dynamic_sizes(node_->shape);
-      return define(fmt::format("tensor.generate {}{}{}{} : {}", sizes, sizes.empty() ? "" : " ",
-                                out_.region(indices(), map.body, "tensor.yield {} : " + element),
-                                attributes(), type()));
-    }
+    if (!map.body->varies()) return define(fill_text(map.body, attributes()));
+    if (node_->inputs.empty()) return print_generate(map.body);
     std::vector<Operand> ins;
     for (const Tensor input : node_->inputs) ins.push_back(operand(input));
     const Operand out = destination();
     const IndexingMap& first = map.maps[0];
     const bool keeps_order = std::ranges::adjacent_find(first, std::greater_equal()) == first.end();
     const std::optional<Dims> permutation = transpose_permutation(*node_);
-    if (!is_plain_copy(*node_) || (!keeps_order && !permutation)) {
-      std::vector<IndexingMap> maps = map.maps;
-      maps.push_back(identity_dims(node_->rank()));
-      return define(generic(ins, out, maps, node_->rank(), map.body, "linalg.yield {} : " + element));
-    }
+    if (!is_plain_copy(*node_) || (!keeps_order && !permutation))
+      return define(Generic{node_->shape, accessed_inputs(map.maps), {{out, whole()}}, {map.body}});
     if (keeps_order && permutation) {
       return define(fmt::format("linalg.copy{}{}{} -> {}", attributes(), operands_text("ins", ins),
                                 operands_text("outs", {out}), type()));
@@ -250,9 +267,13 @@ class Printer {
   }
 
   std::string print(const node::Contraction& op) {
-    const std::vector<Operand> ins = {operand(node_->inputs[0]), operand(node_->inputs[1])};
+    const Tensor lhs = node_->inputs[0];
+    const Tensor rhs = node_->inputs[1];
     const Operand out = cast(operand(node_->inputs[2]), type_of(node_));
     std::string_view name = op.spelling;
+    // Another reader's word means nothing to MLIR, and neither does that of a convolution with these maps.
+    if (name != "linalg.generic" && name != "linalg.contract" && standard_maps(name).empty())
+      name = contraction_named_for(op.maps);
     // What a schedule has packed is an mmt4d, if it has those maps.
     if (op.rule >= 0) name = op.loops.size() == 6 ? "linalg.mmt4d" : "linalg.batch_mmt4d";
     // MLIR 22 has dropped the transposed variants, and a quantized operand has had its zero point taken off.
@@ -263,22 +284,83 @@ class Printer {
         name == "linalg.matmul" || name == "linalg.batch_matmul" || name == "linalg.contract";
     const bool is_unsigned = op.lhs_unsigned || op.rhs_unsigned;
     const bool is_standard = op.maps == standard_maps(name);
-    const bool signs_agree = (op.lhs_unsigned || ins[0].type.element == node_->type) &&
-                             (op.rhs_unsigned || ins[1].type.element == node_->type);
+    const bool signs_agree =
+        (op.lhs_unsigned || lhs->type == node_->type) && (op.rhs_unsigned || rhs->type == node_->type);
     const bool can_be_named =
         takes_options ? (!is_unsigned || signs_agree) && allows_maps(name, op) : !is_unsigned && is_standard;
     const auto has_indices = [](Tensor input) { return input->type == Element::index; };
-    if (!can_be_named || std::ranges::any_of(node_->inputs, has_indices)) {
+    if (!can_be_named || folded_.contains(lhs) || folded_.contains(rhs) ||
+        std::ranges::any_of(node_->inputs, has_indices)) {
       ScalarPool& s = scalars();
-      const Scalar product = s.mul(s.convert(s.input(0, ins[0].type.element), node_->type, op.lhs_unsigned),
-                                   s.convert(s.input(1, ins[1].type.element), node_->type, op.rhs_unsigned));
-      return define(generic(ins, out, op.maps, op.loops.size(), s.add(s.input(2, node_->type), product),
-                            fmt::format("linalg.yield {{}} : {}", name_of(node_->type))));
+      const Scalar product = s.mul(s.convert(s.input(0, lhs->type), node_->type, op.lhs_unsigned),
+                                   s.convert(s.input(1, rhs->type), node_->type, op.rhs_unsigned));
+      return define(Generic{op.loops,
+                            accessed_inputs(std::span(op.maps).first(2)),
+                            {{out, accesses_of(op.maps[2])}},
+                            {s.add(s.input(2, node_->type), product)}});
     }
-    return define(fmt::format("{}{}{}{}{} -> {}", name,
-                              is_standard ? "" : " " + maps_text(op.maps, op.loops.size()),
-                              attributes({is_unsigned ? "cast = #linalg.type_fn<cast_unsigned>" : ""}),
-                              operands_text("ins", ins), operands_text("outs", {out}), type()));
+    std::vector<Access> accesses(op.maps.size());
+    std::ranges::transform(op.maps, accesses.begin(), accesses_of);
+    return define(fmt::format(
+        "{}{}{}{}{} -> {}", name, is_standard ? "" : " " + maps_text(accesses, op.loops.size()),
+        attributes({is_unsigned ? "cast = #linalg.type_fn<cast_unsigned>" : ""}),
+        operands_text("ins", {operand(lhs), operand(rhs)}), operands_text("outs", {out}), type()));
+  }
+
+  std::string print(const node::Reduce& reduce) {
+    Generic generic{reduce.loops, accessed_inputs(reduce.maps), {}, reduce.bodies};
+    for (const Tensor start : std::span(node_->inputs).subspan(reduce.maps.size()))
+      generic.outs.push_back(
+          {cast(operand(start), {start->type, true, static_extents(node_->shape)}), whole()});
+    return define(std::move(generic));
+  }
+
+  // linalg has no scan. So each element reduces its whole line, but for what comes after it.
+  std::string print(const node::Scan& scan) {
+    ScalarPool& s = scalars();
+    const Element element = node_->type;
+    const bool adds = scan.op == ScalarOp::addf || scan.op == ScalarOp::addi;
+    // Adding to -0.0 keeps the sign of a zero.
+    const Scalar neutral = s.constant(element, is_float(element) ? encode_float(adds ? -0.0 : 1, element)
+                                               : adds            ? 0
+                                                                 : 1);
+    const Operand start = {out_.define(fill_text(neutral, "")), type_of(node_)};
+    IndexingMap line = identity_dims(node_->rank());
+    line[scan.axis] = static_cast<int>(node_->rank());
+    const Scalar so_far = s.input(1, element);
+    const Scalar body = s.select(s.compare(IntPredicate::sle, s.index(node_->rank()), s.index(scan.axis)),
+                                 s.binary(scan.op, so_far, s.input(0, element)), so_far);
+    return define(Generic{concatenate({node_->shape, {node_->shape[scan.axis]}}),
+                          accessed_inputs({&line, 1}),
+                          {{start, whole()}},
+                          {body}});
+  }
+
+  std::string print(const node::Windows& windows) {
+    if (is_statically_empty(node_->shape)) return destination().name;
+    ScalarPool& s = scalars();
+    if (is_static(windows.steps)) {
+      return define(Generic{node_->shape,
+                            {through_windows(node_, identity_dims(node_->rank()))},
+                            {{destination(), whole()}},
+                            {s.input(0, node_->type)}});
+    }
+    const Tensor source = node_->inputs[0];
+    std::vector<Scalar> position(source->rank(), s.size(0));
+    for (std::size_t i = 0; i < windows.dims.size(); ++i)
+      position[windows.dims[i]] = s.add(position[windows.dims[i]], s.mul(s.index(i), windows.steps[i]));
+    return print_generate(s.make({ScalarOp::extract, node_->type, 0, source, position}));
+  }
+
+  std::string print(const node::Concat& concat) {
+    std::vector<std::string> names;
+    std::vector<std::string> types;
+    for (const Tensor part : node_->inputs) {
+      names.push_back(out_.name(part));
+      types.push_back(type_of(part).text());
+    }
+    return define(fmt::format("tensor.concat dim({}) {}{} : ({}) -> {}", concat.axis, fmt::join(names, ", "),
+                              attributes(), fmt::join(types, ", "), type()));
   }
 
   std::string print_pad(const Operand& source, const node::Pad& pad) {
@@ -286,7 +368,7 @@ class Printer {
     const std::string high = out_.mixed_list(pad.high);
     return define(fmt::format(
         "tensor.pad {}{} low{} high{} {} : {} to {}", source.name, pad.nofold ? " nofold" : "", low, high,
-        out_.region(indices(), pad.value, fmt::format("tensor.yield {{}} : {}", name_of(node_->type))),
+        out_.region(indices(), {pad.value}, fmt::format("tensor.yield {{}} : {}", name_of(node_->type))),
         source.type.text(), type()));
   }
   std::string print(const node::Pad& pad) { return print_pad(operand(node_->inputs[0]), pad); }
@@ -335,11 +417,7 @@ class Printer {
     if (is_statically_empty(node_->shape)) return destination().name;
     Operand source = operand(node_->inputs[0]);
     const Shape tight = without_spare_tiles(node_->shape, unpack.tiling, node_->inputs[0]->shape);
-    if (tight != node_->inputs[0]->shape) {
-      const auto all = [&](int value) { return Shape(tight.size(), scalars().size(value)); };
-      source = {out_.define(slice_text(source, {all(0), tight, all(1), {}}, type_with(tight))),
-                type_with(tight)};
-    }
+    if (tight != node_->inputs[0]->shape) source = corner(source, tight);
     return define("linalg.unpack " + source.name + tiling_text(unpack.tiling, tight, source, node_->shape));
   }
 
@@ -359,6 +437,12 @@ class Printer {
   std::string slice_text(const Operand& source, const node::Window& window, const StaticType& result) {
     return fmt::format("tensor.extract_slice {}{} : {} to {}", source.name, window_text(window, source.type),
                        source.type.text(), result.text());
+  }
+  // The slice of `source` that starts at its first element.
+  Operand corner(const Operand& source, const Shape& sizes) {
+    const auto all = [&](int value) { return Shape(sizes.size(), scalars().size(value)); };
+    const StaticType type{source.type.element, true, static_extents(sizes)};
+    return {out_.define(slice_text(source, {all(0), sizes, all(1), {}}, type)), type};
   }
   // MLIR wants even an empty slice to start at an element.
   std::string print(const node::Slice& slice) {
@@ -400,6 +484,7 @@ class Printer {
 
   const Graph& graph_;
   ValueWriter out_;
+  std::unordered_set<Tensor> folded_;
   Tensor node_ = nullptr;
 };
 

@@ -14,11 +14,20 @@ namespace {
 bool is_digit(char c) { return c >= '0' && c <= '9'; }
 bool starts_word(char c) { return (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z') || c == '_'; }
 bool in_word(char c) { return starts_word(c) || is_digit(c) || c == '$' || c == '.'; }
-bool in_name(char c) { return in_word(c) || c == '-'; }
 
 char closer_of(char c) { return c == '(' ? ')' : c == '[' ? ']' : c == '{' ? '}' : c == '<' ? '>' : '\0'; }
 
 }  // namespace
+
+bool in_name(char c) { return in_word(c) || c == '-'; }
+
+bool is_word(std::string_view text) {
+  return !text.empty() && starts_word(text[0]) && std::ranges::all_of(text, in_word);
+}
+
+bool is_value_name(std::string_view text) {
+  return !text.empty() && std::ranges::all_of(text, is_digit(text[0]) ? is_digit : in_name);
+}
 
 Offset Scanner::here() {
   while (at_ < text_.size()) {

@@ -75,6 +75,13 @@ class Scanner {
   Offset at_;
 };
 
+// Whether `c` may be part of a value's name.
+bool in_name(char c);
+// Whether `text` needs no quotes after an @.
+bool is_word(std::string_view text);
+// Whether MLIR allows `text` after a %. A name that starts with a digit has only digits.
+bool is_value_name(std::string_view text);
+
 // Resolves the escapes of a string literal.
 std::string unescape(std::string_view text);
 // The value of a hexadecimal digit, or -1.

@@ -2,12 +2,14 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <utility>
 
 #include "program/limits.h"
 #include "program/mlir/text/operations.h"
 #include "program/mlir/text/printer.h"
+#include "program/mlir/text/scanner.h"
 
 namespace tilewright::gen::mlir {
 
@@ -25,13 +27,15 @@ std::string literal_text(Scalar constant) {
 }
 
 ValueWriter::ValueWriter(const Graph& graph) : graph_(graph) {
-  for (const Parameter& parameter : graph.parameters) taken_.insert("%" + parameter.name);
-  for (const Parameter& parameter : graph.parameters) {
-    // In MLIR, a name that starts with a digit has only digits.
-    const std::size_t digits = parameter.name.find_first_not_of("0123456789");
-    const std::string name =
-        digits == 0 || digits == std::string::npos ? "%" + parameter.name : fresh_name("");
-    (parameter.value.tensor ? tensors_[parameter.value.tensor] : scalars_[parameter.value.scalar]) = name;
+  // The parameters whose names MLIR allows keep them, so those are taken first.
+  std::vector<bool> keeps_name;
+  keeps_name.reserve(graph.parameters.size());
+  for (const Parameter& parameter : graph.parameters)
+    keeps_name.push_back(is_value_name(parameter.name) && taken_.insert("%" + parameter.name).second);
+  for (std::size_t i = 0; i < keeps_name.size(); ++i) {
+    const Parameter& parameter = graph.parameters[i];
+    (parameter.value.tensor ? tensors_[parameter.value.tensor] : scalars_[parameter.value.scalar]) =
+        keeps_name[i] ? "%" + parameter.name : fresh_name(parameter.name);
   }
 }
 
@@ -43,16 +47,25 @@ void ValueWriter::line(std::string_view text) { text_.append(2 * indent_, ' ').a
 
 std::string ValueWriter::fresh_name(std::string_view preferred) {
   // Numbers would clash with those given out here, and say nothing.
-  const bool is_word = !preferred.empty() && (preferred[0] < '0' || preferred[0] > '9');
-  std::string name = is_word ? fmt::format("%{}", preferred) : fmt::format("%{}", next_number_++);
+  const bool is_telling = !preferred.empty() && (preferred[0] < '0' || preferred[0] > '9');
+  std::string name = is_telling ? fmt::format("%{}", preferred) : fmt::format("%{}", next_number_++);
+  std::replace_if(name.begin() + 1, name.end(), std::not_fn(in_name), '_');
   while (!taken_.insert(name).second) name = fmt::format("%{}", next_number_++);
   return name;
 }
 
-std::string ValueWriter::define(std::string_view operation, std::string_view preferred_name) {
-  std::string name = fresh_name(preferred_name);
-  line(fmt::format("{} = {}", name, operation));
-  return name;
+std::string ValueWriter::define(std::string_view operation, std::string_view preferred_name,
+                                std::size_t results) {
+  const std::string name = fresh_name(preferred_name);
+  // The operation may be a constant of many megabytes, so it is copied only once.
+  text_.append(2 * indent_, ' ').append(results == 1 ? name : fmt::format("{}:{}", name, results));
+  text_.append(" = ").append(operation).append("\n");
+  return results == 1 ? name : name + "#0";
+}
+
+std::string ValueWriter::empty(Element type, const Shape& shape) {
+  return define(fmt::format("tensor.empty({}) : {}", dynamic_sizes(shape),
+                            StaticType{type, true, static_extents(shape)}.text()));
 }
 
 std::string ValueWriter::operation_text(Scalar scalar) {
@@ -110,11 +123,13 @@ std::string ValueWriter::dynamic_sizes(const Shape& shape) {
   return fmt::format("{}", fmt::join(entries, ", "));
 }
 
-std::string ValueWriter::region(const std::vector<Scalar>& arguments, Scalar body,
+std::string ValueWriter::region(const std::vector<Scalar>& arguments, const std::vector<Scalar>& bodies,
                                 std::string_view ending_format) {
   // What does not vary is written outside, where later operations can use it too.
-  const std::vector<Scalar> inside = post_order({&body, 1}, std::not_fn(&ScalarNode::varies));
-  if (!body->varies()) name(body);
+  const std::vector<Scalar> inside = post_order(bodies, std::not_fn(&ScalarNode::varies));
+  for (const Scalar body : bodies) {
+    if (!body->varies()) name(body);
+  }
   for (const Scalar scalar : inside) {
     for (const Scalar operand : scalar->operands) {
       if (!operand->varies()) name(operand);
@@ -128,7 +143,10 @@ std::string ValueWriter::region(const std::vector<Scalar>& arguments, Scalar bod
   }
   line(fmt::format("^bb0({}):", fmt::join(declarations, ", ")));
   ++indent_;
-  line(fmt::format(fmt::runtime(ending_format), name(body)));
+  std::vector<std::string> names;
+  names.reserve(bodies.size());
+  for (const Scalar body : bodies) names.push_back(name(body));
+  line(fmt::format(fmt::runtime(ending_format), fmt::format("{}", fmt::join(names, ", "))));
   --indent_;
   for (const Scalar scalar : inside) scalars_.erase(scalar);
   for (const Scalar argument : arguments) scalars_.erase(argument);

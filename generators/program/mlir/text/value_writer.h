@@ -15,8 +15,11 @@ class ValueWriter {
 
   std::string take_text() { return std::move(text_); }
   void line(std::string_view text);
-  // Writes `%name = operation`, and returns the name.
-  std::string define(std::string_view operation, std::string_view preferred_name = {});
+  // Writes `%name = operation`, and returns the name of its first result. The preferred name may be any text.
+  std::string define(std::string_view operation, std::string_view preferred_name = {},
+                     std::size_t results = 1);
+  // Defines a tensor.empty.
+  std::string empty(Element type, const Shape& shape);
 
   void bind(Tensor tensor, std::string name) { tensors_[tensor] = std::move(name); }
   const std::string& name(Tensor tensor) const { return tensors_.at(tensor); }
@@ -28,9 +31,11 @@ class ValueWriter {
   // `%m, %n`: those of the sizes that are not constants.
   std::string dynamic_sizes(const Shape& shape);
 
-  // A region's text, from its opening brace to its closing one. It computes `body`, whose name goes
-  // into `ending_format` to make the last line. The arguments stand for the inputs, or else for the indices.
-  std::string region(const std::vector<Scalar>& arguments, Scalar body, std::string_view ending_format);
+  // A region's text, from its opening brace to its closing one. It computes `bodies`, whose list of names
+  // goes into `ending_format` to make the last line. The arguments stand for the inputs, or else for the
+  // indices.
+  std::string region(const std::vector<Scalar>& arguments, const std::vector<Scalar>& bodies,
+                     std::string_view ending_format);
 
  private:
   std::string fresh_name(std::string_view preferred);
