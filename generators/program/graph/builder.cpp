@@ -115,7 +115,9 @@ Scalar GraphBuilder::make(const Site& site, ScalarNode node) {
   const Signature signature = info_of(node.op).signature;
   if (signature != Signature::cast && signature != Signature::comparison)
     node.type = (signature == Signature::power ? node.operands.front() : node.operands.back())->type;
-  return verifier_.guard(site.origin.at, scalars().make(std::move(node)));
+  // The check comes first, because a division may fold away.
+  verifier_.guard(site.origin.at, &node);
+  return scalars().make(std::move(node));
 }
 
 Scalar GraphBuilder::apply(const Site& site, ScalarOp op, const std::vector<Scalar>& operands,
@@ -156,11 +158,12 @@ Scalar GraphBuilder::extract(const Site& site, Tensor source, const std::vector<
   graph_.extract_name = called.operation;
   const Scalar element =
       verifier_.guard(site.origin.at, scalars().make({ScalarOp::extract, source->type, 0, source, indices}));
-  if (!source->as<node::Constant>() || !is_static(indices)) return element;
-  std::int64_t position = 0;
-  for (std::size_t d = 0; d < indices.size(); ++d)
-    position = position * source->shape[d]->value + indices[d]->value;
-  return constant_element(scalars(), source, position);
+  const Scalar size = is_static(indices) ? elements_.find(source, static_extents(indices)) : nullptr;
+  return size ? size : element;
+}
+
+std::optional<std::vector<Scalar>> GraphBuilder::elements(Tensor tensor) {
+  return elements_.find_all(tensor);
 }
 
 void GraphBuilder::assertion(Location at, Scalar condition, std::string message) {

@@ -17,6 +17,7 @@
 #include <functional>
 #include <optional>
 
+#include "program/graph/elements.h"
 #include "program/graph/loop_nest.h"
 
 namespace tilewright::gen {
@@ -181,6 +182,7 @@ class GraphBuilder {
 
   Graph graph_;
   Verifier verifier_{graph_};
+  ElementFinder elements_{graph_, verifier_};
 };
 
 }  // namespace tilewright::gen

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "program/graph/graph.h"
+#include "program/graph/sizes.h"
 #include "program/limits.h"
 
 namespace tilewright::gen {
@@ -96,8 +97,12 @@ bool ScalarPool::Same::operator()(Scalar a, Scalar b) const {
 }
 
 Scalar ScalarPool::fold(const ScalarNode& node) {
-  if (node.op == ScalarOp::select && node.operands[0]->is_constant()) {
-    return node.operands[node.operands[0]->is(0) ? 2 : 1];
+  if (node.op == ScalarOp::select) {
+    const Scalar condition = node.operands[0];
+    if (condition->is_constant()) return node.operands[condition->is(0) ? 2 : 1];
+    // A condition that varies may hold a check that has not been collected yet.
+    if (node.operands[1] == node.operands[2] && !condition->varies()) return node.operands[1];
+    return fold_size(*this, node);
   }
   // These three are newer than MLIR 22, so they become operations that it reads. Our minnumf and maxnumf
   // order the zeros already.
@@ -116,16 +121,21 @@ Scalar ScalarPool::fold(const ScalarNode& node) {
         operation->op, operation->bits, (operation->swaps ? b : a)->value, (operation->swaps ? a : b)->value);
     return constant(node.type, operation->inverts ? ~result : result);
   }
-  return fold_identity(node);
+  const Scalar simpler = fold_identity(node);
+  return simpler ? simpler : fold_size(*this, node);
 }
 
 Scalar ScalarPool::make(ScalarNode node) {
-  if (const Scalar folded = fold(node)) return folded;
+  const Scalar folded = fold(node);
+  return folded ? folded : intern(std::move(node));
+}
+
+Scalar ScalarPool::intern(ScalarNode node) {
   if (const auto found = interned_.find(&node); found != interned_.end()) return *found;
   node.uses_input = node.op == ScalarOp::input;
   node.uses_index = node.op == ScalarOp::index;
   node.reads_tensor = node.op == ScalarOp::extract;
-  node.is_size = node.op <= ScalarOp::extent || node.op == ScalarOp::select || size_operation(node) ||
+  node.is_size = node.op <= ScalarOp::counter || node.op == ScalarOp::select || size_operation(node) ||
                  (node.op == ScalarOp::extract && node.tensor->as<node::Argument>());
   for (const Scalar operand : node.operands) {
     node.is_size &= operand->is_size;
@@ -133,6 +143,8 @@ Scalar ScalarPool::make(ScalarNode node) {
     node.uses_index |= operand->uses_index;
     node.reads_tensor |= operand->reads_tensor;
   }
+  node.bounds = bounds_of(node);
+  node.serial = nodes_.size();
   return *interned_.insert(&nodes_.emplace_back(std::move(node))).first;
 }
 

@@ -2,12 +2,13 @@
 //
 // Expressions are interned, so two are the same expression exactly when they are the same pointer. Two
 // constants are the same only if their bits are: 0.0 is not -0.0. Integer arithmetic on constants folds as
-// it is built; floating-point arithmetic is left to the kernels.
+// it is built, and sizes take a normal form (sizes.h). Floating-point arithmetic is left as it is.
 #pragma once
 
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <span>
 #include <unordered_set>
@@ -28,6 +29,17 @@ using Tensor = const Node*;
 //   fma                 it may round twice
 inline constexpr std::int64_t kQuick = 1;
 
+// What is known of the value of a size. See sizes.h.
+struct Bounds {
+  std::int64_t least = INT64_MIN;
+  std::int64_t most = INT64_MAX;
+  // The most that its magnitude could be if all extents were small.
+  double if_small = std::numeric_limits<double>::infinity();
+
+  // Whether it is taken not to have wrapped.
+  bool is_moderate() const { return if_small <= 0x1p60; }
+};
+
 struct ScalarNode {
   ScalarOp op;
   Element type;
@@ -41,6 +53,8 @@ struct ScalarNode {
   // Whether the executor can compute it before any kernel runs: integer arithmetic on the arguments. A
   // float is one only if it is merely passed on.
   bool is_size = false;
+  Bounds bounds = {};
+  std::size_t serial = 0;  // how many expressions were made before it
 
   bool is_constant() const { return op == ScalarOp::constant; }
   bool is(std::int64_t constant) const { return is_constant() && value == constant; }
@@ -87,6 +101,8 @@ class ScalarPool {
   Scalar equal(Scalar a, Scalar b) { return compare(IntPredicate::eq, a, b); }
   Scalar select(Scalar condition, Scalar a, Scalar b);
   Scalar product(std::span<const Scalar> sizes);
+  // The size that gives `a` when multiplied by `b`. Null unless the factors of `b` are among those of `a`.
+  Scalar exact_quotient(Scalar a, Scalar b);
   // The cast that linalg's named operations apply to their operands.
   Scalar convert(Scalar value, Element type, bool is_unsigned = false);
 
@@ -105,7 +121,10 @@ class ScalarPool {
     bool operator()(Scalar a, Scalar b) const;
   };
 
+  friend class SizeFolder;
+
   Scalar fold(const ScalarNode& node);
+  Scalar intern(ScalarNode node);
 
   std::deque<ScalarNode> nodes_;
   std::unordered_set<Scalar, Hash, Same> interned_;
