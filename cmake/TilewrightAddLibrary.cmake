@@ -1,16 +1,19 @@
-# tilewright_add_library(NAME PROGRAM file.mlir [SCHEDULE file.toml] [FUNCTION name] [ISAS isa...])
+# tilewright_add_library(NAME PROGRAM file [SCHEDULE file.toml] [FUNCTION name] [DIMS name=N...] [ISAS isa...]
+#                        [WEIGHTS_FILE])
 #
-# Makes the target NAME, which compiles the program for the machine that this build is for, and again whenever the
-# program, the schedule or the tilewright command changes. What links it may include NAME.h, and gets the runtime.
+# Makes the target NAME, which compiles an MLIR or ONNX file for the machine that this build is for, and again whenever
+# that file, the schedule or the tilewright command changes. What links it may include NAME.h, and gets the runtime.
+# With WEIGHTS_FILE, the weights go to a file of their own, whose path is in the target's property
+# TILEWRIGHT_WEIGHTS_FILE.
 
 # A project that takes tilewright by FetchContent does not see its variables.
 set_property(GLOBAL PROPERTY TILEWRIGHT_TARGET ${TILEWRIGHT_TARGET})
 
 function(tilewright_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "PROGRAM;SCHEDULE;FUNCTION" "ISAS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "WEIGHTS_FILE" "PROGRAM;SCHEDULE;FUNCTION" "DIMS;ISAS")
   if(NOT DEFINED arg_PROGRAM OR DEFINED arg_UNPARSED_ARGUMENTS OR DEFINED arg_KEYWORDS_MISSING_VALUES)
-    message(FATAL_ERROR
-      "Usage: tilewright_add_library(NAME PROGRAM file.mlir [SCHEDULE file.toml] [FUNCTION name] [ISAS isa...])")
+    message(FATAL_ERROR "Usage: tilewright_add_library(NAME PROGRAM file [SCHEDULE file.toml] [FUNCTION name] "
+      "[DIMS name=N...] [ISAS isa...] [WEIGHTS_FILE])")
   endif()
   if(NOT TARGET tilewright::cli)
     message(FATAL_ERROR "tilewright_add_library needs the tilewright command. Put it on the PATH, or set "
@@ -29,16 +32,24 @@ function(tilewright_add_library name)
   if(DEFINED arg_FUNCTION)
     list(APPEND options --function "${arg_FUNCTION}")
   endif()
+  foreach(dimension IN LISTS arg_DIMS)
+    list(APPEND options --dim "${dimension}")
+  endforeach()
   foreach(isa IN LISTS arg_ISAS)
     list(APPEND options --isa ${isa})
   endforeach()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.tilewright")
-  add_custom_command(OUTPUT "${folder}/lib${name}.a" "${folder}/${name}.h"
+  set(outputs "${folder}/lib${name}.a" "${folder}/${name}.h")
+  if(arg_WEIGHTS_FILE)
+    list(APPEND options --weights-file)
+    list(APPEND outputs "${folder}/${name}.safetensors")
+  endif()
+  add_custom_command(OUTPUT ${outputs}
     COMMAND tilewright::cli compile "${program}" -o "${folder}" ${options}
     DEPENDS ${inputs} tilewright::cli "$<TARGET_FILE:tilewright::cli>"
     COMMENT "Compiling ${name} with tilewright" VERBATIM)
-  add_custom_target(${name}_compile DEPENDS "${folder}/lib${name}.a" "${folder}/${name}.h")
+  add_custom_target(${name}_compile DEPENDS ${outputs})
   add_library(${name} INTERFACE)
   add_dependencies(${name} ${name}_compile)
   target_include_directories(${name} INTERFACE "${folder}")
@@ -47,4 +58,8 @@ function(tilewright_add_library name)
   set_target_properties(${name}::archive PROPERTIES IMPORTED_LOCATION "${folder}/lib${name}.a"
     INTERFACE_LINK_LIBRARIES tilewright::tilewright)
   target_link_libraries(${name} INTERFACE ${name}::archive tilewright::tilewright)
+  if(arg_WEIGHTS_FILE)
+    target_link_libraries(${name} INTERFACE tilewright::weights)
+    set_target_properties(${name} PROPERTIES TILEWRIGHT_WEIGHTS_FILE "${folder}/${name}.safetensors")
+  endif()
 endfunction()

@@ -1,15 +1,18 @@
 # The tilewright command.
 add_executable(tilewright_cli
+  cli/bench.cpp
   cli/compile.cpp
   cli/info.cpp
   cli/library.cpp
   cli/main.cpp
+  cli/program_call.cpp
+  cli/program_options.cpp
   cli/run.cpp)
 target_link_libraries(tilewright_cli PRIVATE
   tilewright tilewright_compiler tilewright_files tilewright_stock_schedules tilewright_tuned_library CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
-target_sources(tilewright_cli PRIVATE cli/pack.cpp weights/model.cpp weights/tensor_writer.cpp)
+target_sources(tilewright_cli PRIVATE cli/pack.cpp weights/header_writer.cpp weights/model.cpp weights/tensor_writer.cpp)
 target_link_libraries(tilewright_cli PRIVATE tilewright_weights)
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   string(APPEND tables "TILEWRIGHT_TABLE(${type})")

@@ -40,6 +40,7 @@ Command run_command();
 Command opt_command();
 Command explain_command();
 Command compile_command();
+Command bench_command();
 Command tune_command();
 Command library_command();
 Command info_command();

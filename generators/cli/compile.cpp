@@ -9,7 +9,10 @@
 #include "cli/program_options.h"
 #include "files/files.h"
 #include "program/codegen/library.h"
+#include "program/codegen/names.h"
 #include "tilewright/context.h"
+#include "tilewright/weights.h"
+#include "weights/header_writer.h"
 
 namespace tilewright::cli {
 namespace {
@@ -48,7 +51,28 @@ struct CompileOptions : TargetOptions {
   std::string folder;
   std::string name;
   std::vector<std::string> isas;
+  bool has_weights_file = false;
 };
+
+/// A model's own weights often lie beside it under the very name that ours would take.
+void protect_other_weights(const std::filesystem::path& path) {
+  std::error_code ignored;
+  if (!std::filesystem::is_regular_file(path, ignored)) return;
+  const Result<Weights> existing = Weights::open(path.c_str());
+  if (existing.ok() && (existing->tensor_count() != 1 || existing->tensor_name(0) != gen::kConstantsTensor)) {
+    throw gen::InputError(path.string() +
+                          ": error: cannot write it: it holds other weights than a compiled library's; use "
+                          "another folder or --name");
+  }
+}
+
+void write_weights(gen::OutputFiles& files, const std::filesystem::path& path, const gen::Library& library) {
+  const std::int64_t bytes = std::ssize(library.weights_mark) + library.constants.size();
+  const std::string header = *gen::weights_file_header({}, {{gen::kConstantsTensor, "U8", {bytes}, bytes}});
+  std::vector<std::string_view> pieces = {header, library.weights_mark};
+  pieces.insert(pieces.end(), library.constants.pieces().begin(), library.constants.pieces().end());
+  files.write(path, pieces);
+}
 
 void compile(const CompileOptions& options) {
   namespace fs = std::filesystem;
@@ -57,9 +81,12 @@ void compile(const CompileOptions& options) {
   const std::string name = options.name.empty() ? fs::path(options.path).stem().string() : options.name;
   if (name.find('/') != std::string::npos)
     throw std::runtime_error(fmt::format("the name '{}' may not have a slash", name));
+  const fs::path weights_path = fs::path(options.folder) / (name + ".safetensors");
+  if (options.has_weights_file) protect_other_weights(weights_path);
   const gen::Schedule schedule = options.schedule();
   gen::Program program = options.program();
-  gen::Library library = gen::compile_library(program, schedule, options.machines(), name);
+  gen::Library library =
+      gen::compile_library(program, schedule, options.machines(), name, options.has_weights_file);
   std::error_code error;
   fs::create_directories(options.folder, error);
   if (error)
@@ -68,6 +95,7 @@ void compile(const CompileOptions& options) {
   gen::OutputFiles files;
   files.write(fs::path(options.folder) / ("lib" + name + ".a"), library.archive.pieces());
   files.write(fs::path(options.folder) / (name + ".h"), {library.header});
+  if (options.has_weights_file) write_weights(files, weights_path, library);
   files.commit();
 }
 
@@ -119,7 +147,9 @@ Command compile_command() {
                         {"--name", &options->name, "The library's name; the default is the program file's"},
                         options->target_option(),
                         {"--isa", &options->isas,
-                         "The instruction sets to hold, with commas; the default is all of the target's"}}),
+                         "The instruction sets to hold, with commas; the default is all of the target's"},
+                        {"--weights-file", &options->has_weights_file,
+                         "Put the weights in NAME.safetensors, which the app maps, and not in the library"}}),
       [options] { compile(*options); },
       "# Write out/liblayer.a and out/layer.h.\n"
       "tilewright compile layer.mlir -o out\n"

@@ -50,7 +50,8 @@ void check_thread_count() {
 }
 
 int run_tool(int argc, char** argv) {
-  CLI::App app("Generates pack, unpack, pad and matmul kernels from programs and schedules.", "tilewright");
+  CLI::App app("Compiles ONNX models and MLIR programs, and generates pack, unpack, pad and matmul kernels.",
+               "tilewright");
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   app.require_subcommand(1);
   for (const Command& command : {
@@ -58,6 +59,7 @@ int run_tool(int argc, char** argv) {
            opt_command(),
            explain_command(),
            compile_command(),
+           bench_command(),
            tune_command(),
            library_command(),
            pack_command(),

@@ -4,9 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cstring>
 #include <map>
-#include <nlohmann/json.hpp>
 
 #include "cli/command.h"
 #include "contract/select.h"
@@ -15,6 +13,7 @@
 #include "files/input_error.h"
 #include "host/system.h"
 #include "rules/matmul_rules.h"
+#include "weights/header_writer.h"
 #include "weights/tensor_writer.h"
 
 namespace tilewright::cli {
@@ -112,13 +111,9 @@ std::vector<Entry> choose_entries(const PackRequest& request, const Model& model
   return entries;
 }
 
-/// With its length, and padded so that the tensors start on a cache line.
 std::string header_of(const Model& model, const std::vector<Entry>& entries) {
   std::map<std::string, std::string> metadata = model.metadata();
-  metadata[std::string(detail::kWeightsFormatKey)] = detail::kWeightsFormat;
-  // Members are appended, as looking each name up would take quadratic time.
-  nlohmann::ordered_json::object_t members = {{"__metadata__", nullptr}};
-  int64_t offset = 0;
+  std::vector<gen::HeaderTensor> tensors;
   for (const Entry& entry : entries) {
     const StoredTensor& stored = *entry.stored;
     if (const auto& layout = entry.layout ? entry.layout : stored.packed) {
@@ -128,25 +123,11 @@ std::string header_of(const Model& model, const std::vector<Entry>& entries) {
     }
     const std::vector<int64_t> shape =
         entry.layout ? std::vector{entry.bytes()} : std::vector(stored.shape.begin(), stored.shape.end());
-    members.emplace_back(stored.name,
-                         nlohmann::ordered_json{{"dtype", entry.layout ? "U8" : stored.dtype->name},
-                                                {"shape", shape},
-                                                {"data_offsets", {offset, offset + entry.bytes()}}});
-    offset += entry.bytes();
+    tensors.push_back({stored.name, entry.layout ? "U8" : stored.dtype->name, shape, entry.bytes()});
   }
-  members.front().second = metadata;
-  std::string header(detail::kLengthBytes, '\0');
-  try {
-    header += nlohmann::ordered_json(std::move(members)).dump();
-  } catch (const nlohmann::json::type_error&) {
-    model.refuse("its header is not UTF-8");
-  }
-  header.resize(detail::round_up(std::ssize(header), kCacheLine), ' ');
-  const int64_t length = std::ssize(header) - detail::kLengthBytes;
-  if (length > detail::kMaxHeaderBytes)
-    model.refuse("its header would be too long once the layouts are added");
-  std::memcpy(header.data(), &length, sizeof length);
-  return header;
+  Result<std::string> header = gen::weights_file_header(std::move(metadata), tensors);
+  model.require(header.status());
+  return *std::move(header);
 }
 
 void pack_weights(const PackRequest& request) {

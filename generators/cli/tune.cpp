@@ -77,12 +77,7 @@ struct WorkFolder {
 tuning::ProgramInputs read_inputs(const TuneOptions& options, const gen::Graph& graph) {
   tuning::ProgramInputs inputs = {{}, options.size};
   const std::span paths = std::span(options.files).subspan(1);
-  if (!paths.empty() && paths.size() != graph.parameters.size()) {
-    graph.fail(graph.at, fmt::format("@{} takes {} input files, or none, but the command names {}",
-                                     graph.name, graph.parameters.size(), paths.size()));
-  }
-  for (const std::string& path : paths)
-    inputs.arrays.push_back(read_argument(path, graph.parameters[inputs.arrays.size()]));
+  if (!paths.empty()) inputs.arrays = read_arguments(graph, paths);
   const auto is_dynamic = [](const gen::Parameter& parameter) {
     return std::ranges::count(parameter.type.extents, gen::StaticType::kDynamic) != 0;
   };

@@ -50,33 +50,34 @@ std::vector<gen::MatmulTypes> read_types(const std::string& list) {
 std::vector<Option> TuneOptions::table() {
   std::set<std::string> targets;
   for (const gen::Machine& machine : gen::all_machines()) targets.insert(machine.target);
-  return {
-      {"files", &files, "An MLIR file, and optionally a .npy file for each argument; or the logs to merge"},
-      {"--shapes", &shapes, "A CSV file of shapes for the stock library, with the columns m, n and k"},
-      {"--machine", &tunes_machine,
-       "Tune the stock library's general rules for this CPU, over families of shapes"},
-      {"--types", &type_list, "The types that --machine tunes, as in f32,bf16,u8xi8 (f32)"},
-      {"-o,--output", &output, "The schedule file to write", true},
-      {"--budget", &budget, "Seconds for the whole search, including what the log has used (60)"},
-      {"--seed", &seed, "For the order in which candidates are tried (0)"},
-      {"--schedule", &schedule_path, "A schedule to start from, in place of the stock one"},
-      {"--keys", &key_list, fmt::format("Change only some of {}", fmt::join(tuning::kKeyNames, ","))},
-      {"--threads", &threads, "The threads to tune for (as the library would choose)"},
-      {"--function", &function, "The function, if it is not the only public one"},
-      {"--size", &size, "Every dynamic extent of a program that is given no .npy files (128)"},
-      {"--log", &log, "The JSON Lines log, from which a run resumes (the output, as .jsonl)"},
-      {"--report", &report, "The plot of the search, as .html or .svg (the output, as .html)"},
-      {"--target",
-       &target,
-       "The target, if it is not this machine's",
-       false,
-       {targets.begin(), targets.end()}},
-      {"--isa", &isa, "The instruction set to tune for (the best that the CPU has)"},
-      {"--runner", &runner,
-       "A command that runs the measuring program, whose path replaces {} or is appended"},
-      {"--cxx", &compiler, "The C++ compiler that builds the measuring program"},
-      {"--shard", &shard, "I/N: do only part I, from 1, of N"},
-      {"--merge", &merges, "Measure nothing, and write the schedule that the logs give"}};
+  return {{"files", &files,
+           "An MLIR or ONNX file, and optionally a .npy file for each argument; or the logs to merge"},
+          {"--shapes", &shapes, "A CSV file of shapes for the stock library, with the columns m, n and k"},
+          {"--machine", &tunes_machine,
+           "Tune the stock library's general rules for this CPU, over families of shapes"},
+          {"--types", &type_list, "The types that --machine tunes, as in f32,bf16,u8xi8 (f32)"},
+          {"-o,--output", &output, "The schedule file to write", true},
+          {"--budget", &budget, "Seconds for the whole search, including what the log has used (60)"},
+          {"--seed", &seed, "For the order in which candidates are tried (0)"},
+          {"--schedule", &schedule_path, "A schedule to start from, in place of the stock one"},
+          {"--keys", &key_list, fmt::format("Change only some of {}", fmt::join(tuning::kKeyNames, ","))},
+          {"--threads", &threads, "The threads to tune for (as the library would choose)"},
+          {"--function", &function, "The MLIR function, if it is not the only public one"},
+          dimension_option(),
+          {"--size", &size, "Every dynamic extent of a program that is given no .npy files (128)"},
+          {"--log", &log, "The JSON Lines log, from which a run resumes (the output, as .jsonl)"},
+          {"--report", &report, "The plot of the search, as .html or .svg (the output, as .html)"},
+          {"--target",
+           &target,
+           "The target, if it is not this machine's",
+           false,
+           {targets.begin(), targets.end()}},
+          {"--isa", &isa, "The instruction set to tune for (the best that the CPU has)"},
+          {"--runner", &runner,
+           "A command that runs the measuring program, whose path replaces {} or is appended"},
+          {"--cxx", &compiler, "The C++ compiler that builds the measuring program"},
+          {"--shard", &shard, "I/N: do only part I, from 1, of N"},
+          {"--merge", &merges, "Measure nothing, and write the schedule that the logs give"}};
 }
 
 TuneOptions settled(const TuneOptions& given) {
@@ -90,6 +91,7 @@ TuneOptions settled(const TuneOptions& given) {
           "tune takes one of a program, --shapes and --machine");
   require(options.tunes_machine || options.type_list.empty(),
           "--types goes with --machine; a shape file has a column of types");
+  require(options.dimensions.empty() || !options.files.empty(), "--dim goes with a model");
   require(options.budget > 0 && options.budget <= kMaxBudget, "--budget takes a positive number of seconds");
   require(options.threads >= 0 && options.threads <= 1024, "--threads takes 1 to 1024, or 0 for the default");
   require(options.size > 0 && options.size <= INT32_MAX, "--size takes a positive extent");
@@ -142,7 +144,10 @@ std::vector<std::string> command_words(TuneOptions options) {
     const auto add = [&]<class T>(const T* value) {
       if (*value == *std::get<T*>(unset[i].value)) return;
       if constexpr (std::is_same_v<T, std::vector<std::string>>) {
-        std::ranges::transform(*value, std::back_inserter(words), positional_word);
+        for (const std::string& word : *value) {
+          if (name.starts_with('-')) words.push_back(name);
+          words.push_back(name.starts_with('-') ? word : positional_word(word));
+        }
       } else {
         words.push_back(name);
         if constexpr (!std::is_same_v<T, bool>) words.push_back(fmt::to_string(*value));

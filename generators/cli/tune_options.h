@@ -1,6 +1,7 @@
 // The options of tune.
 #pragma once
 
+#include "cli/program_call.h"
 #include "cli/program_options.h"
 
 namespace tilewright::cli {
@@ -21,7 +22,7 @@ struct TuneOptions : ProgramOptions {
   double budget = 60;
   std::int64_t seed = 0;
   std::int64_t threads = 0;
-  std::int64_t size = 128;
+  std::int64_t size = kDefaultExtent;
   std::string key_list;
   std::string shard = "1/1";
   bool merges = false;

@@ -44,6 +44,8 @@ std::string steps_to_use(const TuneOptions& options, const tuning::Setup& setup,
     Words compile = {"tilewright", "compile",
                      options.merges ? "PROGRAM.mlir" : positional_word(options.files[0])};
     if (!options.function.empty()) compile.insert(compile.end(), {"--function", options.function});
+    for (const std::string& dimension : options.dimensions)
+      compile.insert(compile.end(), {"--dim", dimension});
     text += step("To compile the program with these rules", with_schedule(compile, "-program"));
   }
   if (has_tuned(false))

@@ -8,6 +8,7 @@
 #include "halide/jit.h"
 #include "halide/module.h"
 #include "program/codegen/link_functions.h"
+#include "program/lower/explain.h"
 
 namespace tilewright::gen {
 namespace {
@@ -28,7 +29,7 @@ struct Executable::State {
     for (const Isa isa : build.variants()[0].kernel_isas)
       kernels.emplace_back(build.module(isa, kernels_symbol("jit", isa)));
     library = JitCode(make_module("jit", machines_of(machine.target).front(),
-                                  {entry_point(build, "jit", detail::address_of(aligned))}),
+                                  {entry_point(build, "jit", {.in_process = detail::address_of(aligned)})}),
                       kernels);
   }
 
@@ -111,7 +112,8 @@ std::size_t Executable::workspace_bytes(Views arguments, const Context& context)
   return bytes;
 }
 
-void Executable::run(Views arguments, Views results, const Context& context) const {
+void Executable::run(Views arguments, Views results, const Context& context,
+                     const detail::StepObserver* observer) const {
   const Graph& graph = state_->graph;
   if (results.size() != graph.results.size()) {
     graph.fail(graph.at,
@@ -120,8 +122,16 @@ void Executable::run(Views arguments, Views results, const Context& context) con
   state_->require(&LoweredProgram::run, [&](detail::FailedCheck* failed) {
     return detail::run(program(), state_->prepared.data(),
                        state_->of_phase(arguments, &LoweredProgram::run).data(), results.data(), context,
-                       failed);
+                       failed, observer);
   });
+}
+
+std::vector<StepSummary> Executable::steps(Views arguments) const {
+  const KnownSize known = sizes_given(state_->graph, arguments);
+  std::vector<StepSummary> summaries;
+  for (const Step& step : state_->build.variants()[0].steps.run.steps)
+    summaries.push_back({summary_of(step, known), multiply_adds(step, known), step.origin});
+  return summaries;
 }
 
 }  // namespace tilewright::gen

@@ -9,7 +9,17 @@
 #include "tilewright/context.h"
 #include "tilewright/program.h"
 
+namespace tilewright::detail {
+struct StepObserver;
+}
+
 namespace tilewright::gen {
+
+struct StepSummary {
+  std::string text;  // its kind, in one word, and then its shape
+  double multiply_adds;
+  Origin origin;
+};
 
 class Executable {
  public:
@@ -29,7 +39,9 @@ class Executable {
   std::vector<std::vector<std::int64_t>> result_shapes(std::span<const tilewright_view> arguments) const;
   std::size_t workspace_bytes(std::span<const tilewright_view> arguments, const Context& context = {}) const;
   void run(std::span<const tilewright_view> arguments, std::span<const tilewright_view> results,
-           const Context& context = {}) const;
+           const Context& context = {}, const detail::StepObserver* observer = nullptr) const;
+  // Those that `run` takes.
+  std::vector<StepSummary> steps(std::span<const tilewright_view> arguments) const;
 
  private:
   struct State;

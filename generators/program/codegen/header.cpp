@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <map>
 #include <set>
 
 #include "program/schedule/schedule.h"
@@ -20,10 +21,10 @@ std::string upper(std::string text) {
 }
 
 // C has no narrow floats, so those are passed as their bits.
-std::string c_type_of(ElementType type) {
+std::string c_type_of(ElementType type, bool is_unsigned) {
   if (type == ElementType::f32) return "float";
   if (type == ElementType::f64) return "double";
-  const bool is_signed = detail::row_of(type).encoding == detail::Encoding::signed_int;
+  const bool is_signed = !is_unsigned && detail::row_of(type).encoding == detail::Encoding::signed_int;
   return fmt::format("{}int{}_t", is_signed ? "" : "u", 8 * size_of(type));
 }
 
@@ -32,6 +33,8 @@ struct CTensor {
   std::string name;
   StaticType type;
   bool is_result;
+  bool is_unsigned = false;
+  std::string description = type.text();  // for the table in the first comment
 
   bool is_dynamic() const { return std::ranges::count(type.extents, StaticType::kDynamic) != 0; }
   bool is_by_value() const { return !type.is_tensor && !is_result; }
@@ -39,7 +42,7 @@ struct CTensor {
   std::string shape() const { return name + "_shape"; }
 
   std::string parameters() const {
-    const std::string element = c_type_of(storage_type(type.element));
+    const std::string element = c_type_of(storage_type(type.element), is_unsigned);
     if (is_by_value()) return fmt::format("{} {}", element, name);
     const std::string data = fmt::format("{}{}* {}", is_result ? "" : "const ", element, name);
     return is_dynamic() ? fmt::format("{}, const int64_t {}[{}]", data, shape(), type.extents.size()) : data;
@@ -64,22 +67,77 @@ std::string views(std::string_view list, const CTensors& tensors) {
   return fmt::format("{}  const tilewright_view {}[] = {{\n{}  }};\n", shapes, list, entries);
 }
 
+// The arguments, weights among them, and then the results.
+CTensors function_tensors(const Graph& graph) {
+  CTensors tensors;
+  std::set<std::string> taken;
+  for (const Parameter& parameter : graph.parameters) {
+    std::string unique = "in_" + identifier(parameter.name);
+    while (taken.contains(unique) || taken.contains(unique + "_shape"))
+      unique += std::to_string(taken.size());
+    taken.insert({unique, unique + "_shape"});
+    tensors.push_back({unique, parameter.type, false});
+  }
+  for (std::size_t i = 0; i < graph.results.size(); ++i)
+    tensors.push_back(
+        {graph.results.size() == 1 ? "out" : fmt::format("out_{}", i), graph.results[i].type, true});
+  return tensors;
+}
+
+// The name of each dynamic extent that a model's inputs give one to, ready for a comment.
+std::map<Scalar, std::string> dimension_names(const Graph& graph) {
+  std::map<Scalar, std::string> names;
+  for (const Parameter& parameter : graph.parameters) {
+    for (std::size_t d = 0; d < parameter.dimension_names.size(); ++d) {
+      const std::string& name = parameter.dimension_names[d];
+      if (!name.empty())
+        names.emplace(parameter.value.tensor->shape[d], identifier(name) == name ? name : comment_text(name));
+    }
+  }
+  return names;
+}
+
+// The same for a model, whose table has rows such as "u8[batch, 3, ?]".
+CTensors model_tensors(const LibraryNames& library, const Graph& graph) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : graph.parameters) names.push_back(parameter.name);
+  for (const Result& result : graph.results) names.push_back(result.name);
+  const std::vector<std::string> identifiers = model_identifiers(library, names, graph.parameters.size());
+  const std::map<Scalar, std::string> dimensions = dimension_names(graph);
+
+  CTensors tensors;
+  const auto add = [&](const auto& given, bool is_result) {
+    std::vector<std::string> extents;
+    for (const std::int64_t extent : given.type.extents) {
+      const auto named = dimensions.find(given.value.tensor->shape[extents.size()]);
+      extents.push_back(extent != StaticType::kDynamic ? std::to_string(extent)
+                        : named != dimensions.end()    ? named->second
+                                                       : "?");
+    }
+    std::string element(name_of(given.type.element));
+    if (given.is_unsigned) element[0] = 'u';
+    const std::string& name = identifiers[tensors.size()];
+    tensors.push_back(
+        {name, given.type, is_result, given.is_unsigned,
+         fmt::format("{}[{}]{}{}", element, fmt::join(extents, ", "), is_result ? ", a result" : "",
+                     name == given.name ? "" : ", which the model calls " + comment_text(given.name))});
+  };
+  for (const Parameter& parameter : graph.parameters) add(parameter, false);
+  for (const Result& result : graph.results) add(result, true);
+  return tensors;
+}
+
 class HeaderWriter {
  public:
-  HeaderWriter(const LibraryNames& names, const Graph& graph, const LoweredProgram& steps)
-      : graph_(graph), names_(names), prefix_(names.prefix) {
-    std::set<std::string> taken;
-    for (const Parameter& parameter : graph.parameters) {
-      std::string unique = "in_" + identifier(parameter.name);
-      while (taken.contains(unique) || taken.contains(unique + "_shape"))
-        unique += std::to_string(taken.size());
-      taken.insert({unique, unique + "_shape"});
-      (parameter.is_weight ? weights_ : arguments_).push_back({unique, parameter.type, false});
-    }
-    for (const Result& result : graph.results) {
-      results_.push_back(
-          {graph.results.size() == 1 ? "out" : fmt::format("out_{}", results_.size()), result.type, true});
-    }
+  HeaderWriter(const LibraryNames& names, const Graph& graph, const LoweredProgram& steps,
+               std::optional<std::int64_t> weights_bytes)
+      : graph_(graph), names_(names), prefix_(names.prefix), weights_bytes_(weights_bytes) {
+    const CTensors tensors = graph.is_model ? model_tensors(names, graph) : function_tensors(graph);
+    for (std::size_t i = 0; i < tensors.size(); ++i)
+      (tensors[i].is_result            ? results_
+       : graph.parameters[i].is_weight ? weights_
+                                       : arguments_)
+          .push_back(tensors[i]);
     for (std::size_t i = 0; i < arguments_.size(); ++i) {
       const int result = steps.run.arguments[i]->may_be_result;
       if (result >= 0)
@@ -91,8 +149,9 @@ class HeaderWriter {
   std::string write(const std::vector<Machine>& machines) {
     introduce(machines);
     if (!weights_.empty()) write_prepare();
-    const std::string prepared = weights_.empty() ? "NULL" : "prepared";
-    const std::string inputs = join({weights_.empty() ? "" : "const void* prepared", parameters(arguments_)});
+    if (weights_bytes_) write_find_weights();
+    const std::string prepared = prepared_parameter().empty() ? "NULL" : "prepared";
+    const std::string inputs = join({prepared_parameter(), parameters(arguments_)});
     std::vector<std::string> shapes;
     std::vector<std::string> pointers;
     for (const CTensor& result : results_) {
@@ -136,6 +195,10 @@ class HeaderWriter {
     return join(parts);
   }
 
+  std::string prepared_parameter() const {
+    return weights_.empty() && !weights_bytes_ ? "" : "const void* prepared";
+  }
+
   void function(std::string_view comment, std::string_view suffix, const std::string& parameter_list,
                 const std::string& declarations, const std::string& call) {
     text_ += fmt::format(
@@ -148,17 +211,17 @@ class HeaderWriter {
     std::string table;
     for (const CTensors* tensors : {&arguments_, &weights_, &results_}) {
       for (const CTensor& tensor : *tensors)
-        table += fmt::format(" *   {:<16} {}{}\n", tensor.name, tensor.type.text(),
+        table += fmt::format(" *   {:<16} {}{}\n", tensor.name, tensor.description,
                              tensors == &weights_ ? ", a weight" : "");
     }
     std::vector<std::string> isas;
     for (const Machine& machine : machines) isas.push_back(machine.isa_name());
     text_ = fmt::format(
-        R"(/* The function @{function}, compiled by tilewright {version} for {target} ({isas}).
- * Link its library, and then libtilewright.a of the same version.
+        R"(/* {subject}, compiled by tilewright {version} for {target} ({isas}).
+ * Link its library, and then {runtime} of the same version.
  *
 {table} *
- * Tensors are dense and row-major, and one with a `?` comes with its shape. An f16 or a bf16 is its bits, and an
+ * Tensors are dense and row-major, and one with {dynamic} comes with its shape. An f16 or a bf16 is its bits, and an
  * i1 is a byte. For strided tensors, pass {prefix}_program to the calls of tilewright/program.h.
  *
  * A result must not overlap anything else{but}
@@ -170,7 +233,7 @@ class HeaderWriter {
 #ifndef TILEWRIGHT_PROGRAM_{linked}_H
 #define TILEWRIGHT_PROGRAM_{linked}_H
 
-#include <tilewright/program.h>
+{weights_header}#include <tilewright/program.h>
 
 #ifdef __cplusplus
 extern "C" {{
@@ -182,9 +245,14 @@ extern int {linked}_program(void* link);
 #define {prefix}_program {linked}_program
 
 )",
-        fmt::arg("function", identifier(graph_.name)), fmt::arg("version", TILEWRIGHT_VERSION),
-        fmt::arg("target", machines[0].target), fmt::arg("isas", join(isas)), fmt::arg("table", table),
-        fmt::arg("claim", claim_of_names()), fmt::arg("prefix", prefix_), fmt::arg("linked", names_.linked),
+        fmt::arg("subject", graph_.is_model ? "A model" : "The function @" + identifier(graph_.name)),
+        fmt::arg("runtime",
+                 weights_bytes_ ? "libtilewright_weights.a and libtilewright.a" : "libtilewright.a"),
+        fmt::arg("dynamic", graph_.is_model ? "a named extent or a `?`" : "a `?`"),
+        fmt::arg("weights_header", weights_bytes_ ? "#include <tilewright/c_weights.h>\n" : ""),
+        fmt::arg("version", TILEWRIGHT_VERSION), fmt::arg("target", machines[0].target),
+        fmt::arg("isas", join(isas)), fmt::arg("table", table), fmt::arg("claim", claim_of_names()),
+        fmt::arg("prefix", prefix_), fmt::arg("linked", names_.linked),
         fmt::arg("but", in_place_.empty() ? "." : ", but:"), fmt::arg("in_place", in_place_));
   }
 
@@ -205,12 +273,25 @@ extern int {linked}_program(void* link);
         fmt::format("prepare({}_program, weights, prepared, bytes, context)", prefix_));
   }
 
+  void write_find_weights() {
+    function(
+        "Checks that `file`, from tilewright_weights_open, is the weights file that was compiled with this "
+        "library.\n"
+        "   Sets `*prepared` for the calls below. It stays valid until the file is closed, and threads may "
+        "share it.",
+        "_find_weights", "const tilewright_weights* file, const void** prepared",
+        fmt::format("  tilewright_view tensor;\n"
+                    "  const tilewright_status found = tilewright_weights_tensor(file, \"{}\", &tensor);\n"
+                    "  if (found.code != TILEWRIGHT_OK) return found;\n",
+                    kConstantsTensor),
+        fmt::format("check_weights({}_program, &tensor, {}, prepared)", prefix_, weights_bytes_.value_or(0)));
+  }
+
   void write_unchecked(const std::string& prepared) {
-    function("Checks the version, the CPU and the context once, for any number of unchecked calls.",
-             "_select",
-             join({weights_.empty() ? "" : "const void* prepared", "const tilewright_context* context",
-                   "tilewright_selected* selected"}),
-             "", fmt::format("select({}_program, {}, context, selected)", prefix_, prepared));
+    function(
+        "Checks the version, the CPU and the context once, for any number of unchecked calls.", "_select",
+        join({prepared_parameter(), "const tilewright_context* context", "tilewright_selected* selected"}),
+        "", fmt::format("select({}_program, {}, context, selected)", prefix_, prepared));
     text_ += fmt::format(
         R"(/* Runs the function, and trusts the pointers: they must be valid, aligned to their elements, and apart. */
 static inline tilewright_code {}_unchecked(
@@ -270,6 +351,7 @@ static inline tilewright_code {}_unchecked(
   const Graph& graph_;
   const LibraryNames& names_;
   const std::string& prefix_;
+  std::optional<std::int64_t> weights_bytes_;
   CTensors arguments_;
   CTensors weights_;
   CTensors results_;
@@ -280,8 +362,8 @@ static inline tilewright_code {}_unchecked(
 }  // namespace
 
 std::string library_header(const LibraryNames& names, const Graph& graph, const LoweredProgram& steps,
-                           const std::vector<Machine>& machines) {
-  return HeaderWriter(names, graph, steps).write(machines);
+                           const std::vector<Machine>& machines, std::optional<std::int64_t> weights_bytes) {
+  return HeaderWriter(names, graph, steps, weights_bytes).write(machines);
 }
 
 }  // namespace tilewright::gen

@@ -2,26 +2,57 @@
 
 #include <sstream>
 
+#include "contract/program_calls.h"
+#include "files/digest.h"
 #include "halide/module.h"
 #include "kernels/object_file.h"
 #include "program/codegen/build.h"
 #include "program/codegen/header.h"
 #include "program/codegen/link_functions.h"
+#include "program/graph/quote.h"
 #include "program/lower/explain.h"
 
 namespace tilewright::gen {
 
+namespace {
+
+// Never 0. It guards against accidents, not against forgery.
+std::uint64_t identity_of(const ConstantPool& constants) {
+  std::string digests;
+  for (const std::string_view piece : constants.pieces()) digests += digest(piece);
+  return std::hash<std::string>()(digests) | 1;
+}
+
+}  // namespace
+
 Library compile_library(Program& program, const Schedule& schedule, const std::vector<Machine>& machines,
-                        const std::string& name) {
+                        const std::string& name, bool has_weights_file) {
+  const Graph& graph = program.graph;
+  const auto weight = std::ranges::find_if(graph.parameters, &Parameter::is_weight);
+  if (has_weights_file && weight != graph.parameters.end()) {
+    graph.fail(graph.at,
+               fmt::format("--weights-file is for a program that holds all of its weights, but {} is marked "
+                           "tilewright.constant, so the app supplies it",
+                           argument_name(graph, *weight)));
+  }
   const Build build(program, schedule, machines, std::nullopt);
-  const LibraryNames names(name, program.graph.name);
-  Library library = {
-      library_header(names, program.graph, build.variants().back().steps, machines), {}, build.constants()};
+  const LibraryNames names(name, graph.name);
+  Library library = {{}, {}, build.constants()};
+  ConstantsHome home;
+  std::optional<std::int64_t> weights_bytes;
+  if (has_weights_file) {
+    home.weights_identity = identity_of(library.constants);
+    library.weights_mark.assign(reinterpret_cast<const char*>(&home.weights_identity),
+                                sizeof home.weights_identity);
+    library.weights_mark.resize(sizeof(detail::WeightsFileMark));
+    weights_bytes = std::ssize(library.weights_mark) + library.constants.size();
+  }
+  library.header = library_header(names, graph, build.variants().back().steps, machines, weights_bytes);
   const Machine baseline = machines_of(machines[0].target).front();
   const auto object_of = [&](const LoweredKernel& function, const Machine& machine) {
     return compile_object(make_module(name, machine, {function}), machine);
   };
-  const LoweredKernel entry = entry_point(build, names.linked, std::nullopt);
+  const LoweredKernel entry = entry_point(build, names.linked, home);
   library.archive.add(entry.symbol(), object_of(entry, baseline));
   for (const std::string& prefix : std::set{names.prefix, names.former_prefix}) {
     const LoweredKernel alias = forwarding_function(prefix + "_program", entry.symbol());
@@ -35,7 +66,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
     const Machine machine = find_machine(baseline.target, detail::name_of(isa));
     library.archive.add(symbol, compile_object(build.module(isa, symbol), machine));
   }
-  if (library.constants.size() != 0) {
+  if (library.constants.size() != 0 && !has_weights_file) {
     const LoweredKernel function = constants_function(names.linked, Archive::placeholder());
     library.archive.add(function.symbol(), object_of(function, baseline), library.constants.pieces());
   }

@@ -1,6 +1,7 @@
 #include "program/codegen/link_functions.h"
 
 #include <cstddef>
+#include <cstring>
 
 #include "halide/statement.h"
 
@@ -48,21 +49,23 @@ Expr part_address(int part, bool is_in_process) {
 
 std::string kernels_symbol(const std::string& prefix, Isa isa) { return prefix + "_" + detail::name_of(isa); }
 
-LoweredKernel entry_point(const Build& build, const std::string& prefix,
-                          std::optional<Address> constants_in_process) {
+LoweredKernel entry_point(const Build& build, const std::string& prefix, const ConstantsHome& constants) {
   Statement answer;
   for (const Build::Variant& variant : build.variants()) {
-    std::vector<Statement> describe = {
-        set_link_field(offsetof(Link, plan), address_of_bytes(variant.plan.bytes))};
-    if (build.constants().size() != 0) {
-      describe.push_back(constants_in_process
-                             ? set_link_field(offsetof(Link, constants), Expr(*constants_in_process))
+    // The variants share their constants, so the hash is not known when a plan is written.
+    std::string plan = variant.plan.bytes;
+    std::memcpy(&plan[offsetof(detail::Plan, weights_identity)], &constants.weights_identity,
+                sizeof constants.weights_identity);
+    std::vector<Statement> describe = {set_link_field(offsetof(Link, plan), address_of_bytes(plan))};
+    if (build.constants().size() != 0 && constants.weights_identity == 0) {
+      describe.push_back(constants.in_process
+                             ? set_link_field(offsetof(Link, constants), Expr(*constants.in_process))
                              : call_with_link(prefix + "_constants"));
     }
     for (int part = 0; part < detail::kPartCount; ++part) {
       if (!variant.plan.parts[part]) continue;
       describe.push_back(set_link_field(offsetof(Link, parts) + part * sizeof(Address),
-                                        part_address(part, constants_in_process.has_value())));
+                                        part_address(part, constants.in_process.has_value())));
     }
     std::vector<Statement> store_kernels;
     for (const Isa isa : variant.kernel_isas)

@@ -5,10 +5,14 @@
 
 namespace tilewright::gen {
 
-// The function that the runtime is given, `prefix`_program. It calls those below. For code that is to run in
-// this process, the constants are at an address that is known already.
-LoweredKernel entry_point(const Build& build, const std::string& prefix,
-                          std::optional<detail::Address> constants_in_process);
+// Where a program's constants are. With neither of these, they are in its library.
+struct ConstantsHome {
+  std::optional<detail::Address> in_process = {};  // for code that is to run in this process
+  std::uint64_t weights_identity = 0;              // of a weights file
+};
+
+// The function that the runtime is given, `prefix`_program. It calls those below.
+LoweredKernel entry_point(const Build& build, const std::string& prefix, const ConstantsHome& constants);
 
 // A second name for the entry point `to`.
 LoweredKernel forwarding_function(const std::string& symbol, const std::string& to);

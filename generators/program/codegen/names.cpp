@@ -6,8 +6,10 @@
 #include <cctype>
 #include <cstdint>
 #include <regex>
+#include <set>
 
 #include "c_names.h"
+#include "program/graph/quote.h"
 
 namespace tilewright::gen {
 namespace {
@@ -22,6 +24,31 @@ bool is_taken(const std::string& word) {
       "|(U?INT((_LEAST|_FAST)?(8|16|32|64)|PTR|MAX)|SIZE|PTRDIFF|WCHAR|WINT|SIG_ATOMIC)_(MIN|MAX|WIDTH|C)");
   return std::regex_match(word, kStandard) ||
          std::string_view(TILEWRIGHT_C_NAMES).find(fmt::format(",{},", word)) != std::string_view::npos;
+}
+
+// Compilers must tell longer names apart, but a regular expression recurses for each character.
+constexpr std::size_t kMostNameBytes = 200;
+
+// Whether a parameter of a header's function cannot have this name.
+bool is_reserved(const std::string& word) {
+  static const std::regex kReserved(
+      // No identifier, the compiler's, or ours.
+      "([0-9]|_[A-Z_]|tilewright_|TILEWRIGHT_).*|_?"
+      // The keywords of C and C++ that is_taken leaves out.
+      "|alignas|alignof|and|asm|auto|bitand|bitor|bool|break|case|catch|char|class|compl|concept|const"
+      "|consteval|constexpr|constinit|continue|decltype|default|delete|do|double|else|enum|explicit|export"
+      "|extern|false|float|for|friend|goto|if|inline|int|long|mutable|namespace|new|noexcept|not|nullptr"
+      "|operator|or|private|protected|public|register|requires|restrict|return|short|signed|sizeof|static"
+      "|struct|switch|template|this|throw|true|try|typedef|typeid|typename|typeof|union|unsigned|using"
+      "|virtual|void|volatile|while|xor"
+      // Macros without arguments, of compilers and of common headers.
+      "|errno|stdin|stdout|stderr|complex|imaginary|noreturn|math_errhandling|linux|unix|i386|near|far|small"
+      "|interface|I|NULL|NAN|INFINITY|BUFSIZ|TRUE|FALSE|IN|OUT|OPTIONAL|CONST|VOID|N?DEBUG|WIN32|WEOF"
+      "|CHAR_BIT|CLOCKS_PER_SEC|E[A-Z0-9]{2,}|SIG[A-Z0-9_]+|[A-Z_]+_(MIN|MAX)|(PRI|SCN)[diouxX][A-Z0-9]+"
+      "|(M|FLT|DBL|LDBL|FP|FE|HUGE|SEEK|EXIT|LC|O|S|CLOCK)_[A-Z0-9_]+"
+      // The other parameters and the variables of a header's functions.
+      "|arguments|bytes|context|data|kernel_type|prepared|results|selected|shapes");
+  return is_taken(word) || std::regex_match(word, kReserved);
 }
 
 std::string usable_prefix(const std::string& joined) {
@@ -54,12 +81,44 @@ std::string identifier(std::string_view text) {
   return result;
 }
 
+std::string comment_text(std::string_view text) {
+  std::string result;
+  for (const char c : quote(text))
+    result += c == '*' || c == '?' ? fmt::format("\\{:02X}", c) : std::string(1, c);
+  return result;
+}
+
 LibraryNames::LibraryNames(std::string_view library, std::string_view function) {
   // No library has a slash in its name.
   const std::string joined = fmt::format("{}/{}", library, function);
   prefix = usable_prefix(identifier(with_hexadecimal(joined)));
   former_prefix = usable_prefix(identifier(joined));
   linked = fmt::format("{}_{:08x}", prefix, stable_hash(joined));
+}
+
+std::vector<std::string> model_identifiers(const LibraryNames& library, const std::vector<std::string>& names,
+                                           std::size_t input_count) {
+  std::set<std::string> taken = {library.linked + "_program"};
+  for (const std::string_view suffix : kFunctionSuffixes)
+    taken.insert({library.prefix + std::string(suffix), library.former_prefix + std::string(suffix)});
+  std::vector<std::string> chosen(names.size());
+  const auto take = [&](std::size_t i, const std::string& word) {
+    if (taken.contains(word) || taken.contains(word + "_shape") || is_reserved(word)) return false;
+    taken.insert({word, word + "_shape"});
+    chosen[i] = word;
+    return true;
+  };
+  const auto spelling = [&](std::size_t i) { return identifier(names[i].substr(0, kMostNameBytes)); };
+  // A name that is an identifier already has the first claim to it.
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (spelling(i) == names[i]) take(i, names[i]);
+  }
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string marked = (i < input_count ? "in_" : "out_") + spelling(i);
+    if (!chosen[i].empty() || take(i, spelling(i)) || take(i, marked)) continue;
+    for (std::size_t number = i; !take(i, fmt::format("{}_{}", marked, number));) number += names.size();
+  }
+  return chosen;
 }
 
 }  // namespace tilewright::gen

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "program/graph/graph.h"
+
 namespace tilewright::gen {
 
 // In double quotes. A quote, a backslash or a byte that is not printable ASCII becomes a backslash and two
@@ -17,6 +19,11 @@ inline std::string quote(std::string_view text) {
     result += is_plain ? std::string(1, c) : fmt::format("\\{:02X}", static_cast<unsigned char>(c));
   }
   return result + '"';
+}
+
+// What messages call an argument.
+inline std::string argument_name(const Graph& graph, const Parameter& parameter) {
+  return graph.is_model ? quote(parameter.name) : "%" + parameter.name;
 }
 
 }  // namespace tilewright::gen

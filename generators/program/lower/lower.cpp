@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "program/graph/patterns.h"
+#include "program/graph/quote.h"
 #include "program/graph/verifier.h"
 #include "program/lower/legalize.h"
 #include "program/lower/moves.h"
@@ -133,7 +134,7 @@ void PhaseBuilder::add_arguments() {
     if (parameter.is_weight != (prepare_ == nullptr)) continue;
     const Tensor tensor = parameter.value.tensor;
     Buffer* buffer = add_buffer(Buffer::Kind::argument, parameter.type.element,
-                                tensor ? tensor->shape : Shape(), "%" + parameter.name);
+                                tensor ? tensor->shape : Shape(), argument_name(graph_, parameter));
     buffer->number = std::ssize(phase_.arguments);
     phase_.arguments.push_back(buffer);
     phase_.parameters.push_back(number);
@@ -182,8 +183,9 @@ void PhaseBuilder::add_results() {
   for (const Result& result : graph_.results) {
     Tensor tensor = result.value.tensor ? result.value.tensor
                                         : graph_.add(make_fill(result.value.scalar, {}, {graph_.at}));
-    Buffer* buffer = add_buffer(Buffer::Kind::result, tensor->type, tensor->shape,
-                                fmt::format("result {}", results.size()));
+    Buffer* buffer =
+        add_buffer(Buffer::Kind::result, tensor->type, tensor->shape,
+                   graph_.is_model ? quote(result.name) : fmt::format("result {}", results.size()));
     buffer->number = std::ssize(phase_.arguments) + std::ssize(results);
     phase_.results.push_back(buffer);
     results.push_back(tensor);

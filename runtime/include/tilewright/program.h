@@ -3,9 +3,9 @@
  * dense. docs/programs.md describes the wrappers.
  *
  * `weights` has a view for each argument that is a weight, `arguments` has one for each other argument,
- * and `results` has one for each result. All are in the order of the MLIR function, and a scalar is a view
- * of rank 0. `prepared` is the memory that tilewright_program_prepare has filled, or null if the program
- * has no weights. */
+ * and `results` has one for each result. All are in the program's own order, and a scalar is a view of
+ * rank 0. `prepared` is the memory that tilewright_program_prepare has filled, or what
+ * tilewright_program_check_weights gives. It is null if the program needs neither. */
 #ifndef TILEWRIGHT_PROGRAM_H
 #define TILEWRIGHT_PROGRAM_H
 
@@ -30,6 +30,11 @@ tilewright_status tilewright_program_prepared_bytes(tilewright_program program,
  * prepared ones. */
 tilewright_status tilewright_program_prepare(tilewright_program program, const tilewright_view* weights,
                                              void* prepared, size_t bytes, const tilewright_context* context);
+
+/* For a program that was compiled with --weights-file. Checks that `tensor`, from that file, has `bytes`
+ * bytes and was written together with this library. If so, it sets `*prepared` to the tensor's data. */
+tilewright_status tilewright_program_check_weights(tilewright_program program, const tilewright_view* tensor,
+                                                   uint64_t bytes, const void** prepared);
 
 /* Writes the shape of result i to `shapes[i]`, unless that is null. It reads none of the arguments' data,
  * except scalars and elements that the program uses as sizes. */

@@ -28,6 +28,17 @@ struct FailedCheck {
   int32_t index = 0;
 };
 
+/// The tensor of a program's weights file is this, and then the program's constants.
+struct alignas(kCacheLine) WeightsFileMark {
+  std::uint64_t identity;  // as in Plan::weights_identity
+};
+
+/// For timing steps. `reached` gets the number of steps that are done, before each step and after the last.
+struct StepObserver {
+  void (*reached)(void* state, int32_t done);
+  void* state;
+};
+
 Status prepared_bytes(Program program, const tilewright_view* weights, std::size_t* bytes,
                       std::size_t* workspace_bytes, FailedCheck* failed = nullptr);
 Status prepare(Program program, const tilewright_view* weights, void* prepared, std::size_t bytes,
@@ -38,7 +49,8 @@ Status workspace_bytes(Program program, const void* prepared, const tilewright_v
                        const tilewright_view* results, const Context& context, std::size_t* bytes,
                        FailedCheck* failed = nullptr);
 Status run(Program program, const void* prepared, const tilewright_view* arguments,
-           const tilewright_view* results, const Context& context, FailedCheck* failed = nullptr);
+           const tilewright_view* results, const Context& context, FailedCheck* failed = nullptr,
+           const StepObserver* observer = nullptr);
 Status run_dense(Program program, const void* prepared, const void* const* data, const Context& context);
 
 /// The most scratch memory that one step of a plan's run phase needs. No size that it depends on may be

@@ -40,7 +40,8 @@ bool get_only_kernel(Frame& frame, Kernel* entries) {
   const Plan& plan = frame.plan();
   const bool has_sound_context =
       context.threads >= 0 && (context.workspace != nullptr || context.workspace_bytes == 0);
-  if (plan.is_one_step == 0 || plan.prepare.arguments.count != 0 || !has_sound_context) return false;
+  const bool has_weights = plan.prepare.arguments.count != 0 || plan.weights_identity != 0;
+  if (plan.is_one_step == 0 || has_weights || !has_sound_context) return false;
   std::transform(data, data + plan.run.arguments.count + plan.run.results.count, frame.bases + kFirstTensor,
                  address_of);
   Kernel entries[2];
@@ -75,6 +76,25 @@ Status select(tilewright_program program, const void* prepared, const tilewright
                context != nullptr ? *context : tilewright_context{}};
   static_assert(sizeof selected->memory == kFirstTensor * sizeof(Address));
   std::copy_n(call.frame().bases, kFirstTensor, selected->memory);
+  return {};
+}
+
+Status check_weights(Program program, const tilewright_view* tensor, std::uint64_t bytes,
+                     const void** prepared) {
+  Executor call;
+  TILEWRIGHT_TRY(call.open(program, &Plan::run, {}));
+  TILEWRIGHT_TRY(c_api::require(call.name(), "the tensor", tensor));
+  TILEWRIGHT_TRY(c_api::require(call.name(), "prepared", static_cast<const void*>(prepared)));
+  if (call.frame().plan().weights_identity == 0)
+    return Status::error(StatusCode::invalid_argument, "%s: the program has no weights file", call.name());
+  if (tensor->type != TILEWRIGHT_U8 || tensor->rank != 1 || tensor->shape == nullptr ||
+      static_cast<std::uint64_t>(tensor->shape[0]) != bytes) {
+    return Status::error(StatusCode::invalid_argument,
+                         "%s: the weights have another size than those that were compiled with this library",
+                         call.name());
+  }
+  TILEWRIGHT_TRY(call.use_prepared(tensor->data));
+  *prepared = tensor->data;
   return {};
 }
 
@@ -128,12 +148,13 @@ Status workspace_bytes(Program program, const void* prepared, const tilewright_v
 }
 
 Status run(Program program, const void* prepared, const tilewright_view* arguments,
-           const tilewright_view* results, const Context& context, FailedCheck* failed) {
+           const tilewright_view* results, const Context& context, FailedCheck* failed,
+           const StepObserver* observer) {
   Executor call(failed);
   TILEWRIGHT_TRY(measure_run(call, program, prepared, arguments, context));
   TILEWRIGHT_TRY(call.take_results(results));
   TILEWRIGHT_TRY(call.check_memory());
-  return call.execute();
+  return call.execute(observer);
 }
 
 Status run_dense(Program program, const void* prepared, const void* const* data, const Context& context) {
@@ -157,6 +178,11 @@ tilewright_status tilewright_program_prepare(tilewright_program program, const t
                                              void* prepared, size_t bytes,
                                              const tilewright_context* context) {
   return to_c(detail::prepare(program, weights, prepared, bytes, context_of(context)));
+}
+
+tilewright_status tilewright_program_check_weights(tilewright_program program, const tilewright_view* tensor,
+                                                   uint64_t bytes, const void** prepared) {
+  return to_c(detail::check_weights(program, tensor, bytes, prepared));
 }
 
 tilewright_status tilewright_program_result_shapes(tilewright_program program, const void* prepared,

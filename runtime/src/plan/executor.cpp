@@ -103,8 +103,23 @@ Status Executor::open(Program program, Phase Plan::* phase, const Context& conte
   return check_context(name(), context);
 }
 
+Status Executor::use_weights_file(const void* constants) {
+  const char* fault = nullptr;
+  if (constants == nullptr) {
+    fault = "are null";
+  } else if (address_of(constants) % kCacheLine != 0) {
+    fault = "do not start at a multiple of 64";
+  } else if (static_cast<const WeightsFileMark*>(constants)->identity != frame_.plan().weights_identity) {
+    fault = "are not from the file that was compiled with this library";
+  }
+  if (fault != nullptr) return Status::error(kInvalid, "%s: the weights %s", name(), fault);
+  frame_.bases[kConstants] = address_of(constants) + sizeof(WeightsFileMark);
+  return {};
+}
+
 Status Executor::use_prepared(const void* prepared) {
   const Plan& plan = frame_.plan();
+  if (plan.weights_identity != 0) return use_weights_file(prepared);
   if (plan.prepare.arguments.count == 0) return {};
   if (prepared == nullptr) return Status::error(kInvalid, "%s: the prepared weights are null", name());
   const std::byte* memory = align_to_cache_line(const_cast<void*>(prepared));
@@ -276,7 +291,7 @@ Status Executor::copy_tensor(int tensor) const {
                    List(identity, given.rank), frame_.context);
 }
 
-Status Executor::execute() {
+Status Executor::execute(const StepObserver* observer) {
   int64_t bytes = 0;
   TILEWRIGHT_TRY(workspace_bytes(bytes));
   Scratch workspace;
@@ -291,7 +306,10 @@ Status Executor::execute() {
   }
   frame_.scratch = pointer_to<std::byte>(next);
   const os::RoundingToNearest rounding;  // which MLIR's operations mean
-  for (int32_t index = 0; index < phase_->steps.count; ++index) {
+  for (int32_t index = 0;; ++index) {
+    if (observer != nullptr) [[unlikely]]
+      observer->reached(observer->state, index);
+    if (index == phase_->steps.count) break;
     const Step& step = frame_[phase_->steps][index];
     if (const Status status = run_step(frame_, step); !status.ok()) [[unlikely]] {
       if (step.kind != Step::Kind::require) return status;

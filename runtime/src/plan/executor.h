@@ -48,7 +48,7 @@ class Executor {
 
   /// Finds the plan for this CPU, and takes one of its phases.
   Status open(Program program, Phase Plan::* phase, const Context& context);
-  /// For the run phase.
+  /// For the run phase. Takes the prepared weights, or the constants of a program that has a weights file.
   Status use_prepared(const void* prepared);
   /// Computes every size and makes every size check. With `dense` in place of views, the shapes are static
   /// and it holds the address of each argument and result.
@@ -58,7 +58,7 @@ class Executor {
   Status workspace_bytes(int64_t& bytes) const;
   /// Refuses data that is null, misaligned, or shared with something that is written.
   Status check_memory() const;
-  Status execute();
+  Status execute(const StepObserver* observer = nullptr);
 
   /// These two are for the prepare phase, and the second takes the place of check_memory and execute.
   Status prepared_bytes(int64_t& bytes) const;
@@ -80,6 +80,7 @@ class Executor {
   bool is_copied(int tensor) const;
   int64_t prepared_header_bytes() const;
 
+  Status use_weights_file(const void* constants);
   Status refuse(FailedCheck check, Text place, const Status& reason) const;
   Status check_view(int tensor) const;
   Status evaluate(const Instruction& instruction, int64_t& value) const;
