@@ -5,12 +5,15 @@ JOBS ?= $(shell nproc)
 CMAKE_ARGS ?=
 BENCH_ARGS ?=
 CROSS_ARGS ?=
+MODELS ?= $(BUILD)/models
+MODELS_ARGS ?=
+TORCH_PYTHON ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test cross-test cluster-test bench minilm install clean
+.PHONY: all demo test cross-test cluster-test bench minilm models install clean
 .NOTPARALLEL:
 
 all:
@@ -54,6 +57,15 @@ minilm: all
 	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/minilm/prefix")"
 	cmake --build "$(BUILD)/minilm"
 	python examples/minilm/compare.py "$(BUILD)/minilm/minilm" --tilewright "$(BUILD)/minilm/prefix/bin/tilewright"
+
+# Compiles whole models, and compares them with ONNX Runtime. PyTorch is needed only until MODELS has the last export.
+models: all
+	scripts/setup.sh models
+	$(COMPILE) --target minilm
+	mkdir -p "$(MODELS)"
+	[ -f "$(MODELS)/distilgpt2_step.onnx" ] || { $(if $(TORCH_PYTHON),,scripts/setup.sh export &&) \
+	  "$(or $(TORCH_PYTHON),python)" bench/models/export.py "$(MODELS)"; }
+	PYTHONPATH=bench python -B -m models.run "$(BUILD)" --models "$(MODELS)" $(MODELS_ARGS)
 
 # The shell leaves the ~ of PREFIX=~/x alone, and so would the quotes.
 install: all

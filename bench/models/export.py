@@ -49,8 +49,14 @@ def main() -> None:
     models: dict[str, tuple[Callable[[], Any], tuple[Any, ...]]] = {
         "resnet18": (lambda: timm.create_model("resnet18.a1_in1k", pretrained=True), image),
         "mobilenet_v2": (mobilenet, image),
-        "vit_base": (lambda: transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224"), image),
-        "distilgpt2_step": (lambda: CachedStep(transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")), step),
+        "vit_base": (
+            lambda: transformers.ViTForImageClassification.from_pretrained("google/vit-base-patch16-224"),
+            image,
+        ),
+        "distilgpt2_step": (
+            lambda: CachedStep(transformers.GPT2LMHeadModel.from_pretrained("distilbert/distilgpt2")),
+            step,
+        ),
     }
     for name, (make, inputs) in models.items():
         path = Path(sys.argv[1], f"{name}.onnx")
