@@ -8,14 +8,17 @@
 #include "program/lower/legalize.h"
 #include "program/mlir/import/import.h"
 #include "program/mlir/text/printer.h"
+#include "program/rewrite/equal_sizes.h"
 #include "program/rewrite/rewrites.h"
 #include "program/schedule/packing.h"
 
 namespace tilewright::gen {
 
 Program::Program(Graph built) : graph(std::move(built)) {
+  fired = read_extracts_as_inputs(graph);
   guard_loops(graph);
-  fired = simplify(graph);
+  for (const FiredRewrite& rewrite : simplify(graph)) fired.push_back(rewrite);
+  unify_sizes(graph);
   graph.release_dead_constants();
   for (const FiredRewrite& rewrite : find_layers(graph)) fired.push_back(rewrite);
   graph.release_dead_constants();

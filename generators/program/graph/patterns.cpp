@@ -90,6 +90,18 @@ bool is_plain_copy(const Node& node) {
   return map && map->body->op == ScalarOp::input;
 }
 
+Node without_copies(Node map) {
+  for (const int i : identity_dims(map.inputs.size())) {
+    IndexingMap& dims = std::get<node::Map>(map.op).maps[i];
+    if (const Tensor copy = map.inputs[i]; is_plain_copy(*copy)) {
+      const auto source = static_cast<std::size_t>(copy->as<node::Map>()->body->value);
+      dims = pick(dims, copy->as<node::Map>()->maps[source]);
+      map.inputs[i] = copy->inputs[source];
+    }
+  }
+  return map;
+}
+
 std::optional<Dims> transpose_permutation(const Node& node) {
   if (!is_plain_copy(node)) return std::nullopt;
   const IndexingMap& map = node.as<node::Map>()->maps[0];

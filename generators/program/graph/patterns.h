@@ -27,6 +27,8 @@ Scalar fill_value(ScalarPool& scalars, Tensor tensor);
 Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t position);
 // Whether a node only moves the elements of its one input: a copy, a transpose or a broadcast.
 bool is_plain_copy(const Node& node);
+// The same map, reading directly what its inputs copy.
+Node without_copies(Node map);
 // The permutation, if a node is a transpose or a copy.
 std::optional<Dims> transpose_permutation(const Node& node);
 // Whether a node is a slice of all of its source, which only drops dimensions of size 1.

@@ -7,6 +7,27 @@
 
 namespace tilewright::gen {
 
+namespace {
+
+// Whether a map has the extents of its one input in some order, and otherwise only extents of 1. Any others
+// would be equal only by a check that involves the call's arguments.
+bool reads_each_once(const Node& node, const node::Map& map) {
+  const auto is_read_once = [&](int d) {
+    return node.shape[d]->is(1) || std::ranges::count(map.maps[0], d) == 1;
+  };
+  return pick(node.shape, map.maps[0]) == node.inputs[0]->shape &&
+         std::ranges::all_of(identity_dims(node.rank()), is_read_once);
+}
+
+// A copy, a change of float type, or bytes with their top bits flipped, which rewrite 13 asks for.
+bool only_recodes(Scalar body) {
+  using enum ScalarOp;
+  const bool flips = body->op == xori && body->type == Element::i8 && body->operands[1]->is_constant();
+  return (flips || body->op == extf || body->op == truncf ? body->operands[0] : body)->op == input;
+}
+
+}  // namespace
+
 BindingTimes::Time BindingTimes::of(Scalar scalar) {
   if (!scalar->is_size) return Time::kernel;
   if (scalar->is_constant()) return Time::compile;
@@ -56,15 +77,7 @@ bool BindingTimes::moves_early(const Node& node) {
   if (const auto* pack = node.as<node::Pack>()) return !pack->padding || is_early(pack->padding);
   if (const auto* slice = node.as<node::Slice>())
     return is_early(slice->offsets) && is_early(slice->sizes) && is_early(slice->strides);
-  // Other extents would be equal only by a check that involves the call's arguments.
-  if (const std::optional<Dims> permutation = transpose_permutation(node))
-    return node.shape == pick(node.inputs[0]->shape, *permutation);
-  // The bytes of a weight with their top bits flipped, which rewrite 13 asks for.
-  if (const auto* map = node.as<node::Map>()) {
-    return node.type == Element::i8 && node.shape == node.inputs[0]->shape &&
-           map->maps[0] == identity_dims(node.rank()) && map->body->op == ScalarOp::xori &&
-           map->body->operands[0]->op == ScalarOp::input && map->body->operands[1]->is_constant();
-  }
+  if (const auto* map = node.as<node::Map>()) return reads_each_once(node, *map) && only_recodes(map->body);
   return node.as<node::Cast>() || node.as<node::Unpack>() || node.as<node::Reshape>();
 }
 

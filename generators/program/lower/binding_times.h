@@ -18,8 +18,8 @@ class BindingTimes {
   // Whether it is a size that depends on no argument but the weights.
   bool is_early(Scalar scalar) { return of(scalar) <= Time::prepare; }
   bool is_early(const Shape& sizes);
-  // Whether it is a weight, one whose elements have only been moved, or the sums of one that a zero point
-  // needs. Ask about a node's inputs first.
+  // Whether it is a weight, one whose elements have only been moved or converted, or the sums of one that a
+  // zero point needs. Ask about a node's inputs first.
   bool is_early(Tensor tensor);
 
  private:

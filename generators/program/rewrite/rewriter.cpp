@@ -12,6 +12,7 @@ std::vector<FiredRewrite> Rewriter::run() {
   const std::vector<Tensor> nodes = graph_.live_nodes();
   old_uses_ = count_uses(graph_, nodes);
   for (const Tensor old : nodes) {
+    original_ = old;
     Node node = *old;
     for (Tensor& input : node.inputs) input = replacements_.at(input);
     for_each_element_scalar(node, [this](Scalar& scalar) { scalar = remap(scalar); });

@@ -38,6 +38,8 @@ class Rewriter {
   ScalarPool& scalars() { return graph_.scalars; }
   // Whether the node being rewritten is all that reads `tensor`.
   bool has_one_use(Tensor tensor) const;
+  // The node being rewritten, as it was before the pass.
+  Tensor original() const { return original_; }
 
  private:
   Scalar remap(Scalar scalar);
@@ -48,6 +50,7 @@ class Rewriter {
   std::unordered_map<Tensor, Tensor> replacements_;
   std::unordered_map<Tensor, int> old_uses_;
   std::unordered_map<Tensor, int> uses_;
+  Tensor original_ = nullptr;
   int depth_ = 0;
 };
 

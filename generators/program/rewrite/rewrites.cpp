@@ -35,7 +35,10 @@ std::vector<FiredRewrite> find_layers(Graph& graph) {
       {13, "narrow-truncated-sum", narrow_truncated_sum},
       {13, "narrow-integer-layer", narrow_integer_layer},
   };
-  return Rewriter(graph, kRewrites).run();
+  std::vector<FiredRewrite> fired = Rewriter(graph, kRewrites).run();
+  // Folding comes after, since it would hide the bytes of a quantized weight.
+  for (const FiredRewrite& rewrite : fold_constants(graph)) fired.push_back(rewrite);
+  return fired;
 }
 
 }  // namespace tilewright::gen

@@ -26,6 +26,17 @@ Tensor fold_constant_layout(Rewriter& rewriter, const Node& node);
 // The constant that `node` comes to, if that rewrite applies.
 std::optional<Node> folded_constant(const Node& node);
 
+// constant_maps.cpp. It applies all of rewrite 11, the two that follow here, and frees the dead constants.
+std::vector<FiredRewrite> fold_constants(Graph& graph);
+
+// weights.cpp
+Tensor fold_scale_into_weights(Rewriter& rewriter, const Node& node);
+
+// extracts.cpp
+Tensor gather_before_map(Rewriter& rewriter, const Node& node);
+// This comes before the checks of loops are collected, because an input needs none.
+std::vector<FiredRewrite> read_extracts_as_inputs(Graph& graph);
+
 // layers.cpp
 Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node);
 Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node);
