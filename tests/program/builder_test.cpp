@@ -147,6 +147,75 @@ TEST_F(Builder, InfersDynamicShapesAsExpressions) {
   EXPECT_EQ(graph.results[1].type.extents, std::vector<int64_t>({5, 6}));
 }
 
+TEST_F(Builder, FindsTheElementsOfAShape) {
+  ScalarPool& s = b.scalars();
+  const Tensor x = input("x", {kAny, kAny});
+  const auto wide = [&](Scalar size) { return s.convert(size, Element::i64); };
+  const Tensor shape = b.from_elements(op, {Element::i64, true, {3}},
+                                       {wide(x->shape[0]), wide(x->shape[1]), wide(b.size(32))});
+  const Tensor leading = b.slice(op, shape, {sizes({1}), sizes({2}), sizes({-1}), {0}});
+  const Tensor rows = b.reduce(op, leading, {0}, wide(b.size(1)), applying(op, ScalarOp::muli));
+  const Tensor given = input("given", {1}, Element::i64);
+  const Tensor joined =
+      b.concat(op, {b.reshape(op, rows, sizes({1})), b.scan(op, leading, 0, ScalarOp::addi), given}, 0);
+  EXPECT_EQ(b.elements(joined),
+            Shape({wide(s.product(x->shape)), wide(x->shape[1]), wide(s.add(x->shape[0], x->shape[1])),
+                   b.extract(op, given, sizes({0}))}));
+  EXPECT_EQ(b.extract(op, leading, sizes({1})), wide(x->shape[0]));
+  EXPECT_EQ(b.elements(x), std::nullopt);
+  EXPECT_EQ(b.elements(b.map(op, {{input("floats", {2}), {0}}}, applying(op, ScalarOp::negf))), std::nullopt);
+}
+
+TEST_F(Builder, GivesEqualSizesOneExpressionButKeepsAWeightsOwn) {
+  const Tensor x = input("x", {kAny});
+  const Tensor y = input("y", {kAny});
+  const Tensor w = input("w", {kAny}, Element::f32, true);
+  b.assertion(op.origin.at, b.scalars().equal(x->shape[0], y->shape[0]), "x and y");
+  b.assertion(op.origin.at, b.scalars().equal(w->shape[0], y->shape[0]), "w and y");
+  for (const Tensor each : {x, y, w}) b.result({b.map(op, {{each, {0}}}, applying(op, ScalarOp::negf))});
+  const Program program(std::move(b).finish());
+  for (const Result& result : program.graph.results) EXPECT_EQ(result.value.tensor->shape, w->shape);
+  EXPECT_EQ(program.graph.checks.size(), 2);
+}
+
+TEST_F(Builder, FoldsAModelsScaleIntoItsWeights) {
+  b.graph().is_model = true;
+  const auto constant = [&](const Array& array) {
+    const std::string bytes(reinterpret_cast<const char*>(array.data.data()),
+                            array.data.size() * sizeof(float));
+    return b.constant(op, {Element::f32, true, array.shape}, bytes).tensor;
+  };
+  const Array rows({5, 7});
+  const Array weights({7, 6});
+  const Array bias({6});
+  const Array scale({3, 2});
+  // The channels are split in two and transposed between the bias and the scale.
+  Tensor y = matmul(op, input("x", {kAny, 7}), constant(weights));
+  y = b.map(op, {{constant(bias), {1}}, {y, {0, 1}}}, applying(op, ScalarOp::subf));
+  y = b.transpose(op, b.expand(op, y, {{0}, {1, 2}}, {y->shape[0], b.size(2), b.size(3)}), {2, 0, 1});
+  y = b.map(op, {{y, {0, 1, 2}}, {constant(scale), {0, 2}}}, applying(op, ScalarOp::mulf));
+  b.result({b.map(op, {{y, {0, 1, 2}}, {constant(Array({3})), {0}}}, applying(op, ScalarOp::addf))});
+  Program program(std::move(b).finish());
+  std::vector<ScalarOp> arithmetic;
+  for (const Tensor each : program.graph.live_nodes()) {
+    if (const auto* map = each->as<node::Map>(); map && !map->body->operands.empty())
+      arithmetic.push_back(map->body->op);
+  }
+  EXPECT_THAT(arithmetic, testing::ElementsAre(ScalarOp::addf));
+
+  const std::vector arguments = {rows.view()};
+  Executable executable(program, {}, arguments);
+  const Array out({3, 5, 2});
+  executable.prepare(arguments);
+  executable.run(arguments, std::vector{out.view()});
+  for (int i = 0; i < 30; ++i) {
+    const int n = i % 2 * 3 + i / 10;
+    float sum = 0;
+    for (int k = 0; k < 7; ++k) sum += rows.at(i / 2 % 5, k) * weights.at(k, n);
+    EXPECT_EQ(out.data[i], (bias.data[n] - sum) * scale.at(i / 10, i % 2) + Array({3}).data[i / 10]) << i;
+  }
+}
+
 TEST_F(Builder, RefusesAnInvalidOperationAtItsNode) {
   const Tensor x = input("x", {3, 5});
   const Tensor whole = input("whole", {3, 5}, Element::i32);
