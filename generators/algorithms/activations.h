@@ -10,10 +10,11 @@
 
 namespace tilewright::gen {
 
-inline Halide::Expr polynomial(const Halide::Expr& x, std::initializer_list<float> highest_first) {
+template <class Number>
+Halide::Expr polynomial(const Halide::Expr& x, std::initializer_list<Number> highest_first) {
   Halide::Expr sum;
-  for (const float coefficient : highest_first)
-    sum = sum.defined() ? sum * x + coefficient : Halide::Expr(coefficient);
+  for (const Number coefficient : highest_first)
+    sum = sum.defined() ? sum * x + Halide::Expr(coefficient) : Halide::Expr(coefficient);
   return sum;
 }
 

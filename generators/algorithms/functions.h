@@ -1,5 +1,5 @@
-// exp, tanh and erf of an f32, as vector arithmetic. Each is within 3 units in the last place of the true
-// value, keeps NaN, and has its limit at either infinity.
+// The exponential of an f32 and the functions that are built on it, as vector arithmetic. Each keeps NaN, and
+// has its limit at either infinity. docs/programs.md gives their error bounds.
 #pragma once
 
 #include "algorithms/activations.h"
@@ -9,6 +9,16 @@ namespace tilewright::gen {
 inline Halide::Expr magnitude_of(const Halide::Expr& x) {
   return Halide::reinterpret(x.type(), bits_of(x) << 1 >> 1);
 }
+
+inline Halide::Expr sign_bit_of(const Halide::Expr& x) { return bits_of(x) ^ bits_of(magnitude_of(x)); }
+
+inline Halide::Expr quiet_nan(Halide::Type type) {
+  return Halide::reinterpret(type, Halide::UInt(type.bits()).max() >> 1);
+}
+
+// ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
+inline constexpr float kLn2Start = 0.693359375F;
+inline constexpr float kLn2Rest = -2.12194440e-4F;
 
 /// `size`, which is not negative, with the sign of x; or x if that is NaN.
 inline Halide::Expr with_sign_of(const Halide::Expr& x, const Halide::Expr& size) {
@@ -20,9 +30,7 @@ inline Halide::Expr with_sign_of(const Halide::Expr& x, const Halide::Expr& size
 inline Halide::Expr exp_f32(const Halide::Expr& x) {
   const Halide::Expr bounded = choose(below(x, 89.0F), choose(below(x, -104.0F), -104.0F, x), 89.0F);
   const Rounded n(times(bounded, std::numbers::log2e_v<float>));
-  // The first part of ln 2 has so few bits that its product is exact.
-  const Halide::Expr r =
-      minus(minus(bounded, times(n.number(), 0.693359375F)), times(n.number(), -2.12194440e-4F));
+  const Halide::Expr r = minus(minus(bounded, times(n.number(), kLn2Start)), times(n.number(), kLn2Rest));
   const Halide::Expr rest = polynomial(r, {1.0F / 5040, 1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F});
   const Halide::Expr e_r = plus(plus(times(times(r, r), rest), r), 1.0F);
   const auto power = [](const Halide::Expr& exponent) {
@@ -30,6 +38,25 @@ inline Halide::Expr exp_f32(const Halide::Expr& x) {
   };
   const Halide::Expr half = n.integer() >> 1;
   return choose(is_number(x), times(times(e_r, power(half)), power(n.integer() - half)), x);
+}
+
+/// e^x for x from -88 to 89, or NaN. Here 2^n is a single factor, which is 0 where n is -127 and infinity
+/// where it is 128. The polynomial is a minimax fit that is 1 at 0.
+inline Halide::Expr bounded_exp(const Halide::Expr& x) {
+  // As in Rounded, but the last bits of the sum are n with an exponent's bias.
+  constexpr float kShift = Rounded::kShift + 127;
+  const Halide::Expr shifted = x * std::numbers::log2e_v<float> + kShift;
+  const Halide::Expr r = minus(shifted, kShift) * -std::numbers::ln2_v<float> + x;
+  return times(polynomial(r, {0.00828948338F, 0.0418981574F, 0.166676506F, 0.499991477F, 0.999999702F, 1.0F}),
+               Halide::reinterpret<float>(bits_of(shifted) << 23));
+}
+
+/// e^x for an x that is not positive. A result below 2^-126 may be 0.
+inline Halide::Expr quick_exp_f32(const Halide::Expr& x) { return bounded_exp(greater(-88.0F, x)); }
+
+/// 1 / (1 + e^-x). A result below 2^-126 may be 0.
+inline Halide::Expr sigmoid_f32(const Halide::Expr& x) {
+  return over(1.0F, plus(bounded_exp(clamp_number(minus(0.0F, x), -80.0F, 89.0F)), 1.0F));
 }
 
 /// Its Taylor series near 0, where 1 - 2 / (e^2a + 1) would cancel.

@@ -42,13 +42,18 @@ inline Halide::Expr narrow(Halide::Type type, const Halide::Expr& x) {
   return Halide::reinterpret(type, Halide::cast<std::uint16_t>(rounded >> 16));
 }
 
-/// An f32 of magnitude below 2^22, rounded to nearest even: the addition pushes its fraction out.
+/// An f32 of magnitude below 2^22, or an f64 below 2^51, rounded to nearest even: the addition pushes its
+/// fraction out.
 struct Rounded {
-  explicit Rounded(const Halide::Expr& x) : shifted(plus(x, kShift)) {}
-  Halide::Expr number() const { return minus(shifted, kShift); }
+  explicit Rounded(const Halide::Expr& x)
+      : shift(x.type().bits() == 32 ? Halide::Expr(kShift) : Halide::Expr(0x1.8p52)),
+        shifted(plus(x, shift)) {}
+  Halide::Expr number() const { return minus(shifted, shift); }
+  /// Only for an f32.
   Halide::Expr integer() const { return Halide::reinterpret<std::int32_t>(shifted) - 0x4b400000; }
 
   static constexpr float kShift = 0x1.8p23F;
+  Halide::Expr shift;
   Halide::Expr shifted;
 };
 

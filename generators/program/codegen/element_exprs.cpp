@@ -1,8 +1,13 @@
 #include "program/codegen/element_exprs.h"
 
+#include <algorithm>
+#include <cmath>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "algorithms/functions.h"
+#include "algorithms/logarithms.h"
+#include "algorithms/sines.h"
 #include "halide/barriers.h"
 #include "halide/kernel_builder.h"
 
@@ -139,13 +144,19 @@ Expr float_comparison(FloatPredicate predicate, const Expr& a, const Expr& b) {
 Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
   const bool is_max = node.op == ScalarOp::maximumf || node.op == ScalarOp::maxnumf;
   const bool keeps_nan = node.op == ScalarOp::maximumf || node.op == ScalarOp::minimumf;
-  // ReLU. Only a zero or a number below it is not itself the answer.
-  for (const int zero : {0, 1}) {
-    if (!is_max || !node.operands[zero]->is(0)) continue;
-    const Expr& x = zero == 0 ? b : a;
-    const Expr nothing = number_as(x.type(), 0);
-    if (!keeps_nan) return choose(below(nothing, x), x, nothing);
-    return choose(float_comparison(FloatPredicate::ole, x, nothing), nothing, x);
+  for (const int side : {0, 1}) {
+    const Scalar constant = node.operands[side];
+    if (!constant->is_constant()) continue;
+    const Expr& bound = side == 0 ? a : b;
+    const Expr& x = side == 0 ? b : a;
+    const double value = decode_float(detail::zero_extend(constant->value, bits_of(node.type)), node.type);
+    // ReLU. Only a zero or a number below it is not itself the answer.
+    if (is_max && constant->is(0) && keeps_nan)
+      return choose(float_comparison(FloatPredicate::ole, x, bound), bound, x);
+    // With any other bound but a zero or NaN, there are no zeros to order.
+    if (std::isnan(value) || (value == 0 && !(is_max && constant->is(0)))) continue;
+    if (keeps_nan) return is_max ? greater(bound, x) : lesser(bound, x);
+    return choose(is_max ? below(bound, x) : below(x, bound), x, bound);
   }
   const Expr takes_a = (is_max ? below(b, a) : below(a, b)) || !is_number(keeps_nan ? a : b);
   const Expr of_equals =
@@ -153,29 +164,25 @@ Expr extreme(const ScalarNode& node, const Expr& a, const Expr& b) {
   return choose(equals(a, b), of_equals, choose(takes_a, a, b));
 }
 
-Expr quiet_nan(Halide::Type type) { return Halide::reinterpret(type, Halide::UInt(type.bits()).max() >> 1); }
-
-// The instruction might be replaced by an estimate that is wrong at 0 and at infinity, so neither reaches it.
-Expr square_root(const Expr& x) {
-  const Expr is_plain = below(number_as(x.type(), 0), x) && below(x, x.type().max());
-  return choose(is_plain, Halide::sqrt(choose(is_plain, x, number_as(x.type(), 1))),
-                choose(below(x, 0), quiet_nan(x.type()), x));
+// `size`, which has no sign, with that of x.
+Expr signed_as(const Expr& x, const Expr& size) {
+  return Halide::reinterpret(x.type(), bits_of(size) ^ sign_bit_of(x));
 }
 
-Expr to_whole(const Expr& x, Expr (*function)(Expr)) {
-  // From here on every number is whole. Without an instruction, Halide rounds through an integer.
-  const Expr has_fraction =
-      below(magnitude_of(x), number_as(x.type(), x.type().bits() == 32 ? 0x1p23 : 0x1p52));
-  const Expr whole = choose(has_fraction, function(choose(has_fraction, x, number_as(x.type(), 1))), x);
-  const int sign = x.type().bits() - 1;
-  return Halide::reinterpret(x.type(), bits_of(magnitude_of(whole)) | (bits_of(x) >> sign << sign));
+// Every number from this shift on is whole, so adding it pushes the fraction out. Where it has no
+// instruction, Halide's own rounding goes through an integer, which is too short.
+Expr round_to_even(const Expr& x) {
+  const Expr size = magnitude_of(x);
+  const Expr first_whole = number_as(x.type(), x.type().bits() == 32 ? 0x1p23 : 0x1p52);
+  const Expr shift = choose(below(size, first_whole), first_whole, 0);
+  return signed_as(x, minus(plus(size, shift), shift));
 }
 
 // Ties go away from zero. Taking the whole part off a number is exact.
-Expr round_magnitude(Expr x) {
+Expr round_outwards(const Expr& x) {
   const Expr whole = Halide::floor(magnitude_of(x));
   const Expr half = number_as(x.type(), 0.5);
-  return choose(below(minus(magnitude_of(x), whole), half), whole, plus(whole, 1));
+  return signed_as(x, choose(below(minus(magnitude_of(x), whole), half), whole, plus(whole, 1)));
 }
 
 // a * b + c for three f32 values, as the f64 next to it whose last bit is set, unless one is equal. The
@@ -213,34 +220,62 @@ Expr integer_power(const Expr& x, const Expr& exponent, Scalar node) {
   return Halide::reinterpret<double>(bits_of(size) | sign);
 }
 
+// A comparison's `value` is its predicate, which may be the same number.
+bool is_quick(const ScalarNode& node) {
+  return info_of(node.op).signature == Signature::floats && node.value == kQuick;
+}
+
+// Only a product and a sum that both have fast math become one instruction.
+bool has_fast_math(Scalar node) {
+  return node->op == ScalarOp::fma && is_quick(*node) && !is_narrow(node->type);
+}
+
+// Undefined if the operation has no shortcut for its type.
+Expr quick_operation(const ScalarNode& node, const std::vector<Expr>& x) {
+  using enum ScalarOp;
+  switch (node.op) {
+    case maximumf: return greater(x[0], x[1]);
+    case minimumf: return lesser(x[0], x[1]);
+    case fma: return has_fast_math(&node) ? x[0] * x[1] + x[2] : plus(times(x[0], x[1]), x[2]);
+    case exp: return node.type == Element::f32 ? quick_exp_f32(x[0]) : Expr();
+    default: return {};
+  }
+}
+
 Expr float_operation(const ScalarNode& node, const std::vector<Expr>& x) {
   using enum ScalarOp;
+  if (const Expr quick = is_quick(node) ? quick_operation(node, x) : Expr(); quick.defined()) return quick;
   const bool is_single = x[0].type().bits() == 32;
+  const auto vector_or_libm = [&](Expr (*of_single)(const Expr&)) {
+    return is_single ? of_single(x[0]) : call_libm(std::string(info_of(node.op).name), x);
+  };
   switch (node.op) {
     case addf: return plus(x[0], x[1]);
     case subf: return minus(x[0], x[1]);
     case mulf: return times(x[0], x[1]);
     case divf: return over(x[0], x[1]);
     case remf: return call_libm("fmod", x);
-    case powf: return call_libm("pow", x);
-    case exp: return is_single ? exp_f32(x[0]) : call_libm("exp", x);
-    case tanh: return is_single ? tanh_f32(x[0]) : call_libm("tanh", x);
-    case erf: return is_single ? erf_f32(x[0]) : call_libm("erf", x);
-    case sqrt: return square_root(x[0]);
-    case rsqrt: return over(number_as(x[0].type(), 1), square_root(x[0]));
-    case floor: return to_whole(x[0], [](Expr of) { return Halide::floor(of); });
-    case ceil: return to_whole(x[0], [](Expr of) { return Halide::ceil(of); });
-    case roundeven: return to_whole(x[0], [](Expr of) { return Halide::round(of); });
-    case round: return to_whole(x[0], round_magnitude);
+    case sqrt: return Halide::sqrt(x[0]);
+    case rsqrt: return over(number_as(x[0].type(), 1), Halide::sqrt(x[0]));
+    case floor: return Halide::floor(x[0]);
+    case ceil: return Halide::ceil(x[0]);
+    case roundeven: return round_to_even(x[0]);
+    case round: return round_outwards(x[0]);
+    case powf: return is_single ? pow_f32(x[0], x[1]) : call_libm("pow", x);
+    case exp: return vector_or_libm(exp_f32);
+    case tanh: return vector_or_libm(tanh_f32);
+    case erf: return vector_or_libm(erf_f32);
+    case log: return vector_or_libm(log_f32);
+    case log2: return vector_or_libm(log2_f32);
+    case log10: return vector_or_libm(log10_f32);
+    case log1p: return vector_or_libm(log1p_f32);
+    case sin: return vector_or_libm(sin_f32);
+    case cos: return vector_or_libm(cos_f32);
+    case sigmoid: return sigmoid_f32(x[0]);
+    case gelu: return gelu_erf(x[0]);
     case fma: return is_single ? fma_of_singles(x) : fma_of_doubles(x);
     // Some versions of musl, which WASI has, give a number outside the domain.
     case acosh: return choose(below(x[0], 1), quiet_nan(x[0].type()), call_libm("acosh", x));
-    case log:
-    case log2:
-    case log10:
-    case log1p:
-    case sin:
-    case cos:
     case tan:
     case asin:
     case acos:
@@ -295,28 +330,40 @@ Expr as_position(const Expr& index, const Expr& zero) {
                        INT32_MAX - 1);
 }
 
+Expr comparison(const ScalarNode& node, const Expr& a, const Expr& b) {
+  const Element type = node.operands[0]->type;
+  if (node.op == ScalarOp::cmpf)
+    return float_comparison(static_cast<FloatPredicate>(node.value), as_number(a, type), as_number(b, type));
+  const auto predicate = static_cast<IntPredicate>(node.value);
+  const bool is_signed = predicate >= IntPredicate::slt && predicate <= IntPredicate::sge;
+  return integer_comparison(predicate, is_signed ? as_signed(a, type) : a,
+                            is_signed ? as_signed(b, type) : b);
+}
+
+// Any but a comparison or a select.
 Expr operation(const ScalarNode& node, std::vector<Expr> x) {
   using enum ScalarOp;
   const Element type = node.operands.back()->type;
   const int sign = bits_of(type) - 1;
   const auto with_bits = [&](const Expr& bits) { return Halide::reinterpret(value_type(type), bits); };
-  if (node.op == select) return choose(x[0] != 0, x[1], x[2]);
+
   if (node.op == fpowi)
     return rounded(integer_power(as_number(x[0], node.type), x[1], node.operands[1]), node.type);
   if (node.op == negf) return with_bits(bits_of(x[0]) ^ (number_as(bits_of(x[0]).type(), 1) << sign));
   if (node.op == absf) return magnitude_of(x[0]);
   if (node.op == copysign) return with_bits(bits_of(magnitude_of(x[0])) | (bits_of(x[1]) >> sign << sign));
   if (info_of(node.op).signature == Signature::cast) return conversion(node.op, x[0], type, node.type);
-  if (node.op == cmpi) {
-    const auto predicate = static_cast<IntPredicate>(node.value);
-    const bool is_signed = predicate >= IntPredicate::slt && predicate <= IntPredicate::sge;
-    return as_truth(integer_comparison(predicate, is_signed ? as_signed(x[0], type) : x[0],
-                                       is_signed ? as_signed(x[1], type) : x[1]));
-  }
   if (!is_float(type)) return as_integer(integer_operation(node.op, x.front(), x.back(), type), type);
   for (Expr& operand : x) operand = as_number(operand, type);
-  if (node.op == cmpf) return as_truth(float_comparison(static_cast<FloatPredicate>(node.value), x[0], x[1]));
+
   return rounded(float_operation(node, x), type);
+}
+
+// Whether its code stays right if LLVM wrongly takes an operand to be finite.
+bool ignores_finiteness(const ScalarNode& node) {
+  using enum ScalarOp;
+  return node.op == addf || node.op == subf || node.op == mulf || node.op == negf || node.op == select ||
+         (is_quick(node) && (node.op != exp || node.type == Element::f32));
 }
 
 }  // namespace
@@ -327,17 +374,39 @@ Halide::Type value_type(Element type) {
 
 Expr element_expr(Scalar body, const Leaves& leaves, const Expr& zero) {
   std::unordered_map<Scalar, Expr> values;
-  for (const Scalar node : post_order({&body, 1})) {
+  // A select takes a comparison as it is. Through a byte, its mask would be narrowed and widened again.
+  std::unordered_map<Scalar, Expr> comparisons;
+  const std::vector<Scalar> nodes = post_order({&body, 1});
+  // LLVM takes the operands and results of fast math to be finite. So it must see no constant that could
+  // reach them, and no test of a value that comes from them. A constant's barrier is outside the loops.
+  const bool hides_constants = std::ranges::any_of(nodes, has_fast_math);
+  std::unordered_set<Scalar> taken_as_finite;
+  for (const Scalar node : nodes) {
+    if (has_fast_math(node)) taken_as_finite.insert(node);
     std::vector<Expr> operands;
-    for (const Scalar operand : node->operands) operands.push_back(values.at(operand));
+    for (const Scalar operand : node->operands) {
+      operands.push_back(values.at(operand));
+      if (!taken_as_finite.contains(operand)) continue;
+      if (ignores_finiteness(*node)) {
+        taken_as_finite.insert(node);
+      } else {
+        operands.back() = hidden(operands.back(), zero);
+      }
+    }
     Expr& value = values[node];
     if (node->is_constant()) {
       const Halide::Type bits = Halide::UInt(8 * bytes_of(node->type));
       value = Halide::reinterpret(value_type(node->type),
                                   number_as(bits, detail::zero_extend(node->value, bits_of(node->type))));
+      if (hides_constants) value = hidden(value, zero);
     } else if (info_of(node->op).signature == Signature::leaf) {
       value = leaves(node, operands.empty() ? Expr() : as_position(operands[0], zero));
       if (node->type == Element::i1) value = as_truth(value != 0);
+    } else if (info_of(node->op).signature == Signature::comparison) {
+      value = as_truth(comparisons[node] = comparison(*node, operands[0], operands[1]));
+    } else if (node->op == ScalarOp::select) {
+      const auto found = comparisons.find(node->operands[0]);
+      value = choose(found == comparisons.end() ? operands[0] != 0 : found->second, operands[1], operands[2]);
     } else {
       value = operation(*node, std::move(operands));
     }

@@ -1,5 +1,7 @@
 #include "program/graph/scalar_ops.h"
 
+#include <algorithm>
+
 namespace tilewright::gen {
 namespace {
 
@@ -7,14 +9,17 @@ using detail::IntegerOp;
 
 #define TILEWRIGHT_ROW(name, dialect, signature, arity, on_sizes) \
   {ScalarOp::name, #name, #dialect, Signature::signature, arity, on_sizes},
-constexpr ScalarOpInfo kScalarOps[] = {TILEWRIGHT_SCALAR_OPS(TILEWRIGHT_ROW)};
+constexpr ScalarOpInfo kScalarOps[] = {TILEWRIGHT_SCALAR_OPS(TILEWRIGHT_ROW)
+                                           TILEWRIGHT_OWN_SCALAR_OPS(TILEWRIGHT_ROW)};
 #undef TILEWRIGHT_ROW
 
 constexpr ScalarOpInfo kLeaf = {ScalarOp::constant, "", "", Signature::leaf, 0, std::nullopt};
 
 }  // namespace
 
-std::span<const ScalarOpInfo> all_scalar_ops() { return kScalarOps; }
+std::span<const ScalarOpInfo> all_scalar_ops() {
+  return {kScalarOps, std::ranges::find(kScalarOps, "", &ScalarOpInfo::dialect)};
+}
 
 const ScalarOpInfo& info_of(ScalarOp op) {
   const int row = static_cast<int>(op) - static_cast<int>(kScalarOps[0].op);

@@ -92,6 +92,11 @@
   ROW(truncf,       arith, cast,       1, std::nullopt)                    \
   ROW(convertf,     arith, cast,       1, std::nullopt)                    \
   ROW(bitcast,      arith, cast,       1, std::nullopt)
+
+// Functions of an f32 that MLIR lacks. Only rewrite/approximations.cpp makes them, after any printing.
+#define TILEWRIGHT_OWN_SCALAR_OPS(OWN) \
+  OWN(sigmoid,      ,      floats,     1, std::nullopt)                    \
+  OWN(gelu,         ,      floats,     1, std::nullopt)
 // clang-format on
 
 namespace tilewright::gen {
@@ -107,7 +112,7 @@ enum class ScalarOp : std::uint8_t {
   index,     // the enclosing map's position along dimension `value`
   extract,   // the element of `tensor` at the operands
   // A comparison's `value` is its predicate.
-  TILEWRIGHT_SCALAR_OPS(TILEWRIGHT_ROW)
+  TILEWRIGHT_SCALAR_OPS(TILEWRIGHT_ROW) TILEWRIGHT_OWN_SCALAR_OPS(TILEWRIGHT_ROW)
 };
 #undef TILEWRIGHT_ROW
 
@@ -132,7 +137,7 @@ struct ScalarOpInfo {
   std::optional<detail::IntegerOp> on_sizes;
 };
 
-// The rows of the table, so no leaves.
+// Those that MLIR has, so no leaves.
 std::span<const ScalarOpInfo> all_scalar_ops();
 const ScalarOpInfo& info_of(ScalarOp op);
 

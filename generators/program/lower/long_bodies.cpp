@@ -23,10 +23,13 @@ int own_weight(Scalar part) {
   if (part->op == extract) return kExtractWeight;
   const auto is_narrow = [](Scalar value) { return is_float(value->type) && bits_of(value->type) < 32; };
   const bool converts = is_narrow(part) || is_narrow(part->operands[0]);
-  if (part->op == exp || part->op == tanh || part->op == erf || (part->op == fma && converts))
+  const auto is_any = [part](auto... these) { return ((part->op == these) || ...); };
+  if (is_any(powf, sin, cos)) return 2 * kFunctionWeight;
+  if (is_any(exp, tanh, erf, log, log2, log10, log1p, sigmoid, gelu) || (part->op == fma && converts))
     return kFunctionWeight;
   if (converts) return 10;
-  const bool is_one_instruction = part->op == addf || part->op == subf || part->op == mulf ||
+  const bool is_one_instruction = (is_any(fma, maximumf, minimumf) && part->value == kQuick) ||
+                                  part->op == addf || part->op == subf || part->op == mulf ||
                                   (info_of(part->op).on_sizes && !is_division(part->op));
   return is_one_instruction ? 1 : kOperandWeight;
 }
