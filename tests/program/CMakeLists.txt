@@ -11,7 +11,7 @@ endif()
 
 if(TARGET tilewright_codegen)
   tilewright_add_test(program_test SOURCES rewrites_test.cpp sizes_test.cpp LIBRARIES tilewright_program)
-  tilewright_add_test(builder_test SOURCES builder_test.cpp LIBRARIES tilewright_compiler)
+  tilewright_add_test(builder_test SOURCES approximations_test.cpp builder_test.cpp LIBRARIES tilewright_compiler)
   foreach(name command constants importers_layers large_programs mlir_text moves random_programs scalar_chains scalar_operations)
     tilewright_add_python_test(${name}_test ${name}_test.py)
   endforeach()

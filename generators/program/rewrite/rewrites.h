@@ -42,6 +42,9 @@ Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node);
 Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node);
 Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node);
 
+// approximations.cpp. It is only for a model, and only once its maps have been merged.
+Tensor approximate_functions(Rewriter& rewriter, const Node& node);
+
 // Those that simplify, in the order of their numbers.
 std::span<const Rewrite> all_rewrites();
 
