@@ -1,5 +1,5 @@
 # The compiler. tilewright_program goes from a file to a plan without Halide, and tilewright_compiler adds kernels.
-target_sources(tilewright_schedules PRIVATE rules/map_rules.cpp)
+target_sources(tilewright_schedules PRIVATE rules/map_rules.cpp rules/reduce_rules.cpp)
 
 # Each folder is one translation unit, since the headers are most of the work.
 function(tilewright_add_program_parts target)

@@ -75,6 +75,13 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 
+bool may_match(const detail::MatmulRule& rule, const MatmulStep& step, const KnownSize& known) {
+  return std::ranges::all_of(std::array{kM, kN, detail::kK}, [&](detail::Loop loop) {
+    const std::optional<std::int64_t> extent = known(step.extents[loop]);
+    return !extent || (rule.when[loop].least <= *extent && *extent <= rule.when[loop].most);
+  });
+}
+
 KernelRecipe odd_tile_kernel(const MoveStep& step, const Machine& machine) {
   const int bytes = bytes_of(step.to.buffer->type);
   return {fmt::format("transpose_u{}_{}_{}", 8 * bytes, name_of(step.odd_tile), machine.isa_name()), machine,
@@ -84,6 +91,14 @@ KernelRecipe odd_tile_kernel(const MoveStep& step, const Machine& machine) {
 }
 
 }  // namespace
+
+KnownSize in_first_block(const Graph& graph, KnownSize known) {
+  return [&graph, known = std::move(known)](Scalar size) {
+    return known(graph.scalars.transform(size, std::not_fn(&ScalarNode::is_constant), [&](Scalar part) {
+      return part->op == ScalarOp::counter ? graph.scalars.size(0) : part;
+    }));
+  };
+}
 
 KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> arguments) {
   if (arguments.empty()) return constant_size;
@@ -125,11 +140,13 @@ void Build::add_variant(Program& program, Rules& rules, std::span<Rules> machine
   // A direct kernel may have its buffers' places built in.
   variant.plan = write_plan(steps);
   for (Phase* phase : {&steps.prepare, &steps.run}) {
-    for (Step& step : phase->steps) {
+    for (Step* each : inner_steps(phase->steps)) {
+      Step& step = *each;
       if (auto* move = std::get_if<MoveStep>(&step.action); move != nullptr && move->odd_tile.cell != 0)
         move->group = add_group({odd_tile_kernel(*move, root_machine(rules.machine))}, variant);
       if (auto* map = std::get_if<MapStep>(&step.action))
-        map->group = add_group({map_kernel(*map, rules.machine)}, variant);
+        map->group =
+            add_group({(map->reduction ? reduction_kernel : map_kernel)(*map, rules.machine)}, variant);
       if (auto* matmul = std::get_if<MatmulStep>(&step.action)) add_kernels(*matmul, known, variant);
     }
   }
@@ -174,7 +191,7 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
   const std::size_t chosen = chosen_rule(step, typical_contraction(step, known));
   for (std::size_t i = 0; i < step.rules.size(); ++i) {
     std::vector<KernelRecipe> recipes;
-    if (!is_decided || i == chosen) {
+    if (is_decided ? i == chosen : i + 1 == step.rules.size() || may_match(step.rules[i].rule, step, known)) {
       recipes = rule_kernels(step.rules[i]);
       drop_unused_kernels(recipes, step, step.rules[i].rule, known);
     }
@@ -189,8 +206,9 @@ Halide::Module Build::module(Isa isa, const std::string& symbol) const {
   for (const int number : identity_dims(kernels_.size())) {
     const std::string& name = kernels_[number].name;
     if (kernels_[number].machine.isa != isa) continue;
-    // The rest of these two kinds of name only tells kernels apart, and differs from one process to the next.
-    const bool is_own = name.starts_with("map_") || name.starts_with("direct_");
+    // The rest of these kinds of name only tells kernels apart, and differs from one process to the next.
+    const bool is_own =
+        name.starts_with("map_") || name.starts_with("reduce_") || name.starts_with("direct_");
     symbols[number] =
         symbol + "_" + (is_own ? name.substr(0, name.find('_') + 1) + std::to_string(number) : name);
     functions.push_back(kernels_[number].lower(symbols[number]));

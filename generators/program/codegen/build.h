@@ -56,6 +56,9 @@ class Build {
   std::map<Group, int> groups_;
 };
 
+// `known`, with the sizes inside each loop being those of its first block.
+KnownSize in_first_block(const Graph& graph, KnownSize known);
+
 // The sizes that follow from the shapes and the scalars of `arguments`, which must outlive the result.
 KnownSize sizes_given(const Graph& graph, std::span<const tilewright_view> arguments);
 

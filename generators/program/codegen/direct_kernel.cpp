@@ -262,7 +262,7 @@ std::optional<KernelRecipe> direct_kernel(const MatmulStep& step, const BufferPl
     DirectKernel::Placed placed = {-1, typical_operand(operand)};
     if (operand.buffer && places) {
       const BufferPlace& place = places->at(operand.buffer);
-      if (!place.offset) return std::nullopt;
+      if (!place.offset || !operand.offset->is_constant()) return std::nullopt;
       placed.base = place.base;
       placed.operand.data += *place.offset;
     } else if (operand.buffer) {

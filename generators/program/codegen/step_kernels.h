@@ -8,6 +8,7 @@ namespace tilewright::gen {
 
 // These take the arguments of contract/map_arguments.h.
 KernelRecipe map_kernel(const MapStep& step, const Machine& machine);
+KernelRecipe reduction_kernel(const MapStep& step, const Machine& machine);
 KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine);
 
 // The whole of a step that has a DirectWalk, as contract/plan.h describes a KernelStep; or nothing if the

@@ -43,7 +43,8 @@ Tensor GraphBuilder::add(Node node) {
   return graph_.add(std::move(node));
 }
 
-Value GraphBuilder::parameter(const Origin& origin, const StaticType& type, bool is_weight) {
+Value GraphBuilder::parameter(const Origin& origin, const StaticType& type, bool is_weight,
+                              const Shape& same) {
   verifier_.require_type(origin.at, type);
   const int number = static_cast<int>(graph_.parameters.size());
   Value value;
@@ -51,6 +52,13 @@ Value GraphBuilder::parameter(const Origin& origin, const StaticType& type, bool
     Shape shape;
     for (const std::int64_t extent : type.extents)
       shape.push_back(extent == StaticType::kDynamic ? scalars().extent(number, shape.size()) : size(extent));
+    for (std::size_t d = 0; d < std::min(same.size(), shape.size()); ++d) {
+      if (!same[d] || shape[d]->is_constant()) continue;
+      verifier_.require(origin.at, scalars().equal(shape[d], same[d]),
+                        fmt::format("dimension {} is {{}}, but an earlier one of the same name is {{}}", d),
+                        {shape[d], same[d]});
+      shape[d] = same[d];
+    }
     value.tensor = graph_.add({node::Argument{number}, type.element, shape, {}, origin});
   } else {
     value.scalar = scalars().make({ScalarOp::argument, type.element, number});
@@ -194,6 +202,34 @@ Tensor GraphBuilder::generate(const Site& site, const Shape& shape, const Body& 
 Tensor GraphBuilder::fill(const Site& site, const Shape& shape, Scalar value) {
   verifier_.require_uniform(site.origin.at, "the value of a fill", value);
   return generate(site.or_called("fill"), shape, [value](const auto&) { return value; });
+}
+
+Tensor GraphBuilder::from_elements(const Site& site, const StaticType& type,
+                                   const std::vector<Scalar>& elements) {
+  const Site called = site.or_called("from_elements");
+  verifier_.require_type(site.origin.at, type);
+  ScalarPool& s = scalars();
+  Shape shape;
+  for (const std::int64_t extent : type.extents) shape.push_back(size(extent));
+  const auto has_type = [&](Scalar element) { return element->type == type.element; };
+  if (std::ranges::count(type.extents, StaticType::kDynamic) != 0 ||
+      !s.product(shape)->is(std::ssize(elements)) || !std::ranges::all_of(elements, has_type))
+    verifier_.fail(called, fmt::format("these {} elements do not make {}", elements.size(), type.text()));
+  if (is_static(elements)) {
+    std::string bytes;
+    for (const Scalar element : elements)
+      bytes.append(reinterpret_cast<const char*>(&element->value), bytes_of(type.element));
+    return constant(site, {type.element, true, type.extents}, std::move(bytes)).tensor;
+  }
+  for (const Scalar element : elements) verifier_.require_uniform(site.origin.at, "an element", element);
+  return generate(called, shape, [&](const std::vector<Scalar>& indices) {
+    Scalar position = size(0);
+    for (std::size_t d = 0; d < shape.size(); ++d) position = s.add(s.mul(position, shape[d]), indices[d]);
+    Scalar chosen = elements[0];
+    for (std::int64_t i = 1; i < std::ssize(elements); ++i)
+      chosen = s.select(s.equal(position, size(i)), elements[i], chosen);
+    return chosen;
+  });
 }
 
 Tensor GraphBuilder::map(const Site& site, const std::vector<Indexed>& inputs, const Body& body) {

@@ -6,6 +6,7 @@
 #include "program/graph/builder.h"
 #include "program/graph/layout_rules.h"
 #include "program/graph/patterns.h"
+#include "program/graph/reshapes.h"
 
 namespace tilewright::gen {
 namespace {
@@ -124,6 +125,63 @@ Tensor GraphBuilder::expand(const Site& site, Tensor source, const std::vector<D
     verifier_.fail(called, "only one extent of a group may be left out");
   verifier_.require_shape(called, shape);
   return regroup(called, source, groups, shape, true);
+}
+
+Tensor GraphBuilder::reshape(const Site& site, Tensor source, Shape shape) {
+  const Site called = site.or_called("reshape");
+  verifier_.require_rank(site.origin.at, shape.size());
+  ScalarPool& s = scalars();
+  const Scalar count = s.product(source->shape);
+  Shape known = shape;
+  const std::size_t unknown = std::erase(known, nullptr);
+  if (unknown > 1) verifier_.fail(called, "only one extent may be left out");
+  verifier_.require_shape(called, known);
+  if (unknown == 1) {
+    const Scalar others = s.product(known);
+    const Scalar exact = s.exact_quotient(count, others);
+    std::ranges::replace(shape, nullptr, exact ? exact : apply(called, ScalarOp::divsi, {count, others}));
+  }
+  verifier_.require_type(site.origin.at, {source->type, true, static_extents(shape)});
+  verifier_.require(site.origin.at, s.equal(s.product(shape), count),
+                    fmt::format("{}: {} cannot become {}", called.operation,
+                                shape_placeholder(source->rank()), shape_placeholder(shape.size())),
+                    concatenate({source->shape, shape}));
+  graph_.names.insert(site.origin.name);
+  return reshape_to(s, [this](Node node) { return add(std::move(node)); }, source, shape, site.origin);
+}
+
+Tensor GraphBuilder::concat(const Site& site, const std::vector<Tensor>& parts, int axis) {
+  const Site called = site.or_called("concat");
+  if (parts.empty()) verifier_.fail(called, "it needs at least one tensor");
+  verifier_.require_axis(called, axis, parts[0]->rank());
+  ScalarPool& s = scalars();
+  Shape shape = parts[0]->shape;
+  const std::string list = shape_placeholder(shape.size());
+  for (const Tensor part : std::span(parts).subspan(1)) {
+    if (part->type != parts[0]->type || part->rank() != shape.size())
+      verifier_.fail(called,
+                     fmt::format("{} cannot follow {}", type_of(part).text(), type_of(parts[0]).text()));
+    for (const int d : identity_dims(shape.size())) {
+      if (d == axis) continue;
+      verifier_.require(
+          site.origin.at, s.equal(part->shape[d], shape[d]),
+          fmt::format("{}: {} cannot follow {} along dimension {}", called.operation, list, list, axis),
+          concatenate({part->shape, parts[0]->shape}));
+    }
+    const Scalar length = s.add(shape[axis], part->shape[axis]);
+    shape = sharpest(shape, part->shape);
+    shape[axis] = length;
+    verifier_.require_type(site.origin.at, {part->type, true, static_extents(shape)});
+  }
+  graph_.names.insert(site.origin.name);
+  if (parts.size() == 1) return parts[0];
+  return add({node::Concat{axis}, parts[0]->type, shape, parts, site.origin});
+}
+
+Tensor GraphBuilder::windows(const Site& site, Tensor source, const node::Windows& windows,
+                             const Shape& shape) {
+  verifier_.require_windows(site.or_called("windows"), windows, shape, source->shape);
+  return add({windows, source->type, shape, {source}, site.origin});
 }
 
 Tensor GraphBuilder::regroup(const Site& site, Tensor source, const std::vector<Dims>& groups,

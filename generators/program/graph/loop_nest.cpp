@@ -24,6 +24,7 @@ class NestBuilder {
   const Shape& extents() const { return extents_; }
 
   std::vector<Tensor> build() {
+    for (std::size_t i = 0; i < nest_.operands.size(); ++i) unfold_windows(i);
     const Dims all_loops = identity_dims(extents_.size());
     for (Check check : nest_.assertions) {
       check.elements = map_over(all_loops, check.condition, extents_);
@@ -79,6 +80,37 @@ class NestBuilder {
       }
     }
     if (std::ranges::count(extents_, nullptr) != 0) fail("one of its loops indexes no operand");
+  }
+
+  // An operand that sums of loops index becomes its windows, which have a dimension for each term.
+  void unfold_windows(std::size_t number) {
+    LoopOperand& operand = nest_.operands[number];
+    if (std::ranges::all_of(operand.access, [](const Position& each) { return each.terms.empty(); })) return;
+    if (number >= nest_.operands.size() - nest_.bodies.size()) fail("a sum of loops cannot index a result");
+    Tensor source = operand.tensor;
+    node::Window rest = {{}, {}, Shape(source->rank(), scalars_.size(1)), identity_dims(source->rank())};
+    node::Windows windows;
+    Dims loops;
+    for (const int d : rest.kept) {
+      const Position& position = operand.access[d];
+      rest.offsets.push_back(scalars_.size(position.fixed));
+      rest.sizes.push_back(scalars_.sub(source->shape[d], rest.offsets.back()));
+      std::vector<Position::Term> terms = position.terms;
+      if (position.loop != Position::kFixed) terms.push_back({position.loop, 1});
+      for (const auto [loop, step] : terms) {
+        if (loop < 0 || loop >= std::ssize(extents_)) fail(fmt::format("there is no loop {}", loop));
+        loops.push_back(loop);
+        windows.dims.push_back(d);
+        windows.steps.push_back(scalars_.size(step));
+      }
+    }
+    if (rest.sizes != source->shape) {
+      verifier_.require_inside(site_, rest, source->shape);
+      source = graph_.add({node::Slice{rest}, source->type, rest.sizes, {source}, {site_.origin.at}});
+    }
+    const Shape shape = pick(extents_, loops);
+    verifier_.require_windows(site_, windows, shape, source->shape);
+    operand = {graph_.add({windows, source->type, shape, {source}, {site_.origin.at}}), accesses_of(loops)};
   }
 
   // The part of an operand that `loops` reach. Any other loop has extent 1.
@@ -145,7 +177,7 @@ class NestBuilder {
     }
     const Scalar body = nest_.bodies[number];
     const Tensor result = sums
-                              ? contraction(body, out_number, out)
+                              ? reduction(out_number, out)
                               : map_over(out.map, body, sharpest(out.tensor->shape, pick(extents_, out.map)));
     if (out.tensor == whole.tensor) return result;
     return graph_.add({node::Insert{window_of(whole, out.map)},
@@ -196,15 +228,59 @@ class NestBuilder {
     return loops;
   }
 
-  Tensor contraction(Scalar body, std::size_t out_number, const Indexed& out) {
-    std::vector<Scalar> factors = factors_of(body, scalars_.input(out_number, body->type));
+  Tensor reduction(std::size_t out_number, const Indexed& out) {
+    const std::size_t first_out = nest_.operands.size() - nest_.bodies.size();
+    const Scalar body = nest_.bodies[out_number - first_out];
+    const std::vector<Scalar> factors = factors_of(body, scalars_.input(out_number, body->type));
     const auto reads_an_out = [&](Scalar value) {
       const std::vector<bool> used = inputs_used_by(value, nest_.operands.size());
-      return std::count(used.end() - std::ssize(nest_.bodies), used.end(), true) != 0;
+      return std::count(used.begin() + first_out, used.end(), true) != 0;
     };
-    if (factors.empty() || std::ranges::any_of(factors, reads_an_out)) {
-      fail("this kind of reduction is not supported; only a multiply-add contraction is");
+    if (!factors.empty() && std::ranges::none_of(factors, reads_an_out))
+      return contraction(body, factors, out);
+
+    // The result's loops come first, and so does its accumulator.
+    const Dims all_loops = identity_dims(extents_.size());
+    Dims order = out.map;
+    std::ranges::copy_if(all_loops, std::back_inserter(order),
+                         [&](int loop) { return position_of(out.map, loop) < 0; });
+    const Dims places = inverse(order);
+    Dims operands = identity_dims(nest_.operands.size());
+    std::swap(operands[first_out], operands[out_number]);
+    std::vector<Scalar> elements;
+    for (const int i : identity_dims(operands.size()))
+      elements.push_back(scalars_.input(operands[i], nest_.operands[i].tensor->type));
+    std::vector<Scalar> indices;
+    for (const int place : places) indices.push_back(scalars_.index(place));
+
+    node::Reduce op = {{}, pick(extents_, order), {}};
+    std::vector<Tensor> inputs;
+    for (const std::size_t i : operands) {
+      const Indexed operand = i == out_number ? out : indexed(i, all_loops);
+      const IndexingMap map = pick(places, operand.map);
+      if (i < first_out) {
+        inputs.push_back(operand.tensor);
+        op.maps.push_back(map);
+        continue;
+      }
+      op.bodies.push_back(scalars_.substitute(nest_.bodies[i - first_out], elements, indices));
+      // One with other loops is no start. That matters only if this result reads it.
+      const bool fits = is_permutation(map, out.map.size());
+      inputs.push_back(
+          !fits || std::ranges::is_sorted(map)
+              ? operand.tensor
+              : graph_.add(make_transpose(scalars_, operand.tensor, inverse(map), {site_.origin.at})));
+      if (!fits && inputs_used_by(body, operands.size())[i])
+        fail("results that read one another must have the same loops");
     }
+    const Node made = make_reduce(scalars_, inputs, op, site_.origin);
+    const auto starts = std::span(made.inputs).last(made.as<node::Reduce>()->bodies.size());
+    if (!std::ranges::all_of(starts, [&](Tensor start) { return start->rank() == made.rank(); }))
+      fail("results that read one another must have the same loops");
+    return graph_.add(made);
+  }
+
+  Tensor contraction(Scalar body, std::vector<Scalar> factors, const Indexed& out) {
     // The lhs is the factor that reads the first input, however the product was written.
     if (!inputs_used_by(factors[0], nest_.operands.size())[0]) std::swap(factors[0], factors[1]);
     Dims unused_loops;
@@ -241,7 +317,7 @@ class NestBuilder {
   Graph& graph_;
   ScalarPool& scalars_;
   Verifier& verifier_;
-  const LoopNest& nest_;
+  LoopNest nest_;
   Site site_;
   Shape extents_;
 };

@@ -35,6 +35,44 @@ Node make_map(ScalarPool& scalars, const std::vector<Tensor>& inputs, node::Map 
   return {std::move(map), type, std::move(shape), std::move(kept), origin};
 }
 
+Node make_reduce(ScalarPool& scalars, const std::vector<Tensor>& inputs, const node::Reduce& reduce,
+                 Origin origin) {
+  const std::size_t first_start = reduce.maps.size();
+  std::vector<bool> used(inputs.size());
+  std::vector<std::size_t> accumulators = {first_start};
+  used[first_start] = true;
+  for (std::size_t next = 0; next < accumulators.size(); ++next) {
+    const std::vector<bool> own =
+        inputs_used_by(reduce.bodies[accumulators[next] - first_start], inputs.size());
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      if (own[i] && !used[i] && i >= first_start) accumulators.push_back(i);
+      used[i] = used[i] || own[i];
+    }
+  }
+  node::Reduce op = {{}, reduce.loops, {}};
+  std::vector<Tensor> kept;
+  std::vector<Scalar> renumbered(inputs.size());
+  for (std::size_t i = 0; i < first_start; ++i) {
+    if (!used[i]) continue;
+    std::size_t slot = 0;
+    while (slot < kept.size() && (kept[slot] != inputs[i] || op.maps[slot] != reduce.maps[i])) ++slot;
+    if (slot == kept.size()) {
+      kept.push_back(inputs[i]);
+      op.maps.push_back(reduce.maps[i]);
+    }
+    renumbered[i] = scalars.input(slot, inputs[i]->type);
+  }
+  for (const std::size_t i : accumulators) {
+    renumbered[i] = scalars.input(kept.size(), inputs[i]->type);
+    kept.push_back(inputs[i]);
+  }
+  for (const std::size_t i : accumulators)
+    op.bodies.push_back(scalars.substitute(reduce.bodies[i - first_start], renumbered));
+  const Tensor start = inputs[first_start];
+  return {std::move(op), start->type, Shape(reduce.loops.begin(), reduce.loops.begin() + start->rank()),
+          std::move(kept), origin};
+}
+
 Node make_fill(Scalar value, Shape shape, Origin origin) {
   return {node::Map{{}, value}, value->type, std::move(shape), {}, origin};
 }
@@ -113,6 +151,35 @@ bool is_whole_slice(const Node& node) {
   const auto* slice = node.as<node::Slice>();
   return slice && slice->sizes == node.inputs[0]->shape &&
          std::ranges::all_of(slice->strides, [](Scalar stride) { return stride->is(1); });
+}
+
+Scalar joining_of(ScalarPool& scalars, const node::Reduce& reduce) {
+  using enum ScalarOp;
+  constexpr ScalarOp kOrderless[] = {addf,  mulf,  maximumf, minimumf, maxnumf, minnumf, addi, muli,
+                                     maxsi, minsi, maxui,    minui,    andi,    ori,     xori};
+  const Scalar body = reduce.bodies[0];
+  const std::size_t number = reduce.maps.size();
+  const Scalar accumulator = scalars.input(number, body->type);
+  const auto reads_it = [&](Scalar operand) -> bool { return inputs_used_by(operand, number + 1)[number]; };
+  if (reduce.bodies.size() > 1 || std::ranges::count(body->operands, accumulator) != 1 ||
+      std::ranges::count_if(body->operands, reads_it) != 1)
+    return nullptr;
+  const std::vector<Scalar> parts = {scalars.input(0, body->type), scalars.input(1, body->type)};
+  if (body->op == fma && body->operands[2] == accumulator) return scalars.add(parts[0], parts[1]);
+  if (std::ranges::count(kOrderless, body->op) == 0) return nullptr;
+  return scalars.make({body->op, body->type, body->value, nullptr, parts});
+}
+
+IndexingMap loops_of_input(const Node& node, std::size_t input) {
+  if (const auto* map = node.as<node::Map>()) return map->maps[input];
+  if (const auto* contraction = node.as<node::Contraction>()) return contraction->maps[input];
+  const std::vector<IndexingMap>& maps = node.as<node::Reduce>()->maps;
+  return input < maps.size() ? maps[input] : identity_dims(node.rank());
+}
+
+IndexingMap loops_of_result(const Node& node) {
+  const auto* contraction = node.as<node::Contraction>();
+  return contraction ? contraction->maps[2] : identity_dims(node.rank());
 }
 
 bool may_fail(Scalar body) {

@@ -11,6 +11,10 @@ std::vector<bool> inputs_used_by(Scalar body, std::size_t count);
 // A map of `inputs`, without those that the body ignores and with repeated ones merged.
 Node make_map(ScalarPool& scalars, const std::vector<Tensor>& inputs, node::Map map, Shape shape,
               Origin origin);
+// A reduction, without the inputs and the accumulators that its first body does not depend on. The starts
+// follow the other `inputs`.
+Node make_reduce(ScalarPool& scalars, const std::vector<Tensor>& inputs, const node::Reduce& reduce,
+                 Origin origin);
 // A map with no inputs: a fill, or a table of values if `value` uses the indices.
 Node make_fill(Scalar value, Shape shape, Origin origin);
 // Dimension i of the result is dimension permutation[i] of `source`.
@@ -33,6 +37,13 @@ Node without_copies(Node map);
 std::optional<Dims> transpose_permutation(const Node& node);
 // Whether a node is a slice of all of its source, which only drops dimensions of size 1.
 bool is_whole_slice(const Node& node);
+// If a reduction may take its elements in any order and in several parts: the operation, on inputs 0 and 1,
+// that joins the accumulators of two parts. Otherwise null.
+Scalar joining_of(ScalarPool& scalars, const node::Reduce& reduce);
+// The loop that indexes each dimension of an input of a map, a contraction or a reduction.
+IndexingMap loops_of_input(const Node& node, std::size_t input);
+// The same for its result.
+IndexingMap loops_of_result(const Node& node);
 // Whether evaluating a map's body can fail, by dividing by zero or by extracting out of bounds.
 bool may_fail(Scalar body);
 // When an extract or a division is defined. Null for other operations.

@@ -85,6 +85,11 @@ void Verifier::require_operands(const Site& site, ScalarOp op, const std::vector
               fmt::format("{} cannot make {} from {}", site.operation, name_of(result), types));
 }
 
+void Verifier::require_axis(const Site& site, int axis, std::size_t rank) const {
+  if (axis < 0 || axis >= static_cast<int>(rank))
+    fail(site, fmt::format("a tensor of rank {} has no dimension {}", rank, axis));
+}
+
 void Verifier::require_padding(const Site& site, Scalar value, Tensor source) const {
   if (value->type == source->type) return;
   fail(site, fmt::format("padding_value is {}, but the elements are {}", name_of(value->type),
@@ -159,6 +164,36 @@ void Verifier::require_inside(const Site& site, const node::Window& window, cons
     const Scalar is_empty = s.both(s.equal(window.sizes[d], s.size(0)), s.compare(ule, first, shape[d]));
     require(site.origin.at, s.either(is_empty, fits), message, shown);
   }
+}
+
+void Verifier::require_windows(const Site& site, const node::Windows& windows, const Shape& shape,
+                               const Shape& source) {
+  using enum IntPredicate;
+  if (windows.dims.size() != shape.size() || windows.steps.size() != shape.size())
+    fail(site, fmt::format("it needs {} dimensions and steps", shape.size()));
+  require_rank(site.origin.at, shape.size());
+  require_shape(site, shape);
+  require_sizes(site.origin.at, "a step", windows.steps);
+  ScalarPool& s = graph_.scalars;
+  Shape last(source.size(), s.size(0));
+  Scalar fits = s.truth(true);
+  Scalar is_empty = s.truth(false);
+  for (std::size_t i = 0; i < shape.size(); ++i) {
+    const int d = windows.dims[i];
+    require_axis(site, d, source.size());
+    const Scalar moves = s.sub(shape[i], s.size(1));
+    // Each term is bounded first, so that their sum cannot overflow.
+    const Scalar most =
+        s.binary(ScalarOp::divui, source[d], s.binary(ScalarOp::maxui, windows.steps[i], s.size(1)));
+    fits = s.both(fits, s.compare(ule, moves, most));
+    last[d] = s.add(last[d], s.mul(moves, windows.steps[i]));
+    is_empty = s.either(is_empty, s.equal(shape[i], s.size(0)));
+  }
+  for (std::size_t d = 0; d < source.size(); ++d) fits = s.both(fits, s.compare(ult, last[d], source[d]));
+  require(site.origin.at, s.either(is_empty, fits),
+          fmt::format("{}: its windows reach [{}], which is outside {}", site.operation,
+                      shape_placeholder(source.size(), ", "), shape_placeholder(source.size())),
+          concatenate({last, source}));
 }
 
 Scalar Verifier::guard(Location at, Scalar scalar) {

@@ -41,6 +41,7 @@ class Verifier {
   void require_uniform(Location at, std::string_view what, Scalar value) const;
   void require_operands(const Site& site, ScalarOp op, const std::vector<Scalar>& operands,
                         Element result) const;
+  void require_axis(const Site& site, int axis, std::size_t rank) const;
   void require_padding(const Site& site, Scalar value, Tensor source) const;
   void require_window_rank(const Site& site, const node::Window& window, std::size_t rank) const;
   void require_groups(const Site& site, const std::vector<Dims>& groups, std::size_t high_rank,
@@ -56,6 +57,9 @@ class Verifier {
   // Sizes that are not negative.
   void require_shape(const Site& site, const Shape& shape);
   void require_inside(const Site& site, const node::Window& window, const Shape& shape);
+  // That windows of `shape` lie inside `source`.
+  void require_windows(const Site& site, const node::Windows& windows, const Shape& shape,
+                       const Shape& source);
   // Returns `scalar`, having required that a division or an extract is defined. If that depends on the
   // element of a map, guard_loops adds the check later, once it is known that the map is needed.
   Scalar guard(Location at, Scalar scalar);

@@ -32,21 +32,14 @@ Roles ordered_roles(const node::Contraction& op) {
   return roles;
 }
 
-// The loop behind each dimension of the map's result, or if there is no map, of the contraction's.
-Dims result_loops(const Fusion& fusion) {
-  const IndexingMap& loops = fusion.contraction->as<node::Contraction>()->maps[2];
-  if (!fusion.map) return loops;
-  const auto input = std::ranges::find(fusion.map->inputs, fusion.contraction) - fusion.map->inputs.begin();
-  return pick(loops, inverse(fusion.map->as<node::Map>()->maps[input]));
-}
-
 // An unpack is only a matter of strides and of stopping early, if each dimension that it joins is all of m or
 // n.
 bool can_unpack_tiles(const Fusion& fusion, const Node& unpack) {
-  const Roles roles = ordered_roles(*fusion.contraction->as<node::Contraction>());
+  if (!fusion.head->as<node::Contraction>()) return false;
+  const Roles roles = ordered_roles(*fusion.head->as<node::Contraction>());
   if (roles[kBatch].size() > 1 || roles[kM].size() > 2 || roles[kN].size() > 2) return false;
   const Tiling& tiling = unpack.as<node::Unpack>()->tiling;
-  const Dims loops = result_loops(fusion);
+  const Dims loops = fusion.result_loops();
   return std::ranges::all_of(identity_dims(unpack.rank()), [&](int outer) {
     const int dim = tiling.outer_dims_perm[outer];
     const int tile = position_of(tiling.inner_dims_pos, dim);
@@ -58,6 +51,13 @@ bool can_unpack_tiles(const Fusion& fusion, const Node& unpack) {
 
 }  // namespace
 
+Dims Fusion::result_loops() const {
+  const IndexingMap loops = loops_of_result(*head);
+  if (!map) return loops;
+  const auto input = std::ranges::find(map->inputs, head) - map->inputs.begin();
+  return pick(loops, inverse(map->as<node::Map>()->maps[input]));
+}
+
 void PhaseBuilder::find_fusions(const std::vector<Tensor>& nodes) {
   const auto absorb = [&](Tensor input, Tensor node, Tensor Fusion::* member) {
     Fusion fusion = fusions_.extract(input).mapped();
@@ -67,7 +67,7 @@ void PhaseBuilder::find_fusions(const std::vector<Tensor>& nodes) {
   };
   for (const Tensor node : nodes) {
     if (lowering_.times.is_early(node)) continue;  // it is the prepare phase's, which fuses nothing
-    if (node->as<node::Contraction>()) fusions_[node] = {node};
+    if (node->as<node::Contraction>() || node->as<node::Reduce>()) fusions_[node] = {node};
     const auto* map = node->as<node::Map>();
     const auto is_private = [&](Tensor input) {
       return fusions_.contains(input) && lowering_.uses[input] == 1;
@@ -80,7 +80,8 @@ void PhaseBuilder::find_fusions(const std::vector<Tensor>& nodes) {
         weight_of(map->body) > kMostKernelWeight)
       continue;
     for (std::size_t i = node->inputs.size(); i-- > 0;) {
-      if (!node->inputs[i]->as<node::Contraction>() || !is_private(node->inputs[i]) ||
+      if (!is_private(node->inputs[i]) ||
+          fusions_[node->inputs[i]].last() != fusions_[node->inputs[i]].head ||
           !is_permutation(map->maps[i], node->rank()))
         continue;
       absorb(node->inputs[i], node, &Fusion::map);
@@ -96,11 +97,26 @@ class PhaseBuilder::ContractionBuilder {
         scalars_(phase.scalars_),
         rules_(phase.lowering_.rules),
         fusion_(fusion),
-        node_(*fusion.contraction),
+        node_(*fusion.head),
         op_(*node_.as<node::Contraction>()),
         types_(matmul_types(node_)),
         roles_(ordered_roles(op_)),
         views_(kEpilogue) {}
+
+  // The walker takes two loops each of m and k, and a batch. A convolution with more would have all of its
+  // windows copied, so it runs in blocks of lines, and copies those of one block.
+  std::optional<BlockedRun> run_in_blocks() {
+    if (!node_.inputs[0]->as<node::Windows>() || phase_.is_in_block_ || fusion_.unpack || op_.rule >= 0)
+      return std::nullopt;
+    const View lhs = input_view(0);
+    const auto count = [&](int role) { return merge_loops(scalars_, roles_[role], op_.loops, {lhs}).size(); };
+    if (count(kK) <= 2 && count(kBatch) <= 1 && count(kM) + count(kBatch) <= 3) return std::nullopt;
+    BlockedRun run = {{&node_}, std::min(shared_leading_dims(node_, 0), roles_[kM].size())};
+    if (run.loops < 2 || fusion_.result_loops() != op_.maps[2]) return std::nullopt;
+    --run.loops;
+    if (fusion_.map) run.members.push_back(fusion_.map);
+    return run;
+  }
 
   View build() {
     View result = phase_.place(fusion_.last());
@@ -118,6 +134,7 @@ class PhaseBuilder::ContractionBuilder {
     views_[kOut] = result_view(result);
     if (fusion_.map) add_epilogue();
     const View wanted = views_[kOut];
+    if (!ahead[0] && !fusion_.unpack) batch_outer_rows();
     fit_loops();
 
     step_.batch = extent_of(kBatch);
@@ -176,6 +193,44 @@ class PhaseBuilder::ContractionBuilder {
     return is_permutation(dims, map.size()) ? std::optional(dims) : std::nullopt;
   }
 
+  // A model's rhs as a matrix, or a batch of them, if several loops play one part, as a convolution's taps
+  // and channels do. In any other program, that means that the rhs is packed already.
+  std::optional<std::pair<Tensor, Dims>> rhs_as_matrix() {
+    const Tensor source = node_.inputs[1];
+    if (!phase_.graph_.is_model && !node_.inputs[0]->as<node::Windows>()) return std::nullopt;
+    Dims order;
+    Shape shape;
+    std::vector<Dims> groups;
+    for (const int role : {int{kBatch}, int{kK}, int{kN}}) {
+      if (roles_[role].empty() && role != kBatch) return std::nullopt;
+      if (roles_[role].empty()) continue;
+      Dims& group = groups.emplace_back();
+      for (const int loop : roles_[role]) {
+        group.push_back(static_cast<int>(order.size()));
+        order.push_back(position_of(op_.maps[1], loop));
+      }
+      shape.push_back(scalars_.product(pick(op_.loops, roles_[role])));
+    }
+    if (!is_permutation(order, source->rank()) || !is_static(shape)) return std::nullopt;
+    Tensor& matrix =
+        phase_.lowering_.constants.packed[{identity_of(source), source->shape, shape, order, {}}];
+    const auto add = [&](const Node& node) {
+      return phase_.graph_.add(folded_constant(node).value_or(node));
+    };
+    if (!matrix) {
+      matrix = add(make_transpose(scalars_, source, order, source->origin));
+      if (shape.size() < order.size())
+        matrix = add({node::Reshape{groups}, source->type, shape, {matrix}, source->origin});
+    }
+    return std::pair(matrix, shape.size() == 2 ? Dims{0, 1} : Dims{1, 2, 0});
+  }
+
+  // Each machine's lowering makes its own nodes, but those of a constant share their bytes.
+  static const void* identity_of(Tensor source) {
+    const auto* constant = source->as<node::Constant>();
+    return constant ? static_cast<const void*>(constant->bytes.get()) : source;
+  }
+
   // The rule whose layout a constant operand is packed in, if it is to be packed. A user's rule that surely
   // matches is pinned, to read it as it lies. Otherwise the rhs is packed as pack_rhs would.
   std::optional<detail::MatmulRule> layout_rule(int input) {
@@ -210,12 +265,15 @@ class PhaseBuilder::ContractionBuilder {
 
   // Packs a constant now, or a weight in the prepare phase.
   std::optional<MatmulOperand> pack_ahead(int input) {
-    const Tensor source = node_.inputs[input];
+    Tensor source = node_.inputs[input];
     const auto* constant = source->as<node::Constant>();
     const auto [rows, columns] = input == 0 ? std::pair{kM, kK} : std::pair{kK, kN};
-    const std::optional<Dims> dims = matrix_dims(input, rows, columns);
+    std::optional<Dims> dims = matrix_dims(input, rows, columns);
     const bool is_fixed = (constant && !constant->is_splat) || phase_.lowering_.times.is_early(source);
-    if (!is_fixed || !dims || op_.rule >= 0 || is_statically_empty(source->shape)) return std::nullopt;
+    if (!is_fixed || op_.rule >= 0 || is_statically_empty(source->shape)) return std::nullopt;
+    if (const auto matrix = dims || input == 0 ? std::nullopt : rhs_as_matrix())
+      std::tie(source, dims) = *matrix;
+    if (!dims) return std::nullopt;
     const std::optional<detail::MatmulRule> rule = layout_rule(input);
     if (!rule) return std::nullopt;
 
@@ -224,11 +282,8 @@ class PhaseBuilder::ContractionBuilder {
     const Dims inside = inside_by_columns ? Dims{1, 0} : Dims{0, 1};
     Tiling tiling = {pick(*dims, inside), pick(*dims, by_columns ? Dims{1, 0} : Dims{0, 1})};
     if (dims->size() > 2) tiling.outer_dims_perm.insert(tiling.outer_dims_perm.begin(), dims->back());
-    // Each machine's lowering makes its own nodes, but those of a constant share their bytes.
-    const void* identity = constant ? static_cast<const void*>(constant->bytes.get()) : source;
-    Tensor& pack =
-        phase_.lowering_.constants
-            .packed[{identity, source->shape, tiles, tiling.inner_dims_pos, tiling.outer_dims_perm}];
+    Tensor& pack = phase_.lowering_.constants.packed[{identity_of(source), source->shape, tiles,
+                                                      tiling.inner_dims_pos, tiling.outer_dims_perm}];
     if (!pack) {
       const Node node = make_pack(scalars_, source, tiling, pick(tiles, inside), source->origin);
       pack = phase_.graph_.add(folded_constant(node).value_or(node));
@@ -253,7 +308,7 @@ class PhaseBuilder::ContractionBuilder {
   }
 
   View result_view(const View& result) {
-    const Dims loops = result_loops(fusion_);
+    const Dims loops = fusion_.result_loops();
     if (!fusion_.unpack) return over_loops(scalars_, result, loops, op_.loops);
     step_.notes.push_back(fmt::format("the unpack at {} is fused",
                                       phase_.graph_.locations->position(fusion_.unpack->origin.at)));
@@ -282,7 +337,7 @@ class PhaseBuilder::ContractionBuilder {
     const Node& node = *fusion_.map;
     const node::Map& map = *node.as<node::Map>();
     step_.notes.push_back(fmt::format("{} is fused", display_name(phase_.graph_, node.origin)));
-    const Dims loops = result_loops(fusion_);
+    const Dims loops = fusion_.result_loops();
     std::vector<Scalar> inputs;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const bool is_sums = node.inputs[i] == &node_;
@@ -312,6 +367,15 @@ class PhaseBuilder::ContractionBuilder {
     return std::ranges::all_of(identity_dims(roles_.size()), [&](int role) {
       return merge_loops(scalars_, roles_[role], op_.loops, views).size() <= (role == kBatch ? 1U : 2U);
     });
+  }
+
+  // The images of a convolution are a third loop of m. They run as a batch that shares its rhs.
+  void batch_outer_rows() {
+    const std::vector<MergedLoop> rows = merge_loops(scalars_, roles_[kM], op_.loops, views_);
+    if (rows.size() != 3 || !merge_loops(scalars_, roles_[kBatch], op_.loops, views_).empty()) return;
+    const auto end = std::ranges::find(roles_[kM], rows[0].innermost) + 1;
+    roles_[kBatch].assign(roles_[kM].begin(), end);
+    roles_[kM].erase(roles_[kM].begin(), end);
   }
 
   // Gives an operand a buffer in which each role's loops are adjacent.
@@ -384,6 +448,10 @@ class PhaseBuilder::ContractionBuilder {
   MatmulStep step_;
 };
 
-View PhaseBuilder::contract(const Fusion& fusion) { return ContractionBuilder(*this, fusion).build(); }
+View PhaseBuilder::contract(const Fusion& fusion) {
+  ContractionBuilder builder(*this, fusion);
+  const std::optional<BlockedRun> run = builder.run_in_blocks();
+  return run ? loop(*run) : builder.build();
+}
 
 }  // namespace tilewright::gen

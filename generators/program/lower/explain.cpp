@@ -21,6 +21,15 @@ using std::int64_t;
 
 std::string shape_text(const Shape& shape) { return extents_text(static_extents(shape)); }
 
+std::string_view verb_of(const MoveStep& move) {
+  constexpr const char* kVerbs[] = {"copy", "fill", "pack", "unpack", "pad"};
+  return kVerbs[static_cast<int>(move.kind)];
+}
+
+std::string_view verb_of(const MapStep& map) {
+  return !map.reduction ? "map" : map.reduction->kind == Reduction::Kind::scan ? "scan" : "reduce";
+}
+
 // Text whose lines nest by their indentation.
 class Lines {
  public:
@@ -200,8 +209,9 @@ class Explainer {
   }
 
   void describe(const Buffer& buffer) {
-    constexpr const char* kHomes[] = {"argument", "result", "in the constants", "in the prepared weights",
-                                      "in the workspace"};
+    constexpr const char* kHomes[] = {"argument",         "result",
+                                      "in the constants", "in the prepared weights",
+                                      "in the workspace", "for one block, in each thread's workspace"};
     const std::optional<int64_t> offset = plan_.places.at(&buffer).offset;
     const bool is_placed = buffer.kind >= Buffer::Kind::constant && offset;
     out_.line(
@@ -218,14 +228,38 @@ class Explainer {
           "{}: {}", graph_.locations->position(check.at),
           check.condition ? "refuses with " + quote(check.message) : kLayouts[static_cast<int>(check.kind)]);
     });
-    section(fmt::format("steps{}", when), of.steps, [this](const Step& step) {
-      place_ = graph_.locations->position(step.origin.at);
-      std::visit([this](const auto& action) { describe(action); }, step.action);
-    });
+    section(fmt::format("steps{}", when), of.steps, [this](const Step& step) { describe_step(step); });
+  }
+
+  void describe_step(const Step& step) {
+    place_ = graph_.locations->position(step.origin.at);
+    std::visit([this](const auto& action) { describe(action); }, step.action);
+  }
+
+  void describe(const LoopStep& loop) {
+    out_.open("{}: for each block of {} rows of {}, on any thread:", place_, shape_text(loop.block),
+              shape_text(loop.extents));
+    const int depth = out_.depth;
+    for (const Step& step : loop.steps) {
+      out_.depth = depth;
+      describe_step(step);
+    }
+  }
+
+  void describe(const Reduction& reduction, int vectors) {
+    const std::string loops = shape_text(reduction.extents);
+    if (reduction.kind == Reduction::Kind::along) {
+      out_.line("for each element, go through {} in {} chains of vectors, and then join their lanes", loops,
+                vectors);
+    } else if (reduction.kind == Reduction::Kind::across) {
+      out_.line("for each {}x{} vectors of the result, go through {} in order", reduction.rows, vectors,
+                loops);
+    } else {
+      out_.line("go through {} in order, and store each step", loops);
+    }
   }
 
   void describe(const MoveStep& move) {
-    constexpr const char* kVerbs[] = {"copy", "fill", "pack", "unpack", "pad"};
     const std::string from =
         move.from.buffer ? fmt::format("{} of {} into ", shape_text(move.from.shape), move.from.buffer->name)
                          : "";
@@ -233,9 +267,8 @@ class Explainer {
     const std::string kernel = tile.cell == 0 ? ""
                                               : fmt::format(", with a kernel for {}x{} cells of {}",
                                                             tile.rows, tile.columns, tile.cell);
-    out_.line("{}: {} {}{} of {}{}{}", place_, kVerbs[static_cast<int>(move.kind)], from,
-              shape_text(move.to.shape), move.to.buffer->name, kernel,
-              move.may_stream ? ", streamed if large" : "");
+    out_.line("{}: {} {}{} of {}{}{}", place_, verb_of(move), from, shape_text(move.to.shape),
+              move.to.buffer->name, kernel, move.may_stream ? ", streamed if large" : "");
   }
 
   void describe(const RequireStep& require) {
@@ -246,8 +279,9 @@ class Explainer {
   void describe(const MapStep& map) {
     std::vector<std::string> inputs;
     for (const View& view : std::span(map.operands).subspan(1)) inputs.push_back(view.buffer->name);
-    out_.open("{}: map {} into {}{}{}", place_, shape_text(map.extents), map.operands[0].buffer->name,
-              inputs.empty() ? "" : ", from ", fmt::join(inputs, ", "));
+    out_.open("{}: {} {} into {}{}{}", place_, verb_of(map), shape_text(map.extents),
+              map.operands[0].buffer->name, inputs.empty() ? "" : ", from ", fmt::join(inputs, ", "));
+    if (map.reduction) return describe(*map.reduction, map.kernel.unroll);
     std::vector<int64_t> unit = static_extents(map.extents);
     for (std::size_t d = 0; d < unit.size(); ++d) {
       if (unit[d] > 0 && map.schedule.tile[d] != 0) unit[d] = detail::round_up(unit[d], map.schedule.tile[d]);
@@ -331,10 +365,12 @@ class Explainer {
       if (map)
         return is_static(map->extents) ||
                std::ranges::count(map->schedule.levels, PackLevel::edges) == std::ssize(map->operands);
-      return !matmul || is_known(*matmul);
+      return matmul ? is_known(*matmul) : !std::holds_alternative<LoopStep>(step.action);
     });
-    if (run.buffer_bytes >= 0 || !has_static_steps)
-      return "depends on the dynamic sizes; the compiled header has a query for it";
+    if (run.buffer_bytes >= 0 || !has_static_steps) {
+      return fmt::format("depends on {}; the compiled header has a query for it",
+                         has_static_interface(graph_) ? "the call" : "the dynamic sizes");
+    }
     const int64_t buffers =
         reinterpret_cast<const int64_t*>(bytes + plan.constants.offset)[~run.buffer_bytes];
     const int64_t scratch = detail::static_scratch_bytes(bytes, threads_);
@@ -351,6 +387,44 @@ class Explainer {
 };
 
 }  // namespace
+
+std::string summary_of(const Step& step, const KnownSize& known) {
+  const auto text = [&](const Shape& shape) {
+    std::vector<int64_t> extents;
+    for (const Scalar size : shape) extents.push_back(known(size).value_or(StaticType::kDynamic));
+    return extents_text(extents);
+  };
+  if (const auto* move = std::get_if<MoveStep>(&step.action))
+    return fmt::format("{} {}", verb_of(*move), text(move->to.shape));
+  if (const auto* map = std::get_if<MapStep>(&step.action)) {
+    return fmt::format("{} {}{}", verb_of(*map), text(map->extents),
+                       map->reduction ? " over " + text(map->reduction->extents) : "");
+  }
+  if (const auto* matmul = std::get_if<MatmulStep>(&step.action))
+    return fmt::format("matmul {}{}", known(matmul->batch) == 1 ? "" : text({matmul->batch}) + " of ",
+                       text(matmul->extents));
+  const auto* loop = std::get_if<LoopStep>(&step.action);
+  if (!loop) return "check " + text(std::get<RequireStep>(step.action).truths.shape);
+  const bool multiplies = std::ranges::any_of(
+      loop->steps, [](const Step& each) { return std::holds_alternative<MatmulStep>(each.action); });
+  return fmt::format("{} {} in {} steps", multiplies ? "matmul-loop" : "loop", text(loop->extents),
+                     loop->steps.size());
+}
+
+double multiply_adds(const Step& step, const KnownSize& known) {
+  const auto product = [&](const Shape& shape) {
+    double all = 1;
+    for (const Scalar size : shape) all *= static_cast<double>(known(size).value_or(0));
+    return all;
+  };
+  if (const auto* matmul = std::get_if<MatmulStep>(&step.action))
+    return product({matmul->batch}) * product(matmul->extents);
+  const auto* loop = std::get_if<LoopStep>(&step.action);
+  if (!loop) return 0;
+  double in_first_block = 0;
+  for (const Step& each : loop->steps) in_first_block += multiply_adds(each, known);
+  return in_first_block * product(loop->extents) / std::max(product(loop->block), 1.0);
+}
 
 std::string explain(const LoweredProgram& program, const WrittenPlan& plan, int threads) {
   return Explainer(program, plan, threads).write();

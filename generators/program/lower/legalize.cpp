@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "program/graph/patterns.h"
+#include "program/graph/reshapes.h"
+#include "program/rewrite/rewrites.h"
 
 namespace tilewright::gen {
 namespace {
@@ -10,6 +12,7 @@ namespace {
 // Merged maps stop growing here, which bounds the time that Halide takes over a kernel.
 constexpr std::size_t kMostMergedOperations = 64;
 constexpr std::size_t kMostMergedInputs = 12;
+constexpr int kMostPasses = 5;
 
 std::vector<Scalar> varying_parts(Scalar body) {
   return post_order({&body, 1}, std::not_fn(&ScalarNode::varies));
@@ -25,8 +28,51 @@ Scalar is_in_source(ScalarPool& scalars, const Node& pad) {
   return inside;
 }
 
+// An index along a loop of some extent is below that extent.
+Scalar without_sure_bounds(ScalarPool& scalars, Scalar condition, const Shape& loops) {
+  return scalars.transform(condition, &ScalarNode::uses_index, [&](Scalar part) {
+    const bool is_bound = part->op == ScalarOp::cmpi && part->value == static_cast<int>(IntPredicate::ult) &&
+                          part->operands[0]->op == ScalarOp::index;
+    return is_bound && part->operands[1] == loops[part->operands[0]->value] ? scalars.truth(true) : part;
+  });
+}
+
+// The condition at each position of the loops that it varies along. For a gather, those are the indices' own.
+Node truths_of(Graph& graph, const Node& node, Scalar condition, const Shape& loops) {
+  ScalarPool& scalars = graph.scalars;
+  const auto* reduce = node.as<node::Reduce>();
+  node::Map op = {{}, condition};
+  std::vector<bool> varies(loops.size());
+  const std::vector<bool> used = inputs_used_by(condition, node.inputs.size());
+  for (std::size_t i = 0; i < used.size(); ++i) {
+    if (used[i] && reduce && i >= reduce->maps.size())
+      graph.fail(node.origin.at,
+                 "a divisor or an index that depends on a reduction's accumulator is not supported");
+    for (const int loop : op.maps.emplace_back(used[i] ? loops_of_input(node, i) : Dims()))
+      varies[loop] = true;
+  }
+  for (const Scalar part : varying_parts(condition)) {
+    if (part->op == ScalarOp::index) varies[part->value] = true;
+  }
+  Shape shape;
+  Dims places;
+  std::vector<Scalar> indices;
+  Scalar has_no_iterations = scalars.truth(false);
+  for (std::size_t loop = 0; loop < loops.size(); ++loop) {
+    places.push_back(static_cast<int>(shape.size()));
+    indices.push_back(scalars.index(shape.size()));
+    if (varies[loop]) shape.push_back(loops[loop]);
+    if (!varies[loop])
+      has_no_iterations = scalars.either(has_no_iterations, scalars.equal(loops[loop], scalars.size(0)));
+  }
+  for (IndexingMap& map : op.maps) map = pick(places, map);
+  op.body = scalars.either(has_no_iterations, scalars.substitute(condition, {}, indices));
+  return make_map(scalars, node.inputs, op, shape, {node.origin.at});
+}
+
 void guard_node(Graph& graph, const Node& node, Scalar body) {
   ScalarPool& scalars = graph.scalars;
+  const Shape& loops = node.as<node::Reduce>() ? node.as<node::Reduce>()->loops : node.shape;
   Scalar conditions[2] = {scalars.truth(true), scalars.truth(true)};  // of extracts, and of divisions
   for (const Scalar part : varying_parts(body)) {
     const Scalar condition = precondition(scalars, part);
@@ -34,18 +80,14 @@ void guard_node(Graph& graph, const Node& node, Scalar body) {
       conditions[is_division(part->op)] = scalars.both(conditions[is_division(part->op)], condition);
   }
   for (const int kind : {0, 1}) {
-    Scalar condition = conditions[kind];
+    Scalar condition = without_sure_bounds(scalars, conditions[kind], loops);
     if (condition->is_constant()) continue;
-    const auto* map = node.as<node::Map>();
-    if (!map) condition = scalars.either(is_in_source(scalars, node), condition);
-    const Node truths =
-        map ? make_map(scalars, node.inputs, {map->maps, condition}, node.shape, {node.origin.at})
-            : make_fill(condition, node.shape, {node.origin.at});
+    if (node.as<node::Pad>()) condition = scalars.either(is_in_source(scalars, node), condition);
     graph.checks.push_back(
         {.kind = Check::Kind::condition,
          .at = node.origin.at,
          .message = precondition_message(graph, kind == 0 ? ScalarOp::extract : ScalarOp::divsi),
-         .elements = graph.add(truths)});
+         .elements = graph.add(truths_of(graph, node, condition, loops))});
   }
 }
 
@@ -87,16 +129,45 @@ Tensor split_indexed_pad(Rewriter& rewriter, const Node& node) {
   return rewriter.add({node::Insert{window}, node.type, node.shape, {source, values}, node.origin});
 }
 
-// Merges into a map each input that costs nothing to compute again, or that it alone reads, once per element.
+// A tile kernel needs columns that share their lhs. A depthwise convolution has none, and neither has a batch
+// of dot products, such as a sum of squares for each row.
+Tensor contraction_as_reduction(Rewriter& rewriter, const Node& node, Rules& rules) {
+  const auto* op = node.as<node::Contraction>();
+  if (!op || op->rule >= 0) return nullptr;
+  const LoopRoles roles = roles_of(*op);
+  const auto is_short = [&](const Dims& loops) { return long_dims(pick(op->loops, loops)).empty(); };
+  const bool is_dots = is_short(roles.m) && !is_short(roles.batch) && node.inputs[0] == node.inputs[1];
+  if (!is_short(roles.n) || (!node.inputs[0]->as<node::Windows>() && !is_dots) ||
+      !rules.candidates(node, {}).empty())
+    return nullptr;
+  ScalarPool& s = rewriter.scalars();
+  Dims order = op->maps[2];
+  order.insert(order.end(), roles.k.begin(), roles.k.end());
+  const Scalar lhs = s.convert(s.input(0, node.inputs[0]->type), node.type, op->lhs_unsigned);
+  const Scalar rhs = s.convert(s.input(1, node.inputs[1]->type), node.type, op->rhs_unsigned);
+  const Scalar sum = s.input(2, node.type);
+  const Scalar body =
+      is_float(node.type) ? s.quick(ScalarOp::fma, {lhs, rhs, sum}) : s.add(sum, s.mul(lhs, rhs));
+  const node::Reduce reduce = {
+      {pick(inverse(order), op->maps[0]), pick(inverse(order), op->maps[1])}, pick(op->loops, order), {body}};
+  return rewriter.add(make_reduce(s, node.inputs, reduce, node.origin));
+}
+
+// Merges into a map or a reduction each input that costs nothing to compute again, or that it alone reads,
+// once per element.
 Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules) {
   const auto* map = node.as<node::Map>();
-  if (!map || rules.find(node)) return nullptr;
+  const auto* reduce = node.as<node::Reduce>();
+  if (map ? rules.find(node) != nullptr : !reduce) return nullptr;
   ScalarPool& scalars = rewriter.scalars();
-  std::vector<Tensor> inputs = node.inputs;
-  node::Map merged = *map;
+  const std::vector<IndexingMap>& own_maps = map ? map->maps : reduce->maps;
+  const std::vector<Scalar> own_bodies = element_scalars(node);
+  const std::size_t loops = map ? node.rank() : reduce->loops.size();
+  std::vector<Tensor> inputs(node.inputs.begin(), node.inputs.begin() + std::ssize(own_maps));
+  std::vector<IndexingMap> maps = own_maps;
   std::vector<Scalar> elements;
-  std::size_t operations = varying_parts(map->body).size();
-  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+  std::size_t operations = post_order(own_bodies, std::not_fn(&ScalarNode::varies)).size();
+  for (std::size_t i = 0; i < own_maps.size(); ++i) {
     const Tensor input = node.inputs[i];
     const auto* producer = input->as<node::Map>();
     elements.push_back(scalars.input(i, input->type));
@@ -108,7 +179,7 @@ Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules) {
     }
     if (!producer) continue;
     const std::size_t added = varying_parts(producer->body).size();
-    const bool runs_once = rewriter.has_one_use(input) && is_permutation(map->maps[i], node.rank());
+    const bool runs_once = rewriter.has_one_use(input) && is_permutation(own_maps[i], loops);
     // A transpose moves faster than a kernel that gathers, so one that ends a chain stays a transpose.
     const bool is_worthwhile = is_plain_copy(*input) || (runs_once && !is_plain_copy(node));
     if (!is_worthwhile || operations + added > kMostMergedOperations ||
@@ -119,15 +190,29 @@ Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules) {
     for (std::size_t j = 0; j < input->inputs.size(); ++j) {
       operands.push_back(scalars.input(inputs.size(), input->inputs[j]->type));
       inputs.push_back(input->inputs[j]);
-      merged.maps.push_back(pick(map->maps[i], producer->maps[j]));
+      maps.push_back(pick(own_maps[i], producer->maps[j]));
     }
     std::vector<Scalar> indices;
-    for (const int dim : map->maps[i]) indices.push_back(scalars.index(dim));
+    for (const int dim : own_maps[i]) indices.push_back(scalars.index(dim));
     elements.back() = scalars.substitute(producer->body, operands, indices);
   }
-  merged.body = scalars.substitute(map->body, elements);
-  if (merged.body == map->body) return nullptr;
-  return rewriter.add(make_map(scalars, inputs, std::move(merged), node.shape, node.origin));
+  for (const Tensor start : std::span(node.inputs).subspan(own_maps.size())) {
+    elements.push_back(scalars.input(inputs.size(), start->type));
+    inputs.push_back(start);
+  }
+  std::vector<Scalar> bodies;
+  for (const Scalar body : own_bodies) bodies.push_back(scalars.substitute(body, elements));
+  if (bodies == own_bodies) return nullptr;
+  return rewriter.add(
+      map ? make_map(scalars, inputs, {maps, bodies[0], map->written_loops}, node.shape, node.origin)
+          : make_reduce(scalars, inputs, {maps, reduce->loops, bodies}, node.origin));
+}
+
+// Other programs are small enough for their authors to choose the layouts, and keep them as they are written.
+bool is_network(const Graph& graph) {
+  return graph.is_model || std::ranges::any_of(graph.live_nodes(), [](Tensor node) {
+           return node->as<node::Reduce>() || node->as<node::Windows>();
+         });
 }
 
 }  // namespace
@@ -140,13 +225,38 @@ void guard_loops(Graph& graph) {
   }
 }
 
-void legalize(Graph& graph, const Rules& rules) {
-  const Rewrite steps[] = {{0, "convert-contraction", convert_contraction},
-                           {0, "split-indexed-pad", split_indexed_pad},
-                           {0, "merge-maps", [&](Rewriter& rewriter, const Node& node) {
-                              return merge_maps(rewriter, node, rules);
-                            }}};
-  Rewriter(graph, steps).run();
+std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
+  std::vector<Rewrite> steps = {
+      {0, "convert-contraction", convert_contraction},
+      {0, "split-indexed-pad", split_indexed_pad},
+      {0, "contraction-as-reduction",
+       [&](Rewriter& rewriter, const Node& node) { return contraction_as_reduction(rewriter, node, rules); }},
+      {0, "merge-maps",
+       [&](Rewriter& rewriter, const Node& node) { return merge_maps(rewriter, node, rules); }}};
+  if (!is_network(graph)) return Rewriter(graph, steps).run();
+
+  std::vector<FiredRewrite> fired;
+  const auto run = [&](std::span<const Rewrite> rewrites) {
+    std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired));
+  };
+  steps.insert(steps.end(), {{0, "simplify-views", simplify_views},
+                             {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
+                                return node.as<node::Map>() && rules.find(node)
+                                           ? nullptr
+                                           : move_layout_through_layer(rewriter, node);
+                              }}});
+  if (graph.is_model) {
+    run(std::array{Rewrite{18, "scale-after-product", scale_after_product}});
+    steps.push_back({18, "divide-after-product", divide_after_product});
+  }
+  // A tensor that several maps read may have one reader once those are merged, and can then be merged in
+  // turn.
+  std::size_t count = SIZE_MAX;
+  for (int pass = 0; pass < kMostPasses && count != graph.live_nodes().size(); ++pass) {
+    count = graph.live_nodes().size();
+    run(steps);
+  }
+  return fired;
 }
 
 }  // namespace tilewright::gen

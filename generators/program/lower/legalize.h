@@ -12,6 +12,6 @@ void guard_loops(Graph& graph);
 
 // Leaves only what a step can run: contractions on the types that kernels have, and pads of one value. Maps
 // that no rule picks out are merged.
-void legalize(Graph& graph, const Rules& rules);
+std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules);
 
 }  // namespace tilewright::gen

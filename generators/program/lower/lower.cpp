@@ -24,36 +24,6 @@ struct Cases : Lambdas... {
 template <class... Lambdas>
 Cases(Lambdas...) -> Cases<Lambdas...>;
 
-bool same_elements(const View& a, const View& b) { return a.offset == b.offset && a.strides == b.strides; }
-
-bool same_elements(const MatmulOperand& a, const MatmulOperand& b) {
-  const auto fields = [](const MatmulOperand& of) {
-    return std::tie(of.offset, of.batch_stride, of.rows.inner, of.rows.tile, of.rows.outer, of.columns.inner,
-                    of.columns.tile, of.columns.outer);
-  };
-  return fields(a) == fields(b);
-}
-
-// The result that a step writes while it reads `argument` only at the element that it is about to write.
-Buffer* written_in_place(const Step& step, const Buffer* argument) {
-  if (const auto* map = std::get_if<MapStep>(&step.action)) {
-    const bool reads_elsewhere =
-        map->kernel.body->reads_tensor || std::ranges::any_of(map->operands, [&](const View& view) {
-          return view.buffer == argument && !same_elements(view, map->operands[0]);
-        });
-    return reads_elsewhere ? nullptr : map->operands[0].buffer;
-  }
-  const auto* matmul = std::get_if<MatmulStep>(&step.action);
-  if (!matmul || matmul->lhs.buffer == argument || matmul->rhs.buffer == argument) return nullptr;
-  const MatmulOperand& out = matmul->finish_operands.empty() ? matmul->out : matmul->finish_operands[0];
-  if (matmul->start.buffer == argument && !same_elements(matmul->start, out)) return nullptr;
-  for (const MatmulOperand& operand : matmul->finish_operands) {
-    // Partial sums in `out` would overwrite it before the epilogue reads it.
-    if (operand.buffer == argument && (matmul->out.buffer || !same_elements(operand, out))) return nullptr;
-  }
-  return out.buffer;
-}
-
 // An argument may be a result's memory if the first step to touch that result is the last to read the
 // argument, and does so element by element.
 void allow_results_in_place(Phase& phase) {
@@ -118,14 +88,8 @@ Buffer* PhaseBuilder::add_buffer(Buffer::Kind kind, Element type, const Shape& s
 }
 
 View PhaseBuilder::temporary(Element type, const Shape& shape, std::string name) {
-  return dense_view(scalars_, add_buffer(Buffer::Kind::workspace, type, shape, std::move(name)), shape);
-}
-
-View PhaseBuilder::place(Tensor node) {
-  owners_.insert(node);
-  const auto found = destinations_.find(node);
-  if (found != destinations_.end()) return dense_view(scalars_, found->second, node->shape);
-  return temporary(node->type, node->shape, display_name(graph_, node->origin));
+  const Buffer::Kind kind = loop_ ? Buffer::Kind::block : Buffer::Kind::workspace;
+  return dense_view(scalars_, add_buffer(kind, type, shape, std::move(name)), shape);
 }
 
 void PhaseBuilder::add_arguments() {
@@ -144,6 +108,7 @@ void PhaseBuilder::add_arguments() {
 
 void PhaseBuilder::require(Location at, Scalar condition, std::string message, Shape sizes) {
   if (condition->is_constant() && !condition->is(0)) return;
+  if (!required_.insert(condition).second) return;
   phase_.checks.push_back({Check::Kind::condition, at, condition, std::move(message), std::move(sizes)});
 }
 
@@ -153,6 +118,8 @@ void PhaseBuilder::build() {
   lowering_.uses = count_uses(graph_, nodes);
   for (const Tensor node : nodes) times.is_early(node);
   find_fusions(nodes);
+  find_loops(nodes);
+  find_hosts(nodes);
 
   std::vector<std::pair<Tensor, const Check*>> on_elements;
   for (const Check& check : graph_.checks) {
@@ -254,14 +221,22 @@ View PhaseBuilder::dense(const View& view, const Origin& origin) {
 }
 
 View PhaseBuilder::emit(Tensor node) {
-  if (const auto fusion = fusions_.find(node); fusion != fusions_.end()) return contract(fusion->second);
+  if (const auto run = runs_.find(node); run != runs_.end()) return loop(run->second);
+  if (const auto found = fusions_.find(node); found != fusions_.end()) {
+    const Fusion fusion = found->second;
+    return fusion.head->as<node::Reduce>() ? reduce(fusion) : contract(fusion);
+  }
   const auto source = [&]() -> const View& { return view(node->inputs[0]); };
   // There is no case for any other kind, so a new one does not compile until it is lowered.
   const Cases cases = {
       [](const node::Argument&) -> View {
         throw std::logic_error("an argument has its view from the start");
       },
-      [&](const node::Contraction&) { return contract({node}); },  // in the prepare phase
+      [&](const node::Contraction&) { return contract({node}); },
+      [&](const node::Reduce&) { return reduce({node}); },
+      [&](const node::Scan&) { return reduce({node}); },
+      [&](const node::Windows& windows) { return windows_of(scalars_, source(), windows, node->shape); },
+      [&](const node::Concat&) { return concat(node); },
       [&](const node::Constant&) { return constant_view(node); },
       [&](const node::Empty&) {
         return uniform_view(scalars_.constant(node->type, 0), node->shape, node->origin);
@@ -271,10 +246,7 @@ View PhaseBuilder::emit(Tensor node) {
       [&](const node::Insert&) { return insert(node); },
       [&](const node::Reshape&) { return reshape(node); },
       [&](const node::Slice& slice) { return window_of(scalars_, source(), slice); },
-      [&](const node::Pad& pad) {
-        return move(node, pad.value,
-                    {.kind = StepKind::pad, .from = source(), .low = pad.low, .high = pad.high});
-      },
+      [&](const node::Pad&) { return pad(node); },
       [&](const node::Pack& pack) {
         return move(node, pack.padding, {.kind = StepKind::pack, .from = source(), .tiling = pack.tiling});
       },
@@ -391,7 +363,7 @@ LoweredProgram lower(Graph& graph, Rules& rules, std::span<Rules> machines, Cons
   }
 
   LoweredProgram program = {&graph, rules.machine, pack_contractions(graph, rules)};
-  legalize(graph, rules);
+  std::ranges::copy(legalize(graph, rules), std::back_inserter(program.fired));
   Lowering lowering = {graph, rules, machines, constants, program, BindingTimes(graph)};
   PhaseBuilder prepare(lowering, program.prepare, nullptr);
   PhaseBuilder(lowering, program.run, &prepare).build();

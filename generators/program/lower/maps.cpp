@@ -1,11 +1,6 @@
 // Elementwise operations. One that only moves elements is a view, and any other is a kernel.
-#include <fmt/format.h>
-
 #include <algorithm>
-
-#include "contract/map_arguments.h"
 #include "program/graph/patterns.h"
-#include "program/limits.h"
 #include "program/lower/long_bodies.h"
 #include "program/lower/phase_builder.h"
 
@@ -25,61 +20,6 @@ View PhaseBuilder::map(Tensor node) {
   View out = place(node);
   add_map_step(node, out);
   return out;
-}
-
-MapBody PhaseBuilder::close_body(Scalar body, const Node& node, std::vector<View>& operands) {
-  BindingTimes& times = lowering_.times;
-  MapBody closed;
-  const auto pass = [&](Scalar size) {
-    if (size->is_constant()) return size;
-    if (std::ranges::count(closed.scalars, size) == 0) closed.scalars.push_back(size);
-    return scalars_.make(
-        {ScalarOp::argument, size->type, std::ranges::find(closed.scalars, size) - closed.scalars.begin()});
-  };
-  std::unordered_map<Tensor, std::int64_t> tables;
-  // The checks have passed for every element that counts. Clamping keeps the others, such as padding, in
-  // bounds.
-  const auto extract = [&](const ScalarNode& read) {
-    const Shape& shape = read.tensor->shape;
-    const Scalar count = scalars_.product(shape);
-    if (tables.try_emplace(read.tensor, operands.size()).second) {
-      const View table = dense(view(read.tensor), node.origin);
-      operands.push_back({table.buffer, table.offset});
-      const Scalar has_no_elements = scalars_.equal(scalars_.product(node.shape), scalars_.size(0));
-      require(node.origin.at,
-              scalars_.either(has_no_elements, scalars_.compare(IntPredicate::ne, count, scalars_.size(0))),
-              precondition_message(graph_, ScalarOp::extract));
-      require(
-          node.origin.at, scalars_.compare(IntPredicate::ule, count, scalars_.size(detail::kMaxKernelOffset)),
-          fmt::format("{}: a kernel cannot index {{}} elements; the most is 2^31 - 1", graph_.extract_name),
-          {count});
-    }
-    Scalar position = scalars_.size(0);
-    for (std::size_t d = 0; d < shape.size(); ++d)
-      position = scalars_.add(scalars_.mul(position, pass(shape[d])), read.operands[d]);
-    const Scalar last =
-        scalars_.binary(ScalarOp::maxsi, scalars_.sub(count, scalars_.size(1)), scalars_.size(0));
-    position = scalars_.binary(ScalarOp::minui, position, pass(last));
-    return scalars_.make({ScalarOp::extract, read.type, tables[read.tensor], read.tensor, {position}});
-  };
-
-  const std::vector<Scalar> parts = post_order({&body, 1}, [&](Scalar part) { return times.is_size(part); });
-  std::unordered_map<Scalar, Scalar> rebuilt;
-  const auto closed_part = [&](Scalar part) { return times.is_size(part) ? pass(part) : rebuilt.at(part); };
-  const auto limit = [&](std::size_t count, std::size_t most, std::string_view what) {
-    if (count > most)
-      graph_.fail(node.origin.at, fmt::format("one element may depend on at most {} {}", most, what));
-  };
-  limit(parts.size(), kMaxBodyOperations, "scalar operations");
-  for (const Scalar part : parts) {
-    ScalarNode copy = *part;
-    for (Scalar& operand : copy.operands) operand = closed_part(operand);
-    rebuilt[part] = part->op == ScalarOp::extract ? extract(copy) : scalars_.make(std::move(copy));
-  }
-  closed.body = closed_part(body);
-  limit(closed.scalars.size(), detail::kMaxMapScalars, "scalars from outside its operation");
-  limit(operands.size(), detail::kMaxMapOperands, "tensors");
-  return closed;
 }
 
 void PhaseBuilder::add_map_step(Tensor node, const View& out) {

@@ -72,15 +72,16 @@ OddTile odd_tile_of(const MoveStep& move, const Machine& machine) {
 void schedule_moves(Phase& phase, const Machine& machine) {
   std::set<const Buffer*> used_later;
   std::optional<bool> is_wanted;
-  for (Step& step : std::views::reverse(phase.steps)) {
-    if (auto* move = std::get_if<MoveStep>(&step.action)) {
+  const std::vector<Step*> steps = inner_steps(phase.steps);
+  for (Step* step : std::views::reverse(steps)) {
+    if (auto* move = std::get_if<MoveStep>(&step->action)) {
       move->may_stream =
           move->to.buffer->kind == Buffer::Kind::result && !used_later.contains(move->to.buffer);
       const OddTile tile = odd_tile_of(*move, machine);
       if (tile.cell != 0 && !is_wanted) is_wanted = wants_odd_tiles(machine);
       if (is_wanted.value_or(false)) move->odd_tile = tile;
     }
-    for_each_buffer(step, [&](const Buffer* buffer) { used_later.insert(buffer); });
+    for_each_buffer(*step, [&](const Buffer* buffer) { used_later.insert(buffer); });
   }
 }
 

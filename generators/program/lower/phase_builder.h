@@ -1,23 +1,27 @@
 // Gives each tensor of one phase a view, and adds the steps that fill the buffers behind them.
 //
-// lower.cpp has buffers, views and moves; maps.cpp has elementwise operations, and contractions.cpp the rest.
+// The comments on the members say which file has each job.
 #pragma once
 
 #include <unordered_set>
 
 #include "program/lower/binding_times.h"
+#include "program/lower/blocks.h"
 #include "program/lower/lower.h"
 #include "program/lower/views.h"
 
 namespace tilewright::gen {
 
-// A contraction, and the nodes after it that run on each tile as it is finished. Either may be null.
+// A contraction or a reduction, and the nodes after it that run on each tile as it is finished. Either of
+// those may be null.
 struct Fusion {
-  Tensor contraction = nullptr;
+  Tensor head = nullptr;
   Tensor map = nullptr;
   Tensor unpack = nullptr;
 
-  Tensor last() const { return unpack ? unpack : map ? map : contraction; }
+  Tensor last() const { return unpack ? unpack : map ? map : head; }
+  // The head's loop behind each dimension of the map's result, or if there is no map, of its own.
+  Dims result_loops() const;
 };
 
 // What both phases share.
@@ -40,10 +44,9 @@ class PhaseBuilder {
   void build();
 
  private:
+  // lower.cpp
   Buffer* add_buffer(Buffer::Kind kind, Element type, const Shape& shape, std::string name);
   View temporary(Element type, const Shape& shape, std::string name);
-  // Where a node that computes its elements puts them.
-  View place(Tensor node);
   const View& view(Tensor tensor);
   View dense(const View& view, const Origin& origin);
   // For the prepare phase: the tensor in memory that outlasts it.
@@ -64,19 +67,37 @@ class PhaseBuilder {
   void set_value(MoveStep& step, Scalar value, const Origin& origin);
   void copy(const View& from, const View& to, const Origin& origin);
   void add_step(decltype(Step::action) action, const Origin& origin) {
-    phase_.steps.push_back({std::move(action), origin});
+    (loop_ ? loop_->steps : phase_.steps).push_back({std::move(action), origin});
   }
+
+  // places.cpp
+  void find_hosts(const std::vector<Tensor>& nodes);
+  // Where a node that computes its elements puts them.
+  View place(Tensor node);
+  View concat(Tensor node);
+  View pad(Tensor node);
 
   // maps.cpp
   View map(Tensor node);
   void add_map_step(Tensor node, const View& out);
-  // Appends the tensors that it extracts from to `operands`, as views of no dimensions.
+  // body_closer.cpp
+  class BodyCloser;
   MapBody close_body(Scalar body, const Node& node, std::vector<View>& operands);
 
   // contractions.cpp
   class ContractionBuilder;
   void find_fusions(const std::vector<Tensor>& nodes);
   View contract(const Fusion& fusion);
+
+  // reductions.cpp
+  class ReductionBuilder;
+  View reduce(const Fusion& fusion);
+
+  // loops.cpp
+  class LoopBuilder;
+  bool may_run_in_blocks(Tensor node);
+  void find_loops(const std::vector<Tensor>& nodes);
+  View loop(const BlockedRun& run);
 
   Lowering& lowering_;
   Graph& graph_;
@@ -87,7 +108,13 @@ class PhaseBuilder {
   std::unordered_map<Tensor, Buffer*> destinations_;  // results that a node may write directly
   std::unordered_set<Tensor> owners_;                 // whose view is a buffer that they filled
   std::unordered_map<Tensor, Fusion> fusions_;        // by their last node
-  std::unordered_set<Tensor> fused_;                  // the nodes before that
+  std::unordered_set<Tensor> fused_;                  // the nodes before that, or before the last of a run
+  std::unordered_map<Tensor, BlockedRun> runs_;       // by their last node
+  std::unordered_map<Tensor, Tensor> hosts_;          // the reader in whose buffer a node puts its elements
+  std::unordered_map<Tensor, View> places_;
+  std::unordered_set<Scalar> required_;
+  bool is_in_block_ = false;
+  LoopStep* loop_ = nullptr;  // that takes the steps for now
 };
 
 // "%name", or the position for a value that has none.

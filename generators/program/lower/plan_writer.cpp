@@ -45,14 +45,17 @@ class PlanWriter {
   template <class T>
   Array<T> array(const std::vector<T>& items) {
     static_assert(std::has_unique_object_representations_v<T>);
+    const std::string content(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));
+    // A network's layers repeat their rules, shapes and strides.
+    std::int32_t& offset = offsets_[{alignof(T), content}];
+    if (offset != 0) return {offset, static_cast<std::int32_t>(items.size())};
     std::string& bytes = written_.bytes;
     bytes.resize(detail::round_up(std::ssize(bytes), alignof(T)));
     if (bytes.size() + items.size() * sizeof(T) > INT32_MAX)
       graph_.fail(graph_.at, "a plan may have at most 2 GiB");
-    const Array<T> result = {static_cast<std::int32_t>(bytes.size()),
-                             static_cast<std::int32_t>(items.size())};
-    bytes.append(reinterpret_cast<const char*>(items.data()), items.size() * sizeof(T));
-    return result;
+    offset = static_cast<std::int32_t>(bytes.size());
+    bytes += content;
+    return {offset, static_cast<std::int32_t>(items.size())};
   }
 
   // Each of the items, converted.
@@ -68,9 +71,9 @@ class PlanWriter {
   }
 
   detail::Text text(std::string_view characters) {
-    const detail::Text result = array(std::vector(characters.begin(), characters.end()));
-    written_.bytes += '\0';
-    return result;
+    std::vector terminated(characters.begin(), characters.end());
+    terminated.push_back('\0');
+    return {array(terminated).offset, static_cast<std::int32_t>(characters.size())};
   }
 
   detail::Text check_place(Location at) { return text(graph_.locations->short_place(at)); }
@@ -84,7 +87,7 @@ class PlanWriter {
       } else if (buffer.kind == Buffer::Kind::prepared) {
         starts_[&buffer] = {detail::kPrepared, prepared};
         prepared = sizes_.add_bytes(prepared, sizes_.bytes_in_lines(buffer));
-      } else if (buffer.kind != Buffer::Kind::workspace) {
+      } else if (buffer.kind < Buffer::Kind::workspace) {
         starts_[&buffer] = {static_cast<int>(detail::kFirstTensor + buffer.number), sizes_.constant(0)};
       }
     }
@@ -94,14 +97,14 @@ class PlanWriter {
   // A buffer takes a slot from its first step to its last, and a slot is as large as its largest buffer. Of
   // the free slots it takes one of the same size, or else the one that wastes or grows least. Returns the
   // total.
-  Size place_workspace(const std::vector<Step>& steps) {
+  Size place_workspace(const std::vector<Step>& steps, Buffer::Kind kind, Size start) {
     std::map<const Buffer*, const Step*> last;
     for (const Step& step : steps) for_each_buffer(step, [&](const Buffer* buffer) { last[buffer] = &step; });
     std::vector<Size> slots;
     std::vector<std::size_t> free;
     std::map<const Buffer*, std::size_t> slot_of;
     const auto take = [&](const Buffer* buffer) {
-      if (buffer->kind != Buffer::Kind::workspace || slot_of.contains(buffer)) return;
+      if (buffer->kind != kind || slot_of.contains(buffer)) return;
       const Size bytes = sizes_.bytes_in_lines(*buffer);
       if (free.empty()) {
         free.push_back(slots.size());
@@ -122,7 +125,19 @@ class PlanWriter {
       slot_of[buffer] = *best;
       free.erase(best);
     };
+    // A map writes over an input that it is the last to read, which keeps less in the caches.
+    const auto reuse = [&](const Step& step, const Buffer* input) {
+      const Buffer* out =
+          std::holds_alternative<MapStep>(step.action) ? written_in_place(step, input) : nullptr;
+      if (!out || out->kind != kind || slot_of.contains(out) || !slot_of.contains(input) ||
+          last[input] != &step || bytes_of(out->type) != bytes_of(input->type) ||
+          sizes_.bytes(*out) != sizes_.bytes(*input))
+        return;
+      slot_of[out] = slot_of[input];
+      last[input] = nullptr;
+    };
     for (const Step& step : steps) {
+      for_each_buffer(step, [&](const Buffer* buffer) { reuse(step, buffer); });
       for_each_buffer(step, take);
       for_each_buffer(step, [&](const Buffer* buffer) {
         if (!slot_of.contains(buffer) || last[buffer] != &step) return;
@@ -132,7 +147,8 @@ class PlanWriter {
     }
     std::vector<Size> offsets = {sizes_.constant(0)};
     for (const Size bytes : slots) offsets.push_back(sizes_.add_bytes(offsets.back(), bytes));
-    for (const auto& [buffer, slot] : slot_of) starts_[buffer] = {detail::kWorkspace, offsets[slot]};
+    for (const auto& [buffer, slot] : slot_of)
+      starts_[buffer] = {detail::kWorkspace, sizes_.integer(IntegerOp::add, start, offsets[slot])};
     return offsets.back();
   }
 
@@ -175,14 +191,18 @@ class PlanWriter {
 
   detail::Phase phase(const Phase& of) {
     detail::Phase result;
-    result.buffer_bytes = place_workspace(of.steps);
+    result.buffer_bytes = place_workspace(of.steps, Buffer::Kind::workspace, sizes_.constant(0));
     result.arguments = array(of.arguments, [this](const Buffer* buffer) { return tensor(buffer); });
     result.results = array(of.results, [this](const Buffer* buffer) { return tensor(buffer); });
     result.checks = array(of.checks, [this](const Check& each) { return check(each); });
-    result.steps = array(of.steps, [this](const Step& each) {
+    result.steps = steps(of.steps);
+    return result;
+  }
+
+  Array<detail::Step> steps(const std::vector<Step>& all) {
+    return array(all, [this](const Step& each) {
       return std::visit([&](const auto& action) { return step(action, each.origin.at); }, each.action);
     });
-    return result;
   }
 
   template <class Action>
@@ -214,7 +234,8 @@ class PlanWriter {
         detail::Step::Kind::map,
         detail::MapStep{map.schedule.thread_grain, sizes(map.extents), array(map.schedule.tile),
                         array(map.schedule.block), array(identity_dims(map.operands.size()), operand),
-                        sizes(map.kernel.scalars), map.group, map.runs_full_tiles ? 1 : 0});
+                        sizes(map.kernel.scalars), map.group, map.runs_full_tiles ? 1 : 0,
+                        sizes_.of(graph_.scalars.product(map.reduction ? map.reduction->extents : Shape()))});
   }
 
   detail::MatmulStep::Operand operand(const MatmulOperand& of) {
@@ -256,6 +277,22 @@ class PlanWriter {
                        matmul.finish_group});
   }
 
+  detail::Step step(const LoopStep& loop, Location) {
+    const Size buffers = sizes_.counter(SizeWriter::kBuffers);
+    detail::LoopStep written = {loop.thread_grain,
+                                sizes_.of(loop.elements),
+                                sizes_.of(loop.blocks),
+                                sizes_.of(loop.blocks_across),
+                                sizes_.counter(SizeWriter::kBlock),
+                                buffers,
+                                place_workspace(loop.steps, Buffer::Kind::block, buffers),
+                                {},
+                                {}};
+    written.steps = steps(loop.steps);
+    written.registers = array(sizes_.counted);
+    return step_of(detail::Step::Kind::loop, written);
+  }
+
   detail::Step step(const RequireStep& require, Location at) {
     const View& truths = require.truths;
     return step_of(detail::Step::Kind::require,
@@ -268,6 +305,8 @@ class PlanWriter {
   const Graph& graph_;
   SizeWriter sizes_;
   std::map<const Buffer*, detail::Place> starts_;
+  std::map<std::pair<std::size_t, std::string>, std::int32_t>
+      offsets_;  // of arrays, by alignment and content
   WrittenPlan written_;
 };
 

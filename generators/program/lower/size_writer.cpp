@@ -38,12 +38,23 @@ Size SizeWriter::add(const Instruction& instruction, std::optional<bool> is_earl
   const auto [entry, is_new] = registers_.try_emplace(
       {kind, op, bits, a, b, c, early}, (early ? 0 : first_of_run_) + static_cast<Size>(list.size()));
   if (is_new) list.push_back(instruction);
+  const bool reads_argument = kind == Kind::extent || kind == Kind::load;
+  const bool varies =
+      varying_.contains(a) || varying_.contains(b) || (kind == Kind::select && varying_.contains(c));
+  if (varies && !reads_argument && varying_.insert(entry->second).second) counted.push_back(entry->second);
   if (prepare.size() + run.size() > detail::kMaxRegisters) {
     program_.graph->fail(
         program_.graph->at,
         fmt::format("a function may compute at most {} different sizes at run time", detail::kMaxRegisters));
   }
   return entry->second;
+}
+
+Size SizeWriter::counter(Counter which) {
+  // The unused operand tells them apart.
+  const Size size = add({.a = constant(0), .b = constant(0), .c = which}, false);
+  varying_.insert(size);
+  return size;
 }
 
 Size SizeWriter::integer(IntegerOp op, Size a, Size b, int bits) {
@@ -84,6 +95,7 @@ Size SizeWriter::compile(Scalar scalar) {
   for (const Scalar operand : scalar->operands) operands.push_back(scalars_.at(operand));
   switch (scalar->op) {
     case ScalarOp::constant: return constant(scalar->value);
+    case ScalarOp::counter: return counter(kBlock);
     case ScalarOp::argument: return read_argument(Instruction::Kind::load, scalar->value, constant(0));
     case ScalarOp::extent:
       return read_argument(Instruction::Kind::extent, scalar->value / kMaxTensorRank,

@@ -26,6 +26,11 @@ class SizeWriter {
   Size bytes(const Buffer& buffer);
   Size bytes_in_lines(const Buffer& buffer);
 
+  // The two registers that a LoopStep sets, and all those so far that follow from them.
+  enum Counter : std::uint8_t { kBlock, kBuffers };
+  Size counter(Counter which);
+  std::vector<Size> counted;
+
   std::vector<std::int64_t> constants;
   std::vector<detail::Instruction> prepare;
   std::vector<detail::Instruction> run;
@@ -37,6 +42,7 @@ class SizeWriter {
 
   const LoweredProgram& program_;
   int first_of_run_;
+  std::unordered_set<Size> varying_;  // the counters too
   std::unordered_map<std::int64_t, Size> constant_sizes_;
   std::unordered_map<Scalar, Size> scalars_;
   std::map<std::tuple<detail::Instruction::Kind, detail::IntegerOp, int, Size, Size, Size, bool>, Size>

@@ -18,7 +18,36 @@ std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
   return all;
 }
 
+bool same_elements(const View& a, const View& b) { return a.offset == b.offset && a.strides == b.strides; }
+
+bool same_elements(const MatmulOperand& a, const MatmulOperand& b) {
+  const auto fields = [](const MatmulOperand& of) {
+    return std::tie(of.offset, of.batch_stride, of.rows.inner, of.rows.tile, of.rows.outer, of.columns.inner,
+                    of.columns.tile, of.columns.outer);
+  };
+  return fields(a) == fields(b);
+}
+
 }  // namespace
+
+Buffer* written_in_place(const Step& step, const Buffer* input) {
+  if (const auto* map = std::get_if<MapStep>(&step.action)) {
+    const bool reads_elsewhere = map->reduction || map->kernel.body->reads_tensor ||
+                                 std::ranges::any_of(map->operands, [&](const View& view) {
+                                   return view.buffer == input && !same_elements(view, map->operands[0]);
+                                 });
+    return reads_elsewhere ? nullptr : map->operands[0].buffer;
+  }
+  const auto* matmul = std::get_if<MatmulStep>(&step.action);
+  if (!matmul || matmul->lhs.buffer == input || matmul->rhs.buffer == input) return nullptr;
+  const MatmulOperand& out = matmul->finish_operands.empty() ? matmul->out : matmul->finish_operands[0];
+  if (matmul->start.buffer == input && !same_elements(matmul->start, out)) return nullptr;
+  for (const MatmulOperand& operand : matmul->finish_operands) {
+    // Partial sums in `out` would overwrite it before the epilogue reads it.
+    if (operand.buffer == input && (matmul->out.buffer || !same_elements(operand, out))) return nullptr;
+  }
+  return out.buffer;
+}
 
 void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit) {
   if (const auto* move = std::get_if<MoveStep>(&step.action)) {
@@ -29,6 +58,8 @@ void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit
     for (const View& view : map->operands) visit(view.buffer);
   } else if (const auto* matmul = std::get_if<MatmulStep>(&step.action)) {
     for (const MatmulOperand* operand : present_operands(*matmul)) visit(operand->buffer);
+  } else if (const auto* loop = std::get_if<LoopStep>(&step.action)) {
+    for (const Step& each : loop->steps) for_each_buffer(each, visit);
   } else {
     visit(std::get<RequireStep>(step.action).truths.buffer);
   }
@@ -46,7 +77,7 @@ bool is_one_step(const LoweredProgram& program) {
   bool is_alone = run.steps.size() == 1 && run.checks.empty() && has_static_interface(*program.graph);
   if (is_alone)
     for_each_buffer(run.steps[0],
-                    [&](const Buffer* buffer) { is_alone &= buffer->kind != Buffer::Kind::workspace; });
+                    [&](const Buffer* buffer) { is_alone &= buffer->kind < Buffer::Kind::workspace; });
   return is_alone;
 }
 
@@ -86,7 +117,7 @@ bool is_known(const MatmulStep& step, const KnownSize& known) {
   Shape sizes = step.extents;
   sizes.push_back(step.batch);
   for (const MatmulOperand* operand : present_operands(step)) {
-    sizes.insert(sizes.end(), {operand->offset, operand->batch_stride});
+    sizes.push_back(operand->batch_stride);
     for (const MatmulAxis& axis : {operand->rows, operand->columns})
       sizes.insert(sizes.end(), {axis.inner, axis.tile, axis.outer});
   }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "contract/contraction.h"
+#include "contract/map_arguments.h"
 #include "contract/plan.h"
 #include "program/graph/graph.h"
 #include "program/rewrite/rewriter.h"
@@ -17,9 +18,9 @@
 
 namespace tilewright::gen {
 
-// Dense memory for one tensor.
+// Dense memory for one tensor. One of kind `block` is in a LoopStep, and each worker has its own.
 struct Buffer {
-  enum class Kind : std::uint8_t { argument, result, constant, prepared, workspace };
+  enum class Kind : std::uint8_t { argument, result, constant, prepared, workspace, block };
 
   Kind kind;
   Element type;
@@ -55,11 +56,36 @@ struct MoveStep {
 
 // What an elementwise kernel computes. In its body, input i is operand i + 1, argument j is scalar j, and
 // index d counts loops from the innermost. An extract reads operand number `value`, at one row-major
-// position.
+// position. If it has a second operand, the position along the innermost loop is added to that.
 struct MapBody {
   Scalar body = nullptr;
   Shape scalars = {};
   int unroll = 1;
+};
+
+// The loops inside a kernel that give each element of its result. Extents and strides are as sizes are in a
+// MapBody. In the expressions, input kFirstAccumulator + j is accumulator j, and index kMaxTensorRank + r is
+// the position along loop r. The MapBody's own expression makes the result from the final accumulators.
+struct Reduction {
+  static constexpr int kFirstAccumulator = detail::kMaxMapOperands;
+
+  enum class Kind : std::uint8_t {
+    across,  // vectors run along the result's columns, and each lane is a reduction of its own
+    along,   // vectors run along the last loop, and `joining` puts their lanes together
+    scan,    // as `across`, but every step of its one loop is stored
+  };
+  struct Loop {
+    Scalar extent;
+    Shape strides;  // for each operand
+  };
+
+  Kind kind;
+  std::vector<Loop> loops = {};  // outermost first
+  std::vector<Scalar> starts = {};
+  std::vector<Scalar> steps = {};
+  Scalar joining = nullptr;
+  int rows = 1;        // of the result, that share one pass
+  Shape extents = {};  // of the loops, as the plan computes them
 };
 
 struct MapStep {
@@ -69,6 +95,7 @@ struct MapStep {
   MapBody kernel;
   bool runs_full_tiles = false;
   int group = 0;
+  std::optional<Reduction> reduction = {};
 };
 
 struct MatmulAxis {
@@ -131,8 +158,21 @@ struct RequireStep {
   std::string message;
 };
 
+struct Step;
+
+// Its steps run for each of `blocks`. In their sizes, ScalarOp::counter is the block's number.
+struct LoopStep {
+  Shape extents;  // of the loops that are cut into blocks
+  Shape block;
+  Scalar blocks;
+  Scalar blocks_across;  // along the last of those loops
+  Scalar elements;
+  std::int64_t thread_grain;
+  std::vector<Step> steps = {};
+};
+
 struct Step {
-  std::variant<MoveStep, MapStep, MatmulStep, RequireStep> action;
+  std::variant<MoveStep, MapStep, MatmulStep, RequireStep, LoopStep> action;
   Origin origin;
 };
 
@@ -159,6 +199,21 @@ bool is_one_step(const LoweredProgram& program);
 // Calls visit(buffer) for each buffer that a step reads or writes.
 void for_each_buffer(const Step& step, const std::function<void(Buffer*)>& visit);
 
+// The steps in order, with each loop's own in its place. `Steps` is a vector of Step, which may be const.
+template <class Steps>
+auto inner_steps(Steps& steps) {
+  std::vector<decltype(steps.data())> all;
+  for (auto& step : steps) {
+    auto* loop = std::get_if<LoopStep>(&step.action);
+    for (auto& each : loop ? std::span(loop->steps) : std::span(&step, 1)) all.push_back(&each);
+  }
+  return all;
+}
+
+// The result that a step writes while it reads `input` only at the element that it is about to write; or
+// null.
+Buffer* written_in_place(const Step& step, const Buffer* input);
+
 // The value of a size if it is known, as constants always are.
 using KnownSize = std::function<std::optional<std::int64_t>(Scalar)>;
 std::optional<std::int64_t> constant_size(Scalar size);
@@ -167,7 +222,7 @@ std::optional<std::int64_t> constant_size(Scalar size);
 // stands for a large one.
 detail::Contraction typical_contraction(const MatmulStep& step, const KnownSize& known = constant_size);
 detail::Operand typical_operand(const MatmulOperand& operand, const KnownSize& known = constant_size);
-// Whether every extent, offset and stride is known.
+// Whether every extent and stride is known.
 bool is_known(const MatmulStep& step, const KnownSize& known = constant_size);
 // The number of the rule that the executor takes.
 std::size_t chosen_rule(const MatmulStep& step, const detail::Contraction& contraction);

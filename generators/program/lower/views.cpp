@@ -38,6 +38,14 @@ View window_of(ScalarPool& scalars, const View& view, const node::Window& window
   return part;
 }
 
+View windows_of(ScalarPool& scalars, const View& view, const node::Windows& windows, const Shape& shape) {
+  View all = {view.buffer, view.offset, shape};
+  for (std::size_t i = 0; i < shape.size(); ++i)
+    all.strides.push_back(shape[i]->is(1) ? scalars.size(1)
+                                          : scalars.mul(view.strides[windows.dims[i]], windows.steps[i]));
+  return all;
+}
+
 View over_loops(ScalarPool& scalars, const View& view, const IndexingMap& map, const Shape& extents) {
   View result = {view.buffer, view.offset, extents, Shape(extents.size(), scalars.size(0))};
   for (std::size_t d = 0; d < map.size(); ++d) {

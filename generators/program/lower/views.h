@@ -10,6 +10,8 @@ View dense_view(ScalarPool& scalars, Buffer* buffer, const Shape& shape);
 bool is_dense(ScalarPool& scalars, const View& view);
 
 View window_of(ScalarPool& scalars, const View& view, const node::Window& window);
+View windows_of(ScalarPool& scalars, const View& view, const node::Windows& windows, const Shape& shape);
+
 // The view with one dimension for each loop, and a stride of 0 along those that do not index it. It keeps its
 // own extents where it has them: they are equal to the loops', but only those are in its strides.
 View over_loops(ScalarPool& scalars, const View& view, const IndexingMap& map, const Shape& extents);

@@ -45,6 +45,14 @@ Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node);
 // approximations.cpp. It is only for a model, and only once its maps have been merged.
 Tensor approximate_functions(Rewriter& rewriter, const Node& node);
 
+// views.cpp
+Tensor simplify_views(Rewriter& rewriter, const Node& node);
+Tensor move_layout_through_layer(Rewriter& rewriter, const Node& node);
+
+// attention.cpp
+Tensor scale_after_product(Rewriter& rewriter, const Node& node);
+Tensor divide_after_product(Rewriter& rewriter, const Node& node);
+
 // Those that simplify, in the order of their numbers.
 std::span<const Rewrite> all_rewrites();
 

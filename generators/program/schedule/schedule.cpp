@@ -37,6 +37,7 @@ void check_names(const Schedule& schedule, const Graph& graph) {
   };
   for (const MatmulKeys& rule : schedule.matmuls) check(rule.when.name, rule.source);
   for (const MapRule& rule : schedule.maps) check(rule.name, rule.source);
+  for (const ReduceRule& rule : schedule.reductions) check(rule.name, rule.source);
 }
 
 MatmulTypes matmul_types(const Node& contraction) {
@@ -55,7 +56,8 @@ Rules::Rules(const Schedule& user, const Machine& target, detail::Cpu family)
     : schedule(user),
       machine(target),
       cpu(family),
-      map_defaults_(read_map_rules(cached_stock_folder()("map.toml")).at(0)) {}
+      map_defaults_(read_map_rules(cached_stock_folder()("map.toml")).at(0)),
+      reduce_defaults_(read_reduce_rules(cached_stock_folder()("map.toml")).at(0)) {}
 
 std::set<detail::Cpu> Rules::tuned_cpus() const {
   std::set<detail::Cpu> cpus;
@@ -105,6 +107,13 @@ const MapRule* Rules::find(const Node& map) const {
         .fail(fmt::format(R"(this has {} sizes, but "{}" has {} loops)", loops, rule.name, map.rank()));
   }
   return nullptr;
+}
+
+ReduceRule Rules::reduce_rule(std::span<const Tensor> nodes) const {
+  const auto found = std::ranges::find_if(schedule.reductions, [&](const ReduceRule& rule) {
+    return std::ranges::any_of(nodes, [&](Tensor node) { return has_name(*node, rule.name); });
+  });
+  return settle_reduce_rule(found == schedule.reductions.end() ? reduce_defaults_ : *found, reduce_defaults_);
 }
 
 MapSchedule Rules::settle(const Node& map) const {

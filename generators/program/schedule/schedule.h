@@ -10,16 +10,19 @@
 #include "program/graph/graph.h"
 #include "rules/map_rules.h"
 #include "rules/matmul_rules.h"
+#include "rules/reduce_rules.h"
 
 namespace tilewright::gen {
 
 // Empty, it leaves everything to the stock rules.
 struct Schedule {
   Schedule() = default;
-  explicit Schedule(const Section& file) : matmuls(read_matmul_keys(file)), maps(read_map_rules(file)) {}
+  explicit Schedule(const Section& file)
+      : matmuls(read_matmul_keys(file)), maps(read_map_rules(file)), reductions(read_reduce_rules(file)) {}
 
   std::vector<MatmulKeys> matmuls;
   std::vector<MapRule> maps;
+  std::vector<ReduceRule> reductions;
 };
 
 // Throws ScheduleError for a rule that picks out an operation that the program does not have.
@@ -52,6 +55,8 @@ class Rules {
   // The same over the defaults, with a tile, a block and a level for each of the map's dimensions and
   // operands.
   MapSchedule settle(const Node& map) const;
+  // The first of the user's [[reduce]] rules that matches one of `nodes`, over the defaults.
+  ReduceRule reduce_rule(std::span<const Tensor> nodes) const;
 
   const Schedule& schedule;
   const Machine machine;
@@ -66,6 +71,7 @@ class Rules {
 
   std::map<std::tuple<ElementType, ElementType, ElementType>, Entry> entries_;
   MapRule map_defaults_;
+  ReduceRule reduce_defaults_;
 };
 
 }  // namespace tilewright::gen

@@ -84,6 +84,8 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
   lhs = rule.lhs.pack;
   if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs)))
     lhs = PackLevel::block;
+  copies_lhs_rows = converts_lhs || (lhs != rule.lhs.pack && contraction.lhs.columns.inner == 1 &&
+                                     !needs_adjacent_rows(rule));
   rhs = contraction.prepacked ? PackLevel::edges : rule.rhs.pack;
   if (rhs == PackLevel::edges && !rule_reads_rhs(rule, contraction.rhs, n, tile[kN])) rhs = PackLevel::block;
   reads_start = !contraction.start || rule_reads_sums(rule, *contraction.start, n, tile[kN]);
@@ -188,8 +190,8 @@ void Blocking::limit_blocks(const Contraction& contraction, const MatmulRule& ru
   if (rule.l2_bytes_per_element != 0)
     limit(block[rule.inner_tiles], caches.l2 / (rule.l2_bytes_per_element * block[kK]));
   for (const Loop input : {kM, kN}) {
-    // A converted row is whole cache lines, and an odd number of them.
-    const int64_t slack = input == kM && converts_lhs ? 2 * kCacheLine : 0;
+    // A copied row is whole cache lines, and an odd number of them.
+    const int64_t slack = input == kM && copies_lhs_rows ? 2 * kCacheLine : 0;
     int64_t line_bytes = forced_bytes(contraction, rule, input) * block[kK] + slack;
     if (line_bytes == 0 && regular_k != contraction.extent[kK]) line_bytes = tile[kK] * size_of(rule.sum);
     if (line_bytes != 0) limit(block[input], forced_room(rule, input) / line_bytes);
@@ -318,8 +320,8 @@ void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& r
     return round_up(count, kCacheLine / size_of(type));
   };
   // An odd number of lines, so that the rows of a tile fall in different cache sets.
-  converted_row =
-      converts_lhs ? in_lines(block[kK], rule.kernel_lhs) | (kCacheLine / size_of(rule.kernel_lhs)) : 0;
+  lhs_row =
+      copies_lhs_rows ? in_lines(block[kK], rule.kernel_lhs) | (kCacheLine / size_of(rule.kernel_lhs)) : 0;
   tile_row = in_lines(tile[kN], rule.sum);
 
   Arena own;
@@ -329,8 +331,8 @@ void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& r
     return own.take(level == PackLevel::edges && regular_k != k ? block[loop] : 0, tile[kK], type);
   };
   buffers.rhs = take_input(rhs, kN, rhs_type);
-  buffers.lhs = converts_lhs ? own.take(block[kM], converted_row, rule.kernel_lhs)
-                             : take_input(lhs, kM, rule.kernel_lhs);
+  buffers.lhs =
+      copies_lhs_rows ? own.take(block[kM], lhs_row, rule.kernel_lhs) : take_input(lhs, kM, rule.kernel_lhs);
   if (gathers_lhs) buffers.lhs_gathered = own.take(block[kM], block[kK], contraction.lhs.type);
   if (home == Home::piece) buffers.piece_sums = own.take(piece[kM], piece[kN], rule.sum);
   if (keeps_chain) buffers.chain_sums = own.take(piece[kM], piece[kN], rule.sum);

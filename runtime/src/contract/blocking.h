@@ -75,7 +75,11 @@ struct Blocking {
   Home home;
   /// The kernels read another type than the lhs has, so a stage converts each block as it is copied.
   bool converts_lhs;
-  /// That stage reads only rows of adjacent elements, so any other lhs is first copied into such rows.
+  /// A block of the lhs is copied row by row. That is quickest where only its strides force the copy and it
+  /// has runs of adjacent k, as the windows of a convolution have.
+  bool copies_lhs_rows;
+  /// The converting stage reads only rows of adjacent elements, so any other lhs is first copied into such
+  /// rows.
   bool gathers_lhs;
   /// The kernels sum in a tile buffer, which is copied from and to the home. Either the rule asks for that,
   /// or the kernels cannot store at the home's strides.
@@ -95,8 +99,8 @@ struct Blocking {
   bool finds_column_sums;
   /// What converting adds to each element of an 8-bit lhs, where the kernels read the other signedness.
   int32_t lhs_offset;
-  int64_t converted_row;  // stride of a converted lhs
-  int64_t tile_row;       // stride of the tile buffer
+  int64_t lhs_row;   // stride of an lhs that is copied row by row
+  int64_t tile_row;  // stride of the tile buffer
 
   Buffers buffers = {};
   int64_t worker_bytes = 0;

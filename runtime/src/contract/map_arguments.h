@@ -9,6 +9,8 @@ namespace tilewright::detail {
 
 inline constexpr int kMaxMapOperands = 40;
 inline constexpr int kMaxMapScalars = 64;
+/// How far apart, in elements, those that one element of a reduction reads may be.
+inline constexpr int64_t kMaxReducedReach = kMaxKernelOffset / 2;
 
 /// A kernel runs the last two loops of its operation. Strides count elements.
 struct MapArguments {

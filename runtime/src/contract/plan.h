@@ -101,7 +101,8 @@ struct MoveStep {
   int32_t group = 0;
 };
 
-/// One elementwise kernel over at least two loops.
+/// One kernel over at least two loops, which computes each element of its result on its own. A reduction has
+/// more loops inside the kernel, whose extents and strides are among the scalars.
 struct MapStep {
   struct Operand {
     PlanView view;              // with a stride for each loop
@@ -117,6 +118,8 @@ struct MapStep {
   Array<Size> scalars;
   int32_t group = 0;
   int32_t runs_full_tiles = 0;
+  Size depth = 0;  // how many elements each one of the result counts as, for the threads
+  int32_t unused = 0;
 };
 
 /// A kernel that does a whole matmul, and has every shape and stride built in. It takes a list of bases.
@@ -173,10 +176,26 @@ struct RequireStep {
 };
 
 struct Step {
-  enum class Kind : int32_t { copy, fill, pack, unpack, pad, map, matmul, kernel, require };
+  enum class Kind : int32_t { copy, fill, pack, unpack, pad, map, matmul, kernel, require, loop };
 
   Kind kind = Kind::copy;
   int32_t offset = 0;  // of the struct for that kind
+};
+
+/// Runs its steps once for each block of some rows, so that what passes between them stays in a cache.
+/// Threads share out the blocks. The first block is the largest, and the others differ only at the ends of
+/// the grid.
+struct LoopStep {
+  int64_t thread_grain = 1;  // elements that are worth one more thread
+  Size elements = 0;
+  Size blocks = 0;
+  Size blocks_across = 0;  // in one row of the grid
+  // Two registers that the loop sets. They hold 0 outside it.
+  Size block = 0;
+  Size buffers = 0;       // where the worker's own start, from the start of the workspace
+  Size buffer_bytes = 0;  // of those
+  Array<Size> registers;  // that follow from the two, in order
+  Array<Step> steps;
 };
 
 struct PlanTensor {

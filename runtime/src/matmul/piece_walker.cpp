@@ -92,8 +92,11 @@ void PieceWalker::prepare_lhs(Span rows, Span depth) {
   lhs_.held_others = rows;
   lhs_.held_depth = depth;
   if (blocking_.converts_lhs) return convert_lhs(rows, depth);
-  lhs_.current = packed_operand(scratch_ + blocking_.buffers.lhs, rule_.kernel_lhs, rows, depth,
-                                blocking_.tile[kM], blocking_.tile[kK], rule_.lhs.order);
+  const Address buffer = scratch_ + blocking_.buffers.lhs;
+  lhs_.current = blocking_.copies_lhs_rows
+                     ? row_major_operand(buffer, rule_.kernel_lhs, rows, depth, blocking_.lhs_row)
+                     : packed_operand(buffer, rule_.kernel_lhs, rows, depth, blocking_.tile[kM],
+                                      blocking_.tile[kK], rule_.lhs.order);
   pack_block(strategy_.movers, lhs_.source, lhs_.current, rows, depth, 1, blocking_.tile[kK]);
 }
 

@@ -59,8 +59,8 @@ void PieceWalker::convert_lhs(Span rows, Span depth) {
         row_major_operand(scratch_ + blocking_.buffers.lhs_gathered, source.type, rows, depth, depth.size);
     copy_block(strategy_.movers, lhs_.source, source, rows, depth);
   }
-  lhs_.current = row_major_operand(scratch_ + blocking_.buffers.lhs, rule_.kernel_lhs, rows, depth,
-                                   blocking_.converted_row);
+  lhs_.current =
+      row_major_operand(scratch_ + blocking_.buffers.lhs, rule_.kernel_lhs, rows, depth, blocking_.lhs_row);
   const Quantization* quantization = contraction_.quantization;
   run_stage(helper(kConvertLhs),
             {.from = rows_of(source, rows.first, depth.first),

@@ -188,14 +188,8 @@ Status Executor::load(int tensor, int64_t position, int64_t& value) const {
 
 Status Executor::evaluate(const Instruction& instruction, int64_t& value) const {
   const auto& [kind, op, bits, a, b, c] = instruction;
-  switch (kind) {
-    case Instruction::Kind::integer: value = detail::evaluate(op, bits, frame_[a], frame_[b]); break;
-    case Instruction::Kind::select: value = frame_[frame_[a] != 0 ? b : c]; break;
-    case Instruction::Kind::extent: value = arguments_[a].shape[b]; break;
-    case Instruction::Kind::load: return load(a, frame_[b], value);
-    case Instruction::Kind::add_bytes: value = add_bytes(frame_[a], frame_[b]); break;
-    case Instruction::Kind::times_bytes: value = times_bytes(frame_[a], frame_[b]); break;
-  }
+  if (kind == Instruction::Kind::load) return load(a, frame_[b], value);
+  value = kind == Instruction::Kind::extent ? arguments_[a].shape[b] : frame_.arithmetic(instruction);
   return {};
 }
 
@@ -236,7 +230,7 @@ Status Executor::take_results(const tilewright_view* results) {
 
 // The workspace holds the plan's buffers, then dense copies of the views that are not dense, and then the
 // scratch memory of one step at a time.
-Status Executor::workspace_bytes(int64_t& bytes) const {
+Status Executor::workspace_bytes(int64_t& bytes) {
   bytes = frame_[phase_->buffer_bytes];
   bool too_large = bytes >= kTooManyBytes;
   for (int tensor = 0; tensor < tensor_count() && (has_copies_ || frame_.plan().is_static == 0); ++tensor) {

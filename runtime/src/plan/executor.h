@@ -55,7 +55,7 @@ class Executor {
   Status measure(const tilewright_view* arguments, const void* const* dense = nullptr);
   Status take_results(const tilewright_view* results);
   /// From a cache line boundary. Refuses a size that no memory could hold.
-  Status workspace_bytes(int64_t& bytes) const;
+  Status workspace_bytes(int64_t& bytes);
   /// Refuses data that is null, misaligned, or shared with something that is written.
   Status check_memory() const;
   Status execute(const StepObserver* observer = nullptr);

@@ -48,6 +48,18 @@ struct Frame {  // NOLINT(*-member-init)
     return {values, static_cast<std::size_t>(sizes.count)};
   }
 
+  /// The value of an instruction that reads no argument.
+  int64_t arithmetic(const Instruction& instruction) const {
+    const auto& [kind, op, bits, a, b, c] = instruction;
+    const Frame& sizes = *this;
+    switch (kind) {
+      case Instruction::Kind::select: return sizes[sizes[a] != 0 ? b : c];
+      case Instruction::Kind::add_bytes: return add_bytes(sizes[a], sizes[b]);
+      case Instruction::Kind::times_bytes: return times_bytes(sizes[a], sizes[b]);
+      default: return detail::evaluate(op, bits, sizes[a], sizes[b]);
+    }
+  }
+
   void get_kernels(int32_t group, Kernel* kernels) {
     link.group = group;
     link.kernels = address_of(kernels);
@@ -77,12 +89,15 @@ struct Frame {  // NOLINT(*-member-init)
 
 /// The kernel that does the whole of a step in this call, or null.
 const KernelStep* whole_kernel(const Frame& frame, const Step& step);
-/// The most that any one of the steps needs for itself.
-int64_t scratch_bytes(const Frame& frame, Array<Step> steps);
+/// The most that any one of the steps needs for itself. It leaves the frame as it was.
+int64_t scratch_bytes(Frame& frame, Array<Step> steps);
 Status run_step(Frame& frame, const Step& step);
 
 int64_t scratch_bytes(const Frame& frame, const MapStep& step);
 void run_map(Frame& frame, const MapStep& step);
+
+int64_t scratch_bytes(Frame& frame, const LoopStep& loop);
+Status run_loop(Frame& frame, const LoopStep& loop);
 
 /// What tilewright_part_matmul gives the address of.
 struct MatmulPart {

@@ -12,11 +12,12 @@ void call_map_kernel(Kernel kernel, MapArguments& arguments, const MapRows* oper
     row_bound |= magnitude(operands[i].row);
     column_bound |= magnitude(operands[i].column);
   }
-  // Each bound is below twice the largest stride. Half of the reach goes to each loop.
+  // Each bound is below twice the largest stride. A quarter of the reach goes to each loop, and half is left
+  // for a reduction's.
   const auto most = [](int64_t extent, int64_t bound) {
-    if ((extent | bound) < 1 << 15) [[likely]]
+    if ((extent | bound) < 1 << 14) [[likely]]
       return extent;
-    return std::clamp<int64_t>(kMaxKernelOffset / 2 / bound, 1, extent);
+    return std::clamp<int64_t>(kMaxKernelOffset / 4 / bound, 1, extent);
   };
   const int64_t most_rows = most(rows, row_bound);
   const int64_t most_columns = most(columns, column_bound);

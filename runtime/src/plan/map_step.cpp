@@ -72,7 +72,7 @@ class MapWalk {
  private:
   /// Threads split the outermost loop that has a part for each, or else the loop with the most parts.
   void choose_pieces() {
-    const int64_t useful = elements_ / step_.thread_grain;
+    const int64_t useful = times_bytes(elements_, frame_[step_.depth]) / step_.thread_grain;
     workers_ = useful > 1 ? static_cast<int>(std::min<int64_t>(useful, thread_limit(frame_.context))) : 1;
     piece_ = all_.size[0];
     if (workers_ == 1) return;

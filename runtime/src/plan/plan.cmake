@@ -3,6 +3,7 @@ target_sources(tilewright PRIVATE
   src/plan/checks.cpp
   src/plan/entry_points.cpp
   src/plan/executor.cpp
+  src/plan/loop_step.cpp
   src/plan/map_kernel.cpp
   src/plan/map_step.cpp
   src/plan/matmul_step.cpp

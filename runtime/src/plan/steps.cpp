@@ -74,11 +74,13 @@ const KernelStep* whole_kernel(const Frame& frame, const Step& step) {
   return serial.group >= 0 && thread_limit(frame.context) == 1 ? &serial : nullptr;
 }
 
-int64_t scratch_bytes(const Frame& frame, Array<Step> steps) {
+int64_t scratch_bytes(Frame& frame, Array<Step> steps) {
   int64_t most = 0;
   for (const Step& step : frame[steps]) {
     if (step.kind == Step::Kind::map)
       most = std::max(most, scratch_bytes(frame, frame.at<MapStep>(step.offset)));
+    if (step.kind == Step::Kind::loop)
+      most = std::max(most, scratch_bytes(frame, frame.at<LoopStep>(step.offset)));
     if (step.kind != Step::Kind::matmul || whole_kernel(frame, step) != nullptr) continue;
     most = std::max(most, matmul_part(frame).scratch_bytes(frame, frame.at<MatmulStep>(step.offset)));
   }
@@ -92,6 +94,8 @@ Status run_step(Frame& frame, const Step& step) {
     matmul_part(frame).run(frame, frame.at<MatmulStep>(step.offset));
   } else if (step.kind == Step::Kind::map) {
     run_map(frame, frame.at<MapStep>(step.offset));
+  } else if (step.kind == Step::Kind::loop) {
+    return run_loop(frame, frame.at<LoopStep>(step.offset));
   } else if (step.kind == Step::Kind::require) {
     return run_require(frame, frame.at<RequireStep>(step.offset));
   } else {

@@ -1,0 +1,110 @@
+// Where each node puts its elements. That is a buffer of its own, unless the node after it would only copy
+// them: it then writes straight into a result, into the middle of a pad, into its part of a concatenation, or
+// in the order that a transpose wants.
+#include <algorithm>
+
+#include "program/graph/patterns.h"
+#include "program/lower/phase_builder.h"
+
+namespace tilewright::gen {
+namespace {
+
+// The window of a pad or a concatenation that holds one of its inputs.
+node::Window part_of(ScalarPool& scalars, const Node& whole, std::size_t input) {
+  node::Window window = {Shape(whole.rank(), scalars.size(0)), whole.inputs[input]->shape,
+                         Shape(whole.rank(), scalars.size(1)), identity_dims(whole.rank())};
+  if (const auto* pad = whole.as<node::Pad>()) window.offsets = pad->low;
+  for (const Tensor earlier : std::span(whole.inputs).first(input)) {
+    const int axis = whole.as<node::Concat>()->axis;
+    window.offsets[axis] = scalars.add(window.offsets[axis], earlier->shape[axis]);
+  }
+  return window;
+}
+
+bool is_same_place(const View& a, const View& b) {
+  return a.buffer == b.buffer && a.offset == b.offset && a.strides == b.strides;
+}
+
+}  // namespace
+
+void PhaseBuilder::find_hosts(const std::vector<Tensor>& nodes) {
+  const auto takes_any_strides = [&](Tensor node) {
+    if (lowering_.times.is_early(node)) return false;
+    if (node->as<node::Map>())
+      return !node->inputs.empty() && !is_plain_copy(*node) && !lowering_.rules.find(*node);
+    return node->as<node::Contraction>() || node->as<node::Reduce>() || node->as<node::Concat>();
+  };
+  for (const Tensor node : nodes) {
+    const auto* pad = node->as<node::Pad>();
+    if ((pad && !pad->nofold) || node->as<node::Concat>()) {
+      for (const Tensor input : node->inputs) {
+        if (takes_any_strides(input)) hosts_.try_emplace(input, node);
+      }
+    }
+    // The heads of attention are put side by side like this. Rows must stay whole, for the kernels' vectors.
+    const std::optional<Dims> order =
+        node->as<node::Reshape>() ? transpose_permutation(*node->inputs[0]) : std::nullopt;
+    if (order && !order->empty() && order->back() + 1 == std::ssize(*order) && node->rank() < order->size() &&
+        takes_any_strides(node->inputs[0]->inputs[0]))
+      hosts_.try_emplace(node->inputs[0]->inputs[0], node);
+  }
+}
+
+View PhaseBuilder::place(Tensor node) {
+  if (const auto found = places_.find(node); found != places_.end()) return found->second;
+  const auto host = hosts_.find(node);
+  if (const auto found = destinations_.find(node); found != destinations_.end() || host == hosts_.end()) {
+    owners_.insert(node);
+    return places_[node] = found != destinations_.end()
+                               ? dense_view(scalars_, found->second, node->shape)
+                               : temporary(node->type, node->shape, display_name(graph_, node->origin));
+  }
+  const Node& whole = *host->second;
+  const View room = place(&whole);
+  owners_.erase(&whole);  // this node's other readers must not see it change
+  if (whole.as<node::Reshape>()) {
+    const Dims order = *transpose_permutation(*whole.inputs[0]);
+    return places_[node] = over_loops(scalars_, dense_view(scalars_, room.buffer, pick(node->shape, order)),
+                                      order, node->shape);
+  }
+  const auto number = std::ranges::find(whole.inputs, node) - whole.inputs.begin();
+  return places_[node] = window_of(scalars_, room, part_of(scalars_, whole, number));
+}
+
+View PhaseBuilder::concat(Tensor node) {
+  View whole = place(node);
+  for (std::size_t i = 0; i < node->inputs.size(); ++i) {
+    const View part = window_of(scalars_, whole, part_of(scalars_, *node, i));
+    if (!is_same_place(view(node->inputs[i]), part)) copy(view(node->inputs[i]), part, node->origin);
+  }
+  return whole;
+}
+
+View PhaseBuilder::pad(Tensor node) {
+  const node::Pad& op = *node->as<node::Pad>();
+  const View source = view(node->inputs[0]);
+  View whole = place(node);
+  const node::Window middle = part_of(scalars_, *node, 0);
+  if (!is_same_place(source, window_of(scalars_, whole, middle)))
+    return move(node, op.value,
+                {.kind = detail::Step::Kind::pad, .from = source, .low = op.low, .high = op.high});
+
+  // Only the borders are left. Those of a later dimension leave out the corners.
+  node::Window border = {Shape(node->rank(), scalars_.size(0)), node->shape, middle.strides, middle.kept};
+  for (const int d : middle.kept) {
+    const Scalar end = scalars_.add(middle.offsets[d], middle.sizes[d]);
+    for (const auto& [first, size] : {std::pair(scalars_.size(0), op.low[d]), std::pair(end, op.high[d])}) {
+      if (size->is(0)) continue;
+      border.offsets[d] = first;
+      border.sizes[d] = size;
+      MoveStep step = {detail::Step::Kind::fill, {}, window_of(scalars_, whole, border)};
+      set_value(step, op.value, node->origin);
+      add_step(step, node->origin);
+    }
+    border.offsets[d] = middle.offsets[d];
+    border.sizes[d] = middle.sizes[d];
+  }
+  return whole;
+}
+
+}  // namespace tilewright::gen
