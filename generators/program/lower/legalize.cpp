@@ -256,6 +256,7 @@ std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
     count = graph.live_nodes().size();
     run(steps);
   }
+  if (graph.is_model) run(std::array{Rewrite{16, "approximate-functions", approximate_functions}});
   return fired;
 }
 
