@@ -4,6 +4,7 @@ include(TilewrightHalide)
 find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_path(TILEWRIGHT_TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
+find_path(TILEWRIGHT_PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
 
 # Halide and LLVM do the work in these programs, so optimising our part would only slow the build. A target whose
 # sources include Halide.h uses tilewright_halide_headers, and any other uses tilewright_plain_headers.

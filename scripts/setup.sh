@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 declare -A packages_for=(
-  [build]="g++ ca-certificates libcli11-dev libfmt-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
+  [build]="g++ ca-certificates libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
   [test]="git clang pkg-config parallel valgrind libblas-test liblapack3"
   [bench]=""
   [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"

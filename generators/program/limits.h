@@ -7,6 +7,11 @@
 namespace tilewright::gen {
 
 inline constexpr std::size_t kMaxProgramBytes = std::size_t{1} << 30;
+// Of an ONNX file, without its external data. It is protobuf's own limit.
+inline constexpr std::size_t kMaxModelBytes = std::size_t{1} << 31;
+// Its nodes, attributes, tensors and dimensions together.
+inline constexpr std::size_t kMaxModelParts = 4'000'000;
+inline constexpr std::int64_t kOldestOpset = 11;
 // Counted after calls are inlined, and including the operations inside regions.
 inline constexpr std::size_t kMaxOperations = 1'000'000;
 // Of modules, regions, brackets, aliases and calls, each on its own.

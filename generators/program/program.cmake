@@ -13,12 +13,13 @@ function(tilewright_add_program_parts target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# Reading a program with 100 MB of weights is our own work, so these two parts are optimised.
-tilewright_add_program_parts(tilewright_program_text mlir/text graph)
+# Reading a program with 100 MB of weights is our own work, so these parts are optimised.
+tilewright_add_program_parts(tilewright_program_text mlir/text onnx/file graph)
+target_include_directories(tilewright_program_text SYSTEM PRIVATE ${TILEWRIGHT_PROTOZERO_INCLUDE_DIR})
 target_link_libraries(tilewright_program_text PUBLIC tilewright tilewright_files tilewright_schedules)
 target_compile_options(tilewright_program_text PRIVATE -O1)
 
-tilewright_add_program_parts(tilewright_program mlir/import rewrite schedule lower)
+tilewright_add_program_parts(tilewright_program mlir/import onnx/import onnx/operators rewrite schedule lower)
 target_sources(tilewright_program PRIVATE program/program.cpp)
 target_link_libraries(tilewright_program PUBLIC tilewright_program_text tilewright_stock_schedules)
 tilewright_use_precompiled(tilewright_program tilewright_plain_headers)

@@ -1,5 +1,7 @@
 #include "program/program.h"
 
+#include <algorithm>
+#include <cctype>
 #include <ranges>
 
 #include "files/files.h"
@@ -8,11 +10,20 @@
 #include "program/lower/legalize.h"
 #include "program/mlir/import/import.h"
 #include "program/mlir/text/printer.h"
+#include "program/onnx/import/import.h"
 #include "program/rewrite/equal_sizes.h"
 #include "program/rewrite/rewrites.h"
 #include "program/schedule/packing.h"
 
 namespace tilewright::gen {
+namespace {
+
+bool is_onnx(const std::filesystem::path& path) {
+  return std::ranges::equal(path.extension().string(), std::string_view(".onnx"), {},
+                            [](unsigned char c) { return std::tolower(c); });
+}
+
+}  // namespace
 
 Program::Program(Graph built) : graph(std::move(built)) {
   fired = read_extracts_as_inputs(graph);
@@ -25,6 +36,12 @@ Program::Program(Graph built) : graph(std::move(built)) {
 }
 
 Graph read_graph(const std::filesystem::path& path, const ReadOptions& options) {
+  if (is_onnx(path)) {
+    return onnx::import_model(path.string(), read_file(path, kMaxModelBytes),
+                              options.function.empty() ? "run" : options.function, options.dimensions);
+  }
+  if (!options.dimensions.empty())
+    throw InputError(path.string() + ": error: only an ONNX model has named dimensions for --dim to fix");
   const bool is_piped = path == "-";
   return mlir::import_program(is_piped ? "<stdin>" : path.string(),
                               read_file(is_piped ? host::standard_input() : path, kMaxProgramBytes),

@@ -24,7 +24,8 @@ struct ReadOptions {
   std::map<std::string, std::int64_t> dimensions = {};  // a model's named dimensions that are to be static
 };
 
-// One function of the file at `path`, or of standard input for "-".
+// One function of the file at `path`, or of standard input for "-". The file is an ONNX model if its name
+// ends in ".onnx", and otherwise MLIR.
 // Throws InputError.
 Graph read_graph(const std::filesystem::path& path, const ReadOptions& options = {});
 

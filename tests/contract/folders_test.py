@@ -10,7 +10,7 @@ HALIDE = "generators/halide/"
 # The probe is an app for the target, which is built from the runtime's own sources.
 PROBE = "generators/tuning/probe/"
 LIBRARY_HEADER = re.compile(
-    r"(tilewright|fmt|CLI|nlohmann|toml\+\+)/.*|Halide\.h|std(bool|def|int)\.h|[a-z_]+"
+    r"(tilewright|fmt|CLI|nlohmann|protozero|toml\+\+)/.*|Halide\.h|std(bool|def|int)\.h|[a-z_]+"
 )
 
 
@@ -99,13 +99,14 @@ class Folders(unittest.TestCase):
             with self.subTest(pattern):
                 self.assertIn(users(pattern), ([HALIDE + "ir.h"], [HALIDE + "ir.cpp"]))
 
-    def test_the_compiler_includes_nothing_of_the_mlir_reader(self):
-        found = {
-            name.split("/")[2]
-            for name, text in sources("generators/program").items()
-            if any("mlir/" in header for header in includes(text))
-        }
-        self.assertEqual(found, {"mlir", "program.cpp"})
+    def test_the_compiler_includes_nothing_of_a_reader(self):
+        for reader in ("mlir", "onnx"):
+            found = {
+                name.split("/")[2]
+                for name, text in sources("generators/program").items()
+                if any(f"{reader}/" in header for header in includes(text))
+            }
+            self.assertEqual(found, {reader, "program.cpp"})
 
     def test_only_the_table_names_an_instruction_set(self):
         named = {

@@ -1,0 +1,19 @@
+// The ONNX reader. docs/onnx.md says what it accepts.
+//
+//   file/       the file's messages as plain structs, and the elements of its tensors
+//   import/     names, the order of nodes, the graph's inputs and outputs, and what is unsupported
+//   operators/  a table with a row for each operator, and the function that builds it
+#pragma once
+
+#include <map>
+
+#include "program/graph/graph.h"
+
+namespace tilewright::gen::onnx {
+
+// The graph is called `name`, and keeps nothing of `bytes`. External data is looked for beside `path`.
+// `dimensions` gives extents to named dimensions. Throws InputError.
+Graph import_model(const std::string& path, std::string_view bytes, const std::string& name,
+                   const std::map<std::string, std::int64_t>& dimensions = {});
+
+}  // namespace tilewright::gen::onnx
