@@ -3,10 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "program/limits.h"
 #include "program/mlir/import/import.h"
-#include "program/mlir/text/parser.h"
+#include "program/mlir/text/census.h"
 
 namespace tilewright::gen::mlir {
 namespace {
@@ -25,16 +26,19 @@ Graph import_program(std::string path, std::string text, std::string_view name) 
   const auto source = std::make_shared<const Source>(std::move(path), std::move(text));
   const Outline file(*source);
   const FunctionEntry& entry = file.entry_point(name);
-  Function function = parse_function(file, entry);
-  GraphBuilder builder(source, unescape(function.name), Location{function.at});
-  Importer(file, builder).import_entry_point(entry, std::move(function));
+  GraphBuilder builder(source, unescape(entry.name), Location{entry.at});
+  Importer(file, builder).import_entry_point(entry);
   return std::move(builder).finish();
 }
 
-void Importer::import_entry_point(const FunctionEntry& entry, Function parsed_entry) {
-  const Function& function = functions_[&entry] = std::move(parsed_entry);
+void Importer::import_entry_point(const FunctionEntry& entry) {
   std::vector<const FunctionEntry*> callers = {&entry};
-  survey(callers);
+  try {
+    survey(callers);
+  } catch (const InputError& error) {
+    throw InputError(error.what() + unsupported_notes(file_, entry));
+  }
+  const Function& function = functions_.at(&entry);
   Values arguments;
   for (const BlockArgument& argument : function.body.arguments) {
     const Origin origin{Location{argument.definition.at}, argument.definition.name};
@@ -159,6 +163,11 @@ Importer::Values Importer::dispatch(const Operation& op) {
     case Family::cast: return {of(tensor(operands(op, 1)[0]))};
     case Family::slice: return {of(slice(op))};
     case Family::reshape: return {of(reshape(op))};
+    case Family::to_shape: return {of(to_shape(op))};
+    case Family::concat: return {of(concat(op))};
+    case Family::elements: return {of(from_elements(op))};
+    case Family::splat: return {of(splat(op))};
+    case Family::insert: return {of(insert(op))};
     case Family::terminator: break;
   }
   fail(op.at, fmt::format("{} must be the last operation of its block", op.name));
@@ -258,6 +267,14 @@ Dims Importer::read_dims(Offset at) {
     dims.push_back(static_cast<int>(value));
   }
   return dims;
+}
+
+int Importer::read_axis(const Operation& op, std::string_view key, std::size_t rank) {
+  const Offset at = attribute(op, key);
+  const std::int64_t axis = file_.resolve(at).integer();
+  if (axis < 0 || std::cmp_greater_equal(axis, rank))
+    fail(at, fmt::format("{}: a tensor of rank {} has no dimension {}", op.name, rank, axis));
+  return static_cast<int>(axis);
 }
 
 Site Importer::site(const Operation& op) {

@@ -2,7 +2,8 @@
 // MLIR's own: value names, calls, regions, attributes, and the types that the text gives.
 //
 // importer.cpp has names, calls and regions; survey.cpp looks over the functions beforehand; scalar_ops.cpp,
-// tensor_ops.cpp and linalg_ops.cpp have the operations of each dialect.
+// tensor_ops.cpp and linalg_ops.cpp have the operations of each dialect, but for the convolutions and
+// poolings in windowed_ops.cpp.
 #pragma once
 
 #include <map>
@@ -11,6 +12,7 @@
 #include "program/graph/builder.h"
 #include "program/mlir/text/attributes.h"
 #include "program/mlir/text/operations.h"
+#include "program/mlir/text/windowed.h"
 
 namespace tilewright::gen::mlir {
 
@@ -22,7 +24,7 @@ class Importer {
   Importer(const Outline& file, GraphBuilder& builder)
       : file_(file), builder_(builder), scalars_(builder.scalars()) {}
 
-  void import_entry_point(const FunctionEntry& entry, Function parsed_entry);
+  void import_entry_point(const FunctionEntry& entry);
 
  private:
   // A value with the type that the text gave it, which may be less static than what is known.
@@ -81,7 +83,8 @@ class Importer {
 
   Scalar dim(const Operation& op);
   Scalar extract(const Operation& op);
-  Shape declared_shape(const Operation& op);
+  // For tensor.empty, generate and splat, which have an operand for each `?` in their type after `others`.
+  Shape declared_shape(const Operation& op, std::size_t others = 0);
   GraphBuilder::Body indexed_value(const Operation& op, Element type);
   Tensor declared(const Operation& op);
   // Returns `result`, having noted whether its shape is more static than its written type.
@@ -90,14 +93,36 @@ class Importer {
   Tensor pack(const Operation& op);
   Tensor slice(const Operation& op);
   Tensor reshape(const Operation& op);
+  Tensor to_shape(const Operation& op);
+  Tensor concat(const Operation& op);
+  Tensor from_elements(const Operation& op);
+  Tensor splat(const Operation& op);
+  Tensor insert(const Operation& op);
 
   Values structured(const Operation& op);
+  void describe(const Operation& op, Description& description, LoopNest& nest);
+  // Null unless the builder has a layer that does what `nest` describes.
+  Tensor as_layer(const Operation& op, const Description& description, const LoopNest& nest);
   void read_maps(const Operation& op, Description& description);
   void describe_generic(const Operation& op, const Description& description, LoopNest& nest);
+  void describe_reduce(const Operation& op, Description& description, LoopNest& nest);
   void describe_contraction(const Operation& op, Description& description, LoopNest& nest);
   void describe_elementwise(const Operation& op, Description& description, LoopNest& nest);
   Scalar elementwise_body(const Operation& op, const std::vector<Scalar>& inputs, Element type);
+  // Applies the ElementwiseKind called `name`.
+  Scalar apply_kind(const Operation& op, std::string_view name, const std::vector<Scalar>& operands,
+                    Element type);
+  // The elements are those of the two factors, of their zero points if they have them, and of the sum.
+  Scalar multiply_add(const Operation& op, const std::vector<Scalar>& elements);
   bool casts_unsigned(const Operation& op);
+
+  void describe_windowed(const Operation& op, const Windowed& kind, Description& description, LoopNest& nest);
+  Tensor convolution_layer(const Operation& op, const Windowed& kind, const Description& description,
+                           const LoopNest& nest);
+  Tensor pooling_layer(const Operation& op, const Windowed& kind, const LoopNest& nest);
+  Scalar pooled(const Operation& op, const Windowed& kind, Scalar so_far, Scalar element);
+  GraphBuilder::Sliding sliding_of(const Operation& op, const Windowed& kind);
+  std::vector<std::int64_t> window_steps(const Operation& op, std::string_view key, std::size_t count);
 
   const Typed& look_up(const Use& use);
   Tensor tensor(const Use& use);
@@ -110,6 +135,7 @@ class Importer {
   const StaticType& result_type(const Operation& op);
   Offset attribute(const Operation& op, std::string_view key);
   Dims read_dims(Offset at);
+  int read_axis(const Operation& op, std::string_view key, std::size_t rank);
   // With the name by which a schedule picks the operation out.
   Site site(const Operation& op);
   static Site unnamed_site(const Operation& op) { return {{Location{op.at}}, op.name}; }

@@ -8,10 +8,25 @@
 #include "program/mlir/import/importer.h"
 
 namespace tilewright::gen::mlir {
+namespace {
+
+// Nothing unless every step is forward.
+std::optional<Position> position_from(const std::optional<LinearForm>& form) {
+  if (!form || form->constant < 0) return std::nullopt;
+  Position position{.fixed = form->constant};
+  for (const int loop : identity_dims(form->factors.size())) {
+    if (form->factors[loop] < 0) return std::nullopt;
+    if (form->factors[loop] > 0) position.terms.push_back({loop, form->factors[loop]});
+  }
+  const bool is_loop = position.fixed == 0 && position.terms.size() == 1 && position.terms[0].step == 1;
+  return is_loop ? Position{position.terms[0].loop} : position;
+}
+
+}  // namespace
 
 Importer::Values Importer::structured(const Operation& op) {
   const std::vector<Use>& outs = op.groups[1];
-  if (outs.empty() || (outs.size() > 1 && op.name != "linalg.generic")) {
+  if (outs.empty() || (outs.size() > 1 && op.name != "linalg.generic" && op.name != "linalg.reduce")) {
     fail(op.at, fmt::format("{} cannot have {} outs", op.name, outs.size()));
   }
   if (op.groups[0].size() + outs.size() > kMaxMapInputs) {
@@ -27,14 +42,7 @@ Importer::Values Importer::structured(const Operation& op) {
       if (value.tensor) nest.operands.push_back({value.tensor, {}});
     }
   }
-  if (op.attribute("indexing_maps")) read_maps(op, description);
-  if (op.name == "linalg.generic") {
-    describe_generic(op, description, nest);
-  } else if (op.name == "linalg.contract" || !standard_maps(op.name).empty()) {
-    describe_contraction(op, description, nest);
-  } else {
-    describe_elementwise(op, description, nest);
-  }
+  describe(op, description, nest);
   if (description.accesses.size() != description.elements.size()) {
     fail(op.at, fmt::format("{} has {} operands but {} indexing maps", op.name, description.elements.size(),
                             description.accesses.size()));
@@ -54,9 +62,32 @@ Importer::Values Importer::structured(const Operation& op) {
                                    outs[i].name, name_of(tensor(outs[i])->type)));
     }
   }
+  if (const Tensor layer = as_layer(op, description, nest)) return {{layer, nullptr}};
   Values results;
   for (const Tensor result : builder_.loop_nest(nest)) results.push_back({result, nullptr});
   return results;
+}
+
+void Importer::describe(const Operation& op, Description& description, LoopNest& nest) {
+  if (const std::optional<Windowed> kind = windowed_named(op.name))
+    return describe_windowed(op, *kind, description, nest);
+  if (op.name == "linalg.reduce") return describe_reduce(op, description, nest);
+  if (op.attribute("indexing_maps")) read_maps(op, description);
+  if (op.name == "linalg.generic") return describe_generic(op, description, nest);
+  if (op.name == "linalg.contract" || !standard_maps(op.name).empty())
+    return describe_contraction(op, description, nest);
+  describe_elementwise(op, description, nest);
+}
+
+Tensor Importer::as_layer(const Operation& op, const Description& description, const LoopNest& nest) {
+  if (const std::optional<Windowed> kind = windowed_named(op.name))
+    return kind->pooling.empty() ? convolution_layer(op, *kind, description, nest)
+                                 : pooling_layer(op, *kind, nest);
+  if (op.name != "linalg.softmax") return nullptr;
+  // It was described as a copy, whose operands must agree in the same way.
+  measure_loops(builder_.graph(), builder_.verifier(), nest);
+  const Tensor source = tensor(op.groups[0][0]);
+  return builder_.softmax(nest.site, source, read_axis(op, "dimension", source->rank()));
 }
 
 void Importer::read_maps(const Operation& op, Description& description) {
@@ -70,14 +101,13 @@ void Importer::read_maps(const Operation& op, Description& description) {
     description.loops = map.dimensions;
     Access& access = description.accesses.emplace_back();
     for (const std::vector<AffineTerm>& terms : map.results) {
-      if (terms.size() != 1) {
-        fail(at, fmt::format(
-                     "{}: this indexing map is not supported; it may only permute, drop or fix dimensions",
-                     op.name));
+      const std::optional<Position> position = position_from(linear_form(terms, map.dimensions));
+      if (!position) {
+        fail(at, fmt::format("{}: this indexing map is not supported; it may only add dimensions, their "
+                             "positive multiples and a constant that is not negative",
+                             op.name));
       }
-      const bool is_loop = terms[0].kind == AffineTerm::Kind::operand;
-      access.push_back(is_loop ? Position{static_cast<int>(terms[0].value)}
-                               : Position{Position::kFixed, terms[0].value});
+      access.push_back(*position);
     }
   }
 }
@@ -93,6 +123,22 @@ void Importer::describe_generic(const Operation& op, const Description& descript
     fail(op.at, fmt::format("linalg.generic has {} iterator_types, but its indexing_maps have {} dimensions",
                             nest.is_reduction.size(), description.loops));
   }
+  nest.bodies = import_region(op, description.elements, description.loops);
+  nest.assertions = std::exchange(assertions_, {});
+}
+
+void Importer::describe_reduce(const Operation& op, Description& description, LoopNest& nest) {
+  const std::size_t count = op.groups[1].size();
+  description.loops = tensor(operands(op, count)[0])->rank();
+  const Offset at = attribute(op, "dimensions");
+  const Dims axes = read_dims(at);
+  const Dims all = identity_dims(description.loops);
+  Dims kept = all;
+  if (std::erase_if(kept, [&](int d) { return position_of(axes, d) >= 0; }) != axes.size())
+    fail(at, fmt::format("linalg.reduce: dimensions must be distinct and below {}", all.size()));
+  description.accesses.resize(count, accesses_of(all));
+  description.accesses.resize(2 * count, accesses_of(kept));
+  for (const int loop : all) nest.is_reduction.push_back(position_of(axes, loop) >= 0);
   nest.bodies = import_region(op, description.elements, description.loops);
   nest.assertions = std::exchange(assertions_, {});
 }
@@ -117,16 +163,18 @@ void Importer::describe_contraction(const Operation& op, Description& descriptio
   }
   // A loop that indexes the result is parallel, whatever this says.
   nest.is_reduction.assign(description.loops, true);
-  const Scalar sum = description.elements.back();
+  nest.bodies = {multiply_add(op, description.elements)};
+}
+
+Scalar Importer::multiply_add(const Operation& op, const std::vector<Scalar>& elements) {
+  const Scalar sum = elements.back();
   const auto widen = [&](std::size_t i) {
-    return scalars_.convert(description.elements[i], sum->type, casts_unsigned(op));
+    return scalars_.convert(elements[i], sum->type, casts_unsigned(op));
   };
   const auto factor = [&](std::size_t i) {
-    return is_quantized ? scalars_.sub(widen(i), widen(i + 2)) : widen(i);
+    return elements.size() > 3 ? scalars_.sub(widen(i), widen(i + 2)) : widen(i);
   };
-  const Scalar product = scalars_.mul(factor(0), factor(1));
-  // linalg adds booleans by `or`.
-  nest.bodies = {sum->type == Element::i1 ? scalars_.either(sum, product) : scalars_.add(sum, product)};
+  return apply_kind(op, "add", {sum, scalars_.mul(factor(0), factor(1))}, sum->type);
 }
 
 void Importer::describe_elementwise(const Operation& op, Description& description, LoopNest& nest) {
@@ -167,25 +215,28 @@ void Importer::describe_elementwise(const Operation& op, Description& descriptio
 
 Scalar Importer::elementwise_body(const Operation& op, const std::vector<Scalar>& inputs, Element type) {
   std::string_view name = op.name.substr(std::string_view("linalg.").size());
-  if (name == "fill" || name == "copy" || name == "transpose" || name == "broadcast") {
+  if (name == "fill" || name == "copy" || name == "transpose" || name == "broadcast" || name == "softmax") {
     operands(op, 1);
     return name == "fill" || name == "copy" ? scalars_.convert(inputs[0], type, casts_unsigned(op))
                                             : inputs[0];
   }
   if (name == "elementwise") name = read_enumerator(file_, attribute(op, "kind"));
-  const ElementwiseKind* kind = elementwise_kind(name);
-  if (!kind) fail(op.at, fmt::format("{}: the kind '{}' is not supported", op.name, name));
   std::vector<Scalar> arguments = inputs;
   if (name == "square" || name == "reciprocal") {
     operands(op, 1);
     const Scalar one = scalars_.constant(type, is_float(type) ? encode_float(1, type) : 1);
     arguments.insert(arguments.begin(), name == "square" ? inputs[0] : one);
   }
+  return apply_kind(op, name, arguments, type);
+}
+
+Scalar Importer::apply_kind(const Operation& op, std::string_view name, const std::vector<Scalar>& operands,
+                            Element type) {
+  const ElementwiseKind* kind = elementwise_kind(name);
+  if (!kind) fail(op.at, fmt::format("{}: the kind '{}' is not supported", op.name, name));
   // linalg adds booleans by `or`.
-  if (type == Element::i1 && name == "add")
-    return builder_.apply(unnamed_site(op), ScalarOp::ori, arguments, type);
-  return builder_.apply(unnamed_site(op), is_float(type) ? kind->on_floats : kind->on_integers, arguments,
-                        type);
+  const ScalarOp on_integers = type == Element::i1 && name == "add" ? ScalarOp::ori : kind->on_integers;
+  return builder_.apply(unnamed_site(op), is_float(type) ? kind->on_floats : on_integers, operands, type);
 }
 
 }  // namespace tilewright::gen::mlir

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "program/mlir/import/importer.h"
+#include "program/mlir/text/formulas.h"
 
 namespace tilewright::gen::mlir {
 
@@ -18,6 +19,16 @@ Value Importer::constant(const Operation& op) {
 }
 
 Scalar Importer::scalar_body(const Operation& op, const std::vector<Scalar>& operands, Element type) {
+  if (const Formula* formula = formula_named(op.name)) {
+    const auto fits = [&](Scalar operand) {
+      return operand->type == operands[0]->type && is_float(operand->type) == formula->takes_floats;
+    };
+    if (operands.size() != formula->arity || !std::ranges::all_of(operands, fits)) {
+      fail(op.at, fmt::format("{} takes {} {} of one type", op.name, formula->arity,
+                              formula->takes_floats ? "floats" : "integers"));
+    }
+    return formula->spell(scalars_, operands);
+  }
   const ScalarOp kind = *scalar_op_named(op.name);
   const Site where = unnamed_site(op);
   if (info_of(kind).signature != Signature::comparison) return builder_.apply(where, kind, operands, type);

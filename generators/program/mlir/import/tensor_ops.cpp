@@ -37,10 +37,9 @@ Scalar Importer::extract(const Operation& op) {
   return builder_.extract(unnamed_site(op), source, indices(uses.subspan(1)));
 }
 
-// The shape of tensor.empty or tensor.generate, which has an operand for each `?` in its type.
-Shape Importer::declared_shape(const Operation& op) {
+Shape Importer::declared_shape(const Operation& op, std::size_t others) {
   const std::vector<std::int64_t>& extents = result_type(op).extents;
-  auto next = operands(op, std::ranges::count(extents, StaticType::kDynamic)).begin();
+  const Use* next = operands(op, others + std::ranges::count(extents, StaticType::kDynamic)).data() + others;
   Shape shape;
   for (const std::int64_t extent : extents) {
     shape.push_back(extent == StaticType::kDynamic ? size(*next++) : builder_.size(extent));
@@ -151,6 +150,49 @@ Tensor Importer::reshape(const Operation& op) {
     }
   }
   return builder_.expand(where, source, groups, shape);
+}
+
+Tensor Importer::to_shape(const Operation& op) {
+  const Tensor source = tensor(operands(op, 2)[0]);
+  const Use& use = op.groups[0][1];
+  const StaticType& type = result_type(op);
+  const StaticType given = type_of(tensor(use));
+  if (is_float(given.element) || given.extents != std::vector{std::ssize(type.extents)})
+    fail(use.at, fmt::format("{}: the shape must be a tensor of {} integers", op.name, type.extents.size()));
+  std::optional<Shape> shape = builder_.elements(tensor(use));
+  if (!shape)
+    fail(use.at,
+         fmt::format("{}: integer arithmetic must compute %{} from the arguments", op.name, use.name));
+  for (Scalar& extent : *shape) extent = scalars_.convert(extent, Element::index);
+  // Knowing the type's extents beforehand lets the builder match more dimensions of the two shapes.
+  const Tensor written = builder_.empty(unnamed_site(op), type.element, *shape);
+  return builder_.reshape(site(op), source, builder_.refine(Location{op.at}, {written}, type).tensor->shape);
+}
+
+Tensor Importer::concat(const Operation& op) {
+  std::vector<Tensor> parts;
+  for (const Use& use : op.groups[0]) parts.push_back(tensor(use));
+  if (parts.empty()) fail(op.at, "tensor.concat needs a tensor");
+  return builder_.concat(site(op), parts, read_axis(op, "dim", parts[0]->rank()));
+}
+
+Tensor Importer::from_elements(const Operation& op) {
+  std::vector<Scalar> elements;
+  for (const Use& use : op.groups[0]) elements.push_back(scalar(use));
+  return builder_.from_elements(site(op), result_type(op), elements);
+}
+
+Tensor Importer::splat(const Operation& op) {
+  const Shape shape = declared_shape(op, 1);
+  return builder_.fill(site(op), shape, scalar(op.groups[0][0]));
+}
+
+Tensor Importer::insert(const Operation& op) {
+  const std::vector<Use>& uses = operands(op, 2 + result_type(op).extents.size());
+  const Tensor element = builder_.fill(unnamed_site(op), {}, scalar(uses[0]));
+  const Shape ones(uses.size() - 2, builder_.size(1));
+  return builder_.insert(site(op), element, tensor(uses[1]),
+                         {sizes({uses.begin() + 2, uses.end()}), ones, ones, {}});
 }
 
 }  // namespace tilewright::gen::mlir

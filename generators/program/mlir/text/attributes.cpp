@@ -130,8 +130,9 @@ std::vector<std::int64_t> read_integers(const Outline& file, Offset at) {
     if (!in.accept(">")) in.list(":", ">", read_one);
     return values;
   }
-  if (in.accept_word("dense")) in.expect("<");
-  in.list("[", "]", read_one);
+  const bool is_dense = in.accept_word("dense");
+  if (is_dense) in.expect("<");
+  is_dense&& in.peek() != '[' ? read_one() : in.list("[", "]", read_one);
   return values;
 }
 
@@ -171,6 +172,39 @@ AffineMap read_affine_map(const Outline& file, Offset at) {
   in.list("(", ")", [&] { map.results.push_back(AffineReader(in, names).read()); });
   in.expect(">");
   return map;
+}
+
+std::optional<LinearForm> linear_form(std::span<const AffineTerm> terms, std::size_t operands) {
+  using Kind = AffineTerm::Kind;
+  const LinearForm zero = {0, std::vector<std::int64_t>(operands)};
+  bool overflows = false;
+  const auto plus_multiple = [&](LinearForm sum, const LinearForm& form, std::int64_t times) {
+    const auto add = [&](std::int64_t& to, std::int64_t value) {
+      overflows |= __builtin_mul_overflow(value, times, &value) || __builtin_add_overflow(to, value, &to);
+    };
+    add(sum.constant, form.constant);
+    for (std::size_t i = 0; i < operands; ++i) add(sum.factors[i], form.factors[i]);
+    return sum;
+  };
+  std::vector<LinearForm> stack;
+  for (const auto& [kind, value] : terms) {
+    if (kind == Kind::constant || kind == Kind::operand) {
+      stack.push_back(zero);
+      kind == Kind::constant ? stack.back().constant = value : stack.back().factors[value] = 1;
+      continue;
+    }
+    LinearForm right = std::move(stack.back());
+    stack.pop_back();
+    LinearForm& left = stack.back();
+    if (kind == Kind::add || kind == Kind::sub) {
+      left = plus_multiple(left, right, kind == Kind::add ? 1 : -1);
+      continue;
+    }
+    if (right.factors != zero.factors) std::swap(left, right);
+    if (kind != Kind::mul || right.factors != zero.factors) return std::nullopt;
+    left = plus_multiple(zero, left, right.constant);
+  }
+  return overflows ? std::nullopt : std::optional(stack[0]);
 }
 
 }  // namespace tilewright::gen::mlir

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,7 +15,7 @@ StaticType read_type(const Outline& file, Scanner& in);
 // One type, or a list in parentheses. Attributes on the entries are skipped.
 std::vector<StaticType> read_result_types(const Outline& file, Scanner& in);
 
-// `[1, 2]`, `array<i64: 1, 2>` or `dense<[1, 2]> : ...`
+// `[1, 2]`, `array<i64: 1, 2>` or `dense<[1, 2]> : ...`. `dense<1> : ...` gives its one value.
 std::vector<std::int64_t> read_integers(const Outline& file, Offset at);
 // The position of each entry of `[a, b]`.
 std::vector<Offset> read_array(const Outline& file, Offset at);
@@ -34,6 +35,14 @@ struct AffineMap {
   std::vector<std::vector<AffineTerm>> results;
 };
 AffineMap read_affine_map(const Outline& file, Offset at);
+
+// An affine expression that is a constant plus a multiple of each operand.
+struct LinearForm {
+  std::int64_t constant = 0;
+  std::vector<std::int64_t> factors;
+};
+// Nothing if it divides, multiplies two operands, or overflows.
+std::optional<LinearForm> linear_form(std::span<const AffineTerm> terms, std::size_t operands);
 
 // A scalar, or a dense tensor, with its type.
 struct Literal {

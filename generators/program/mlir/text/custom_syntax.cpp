@@ -1,6 +1,9 @@
 // The custom syntax of each family of operations. syntax.h lists the operand groups that each one fills.
+#include <algorithm>
+
 #include "program/limits.h"
 #include "program/mlir/text/attributes.h"
+#include "program/mlir/text/formulas.h"
 #include "program/mlir/text/operations.h"
 #include "program/mlir/text/parser.h"
 
@@ -9,6 +12,13 @@ namespace tilewright::gen::mlir {
 void Parser::positional_attribute(Operation& op, std::string_view key) {
   op.attributes[key] = in_.here();
   in_.skip_untyped_term();
+}
+
+void Parser::bracketed_attribute(Operation& op, std::string_view key) {
+  in_.expect_word(key);
+  in_.expect("(");
+  positional_attribute(op, key);
+  in_.expect(")");
 }
 
 bool Parser::accept_keyword_attribute(Operation& op, std::string_view key) {
@@ -30,7 +40,9 @@ void Parser::custom_syntax(Operation& op) {
   switch (op.family) {
     case Family::scalar: return scalar_syntax(op);
     case Family::affine: return affine_syntax(op);
-    case Family::structured: return op.name == "linalg.map" ? map_syntax(op) : structured_syntax(op);
+    case Family::structured:
+      return op.name == "linalg.map" || op.name == "linalg.reduce" ? payload_syntax(op)
+                                                                   : structured_syntax(op);
     case Family::pack: return pack_syntax(op);
     case Family::pad: return pad_syntax(op);
     case Family::slice: return slice_syntax(op);
@@ -40,7 +52,8 @@ void Parser::custom_syntax(Operation& op) {
 }
 
 void Parser::scalar_syntax(Operation& op) {
-  const Signature signature = info_of(*scalar_op_named(op.name)).signature;
+  const std::optional<ScalarOp> kind = scalar_op_named(op.name);
+  const Signature signature = kind ? info_of(*kind).signature : Signature::floats;
   if (signature == Signature::comparison) {
     positional_attribute(op, "predicate");
     in_.expect(",");
@@ -64,7 +77,8 @@ void Parser::scalar_syntax(Operation& op) {
     in_.expect(",");
     op.groups[0].back().type = type();
   }
-  if (signature == Signature::comparison) written.element = Element::i1;
+  if (kind ? signature == Signature::comparison : formula_named(op.name)->gives_truth)
+    written.element = Element::i1;
   op.result_types = {written};
 }
 
@@ -88,7 +102,7 @@ void Parser::ins_and_outs(Operation& op) {
   }
 }
 
-void Parser::map_syntax(Operation& op) {
+void Parser::payload_syntax(Operation& op) {
   std::optional<Operation> payload;
   if (in_.accept("{")) {
     operation_name(payload.emplace());
@@ -96,24 +110,31 @@ void Parser::map_syntax(Operation& op) {
     in_.expect("}");
   }
   ins_and_outs(op);
+  if (op.name == "linalg.reduce" && !accept_keyword_attribute(op, "dimensions"))
+    in_.fail_expecting("'dimensions'");
   accept_attributes(in_, op.attributes);
   for (const Use& out : op.groups[1]) op.result_types.push_back(*out.type);
   Block& body = op.region.emplace();
-  if (payload) return spell_out_map(op, std::move(*payload));
+  if (payload) return spell_out(op, std::move(*payload));
   in_.list("(", ")", [&] { body.arguments.push_back(block_argument()); });
   region(body);
 }
 
-void Parser::spell_out_map(Operation& op, Operation payload) {
+void Parser::spell_out(Operation& op, Operation payload) {
   if (op.groups[0].size() >= kMaxMapInputs || op.groups[1].size() != 1) return;  // which the importer refuses
   // No value of the text has only spaces for a name.
-  static const std::string kSpaces(kMaxMapInputs, ' ');
+  static const std::string kSpaces(kMaxMapInputs + 1, ' ');
   const auto name = [](std::size_t number) { return std::string_view(kSpaces).substr(number); };
+  const bool reduces = op.name == "linalg.reduce";
+  std::vector<Use> operands = op.groups[0];
+  if (reduces) operands.push_back(op.groups[1][0]);
   std::vector<Use> elements;
-  for (const Use& input : op.groups[0]) {
+  for (const Use& input : operands) {
     elements.push_back({input.at, name(1 + elements.size())});
     op.region->arguments.push_back({{input.at, elements.back().name}, {input.type->element, false, {}}});
   }
+  // The accumulator is the region's last argument, but the payload's first operand.
+  if (reduces) std::ranges::rotate(elements, elements.end() - 1);
   payload.results = {{payload.at, name(0)}};
   payload.result_types = {{op.result_types[0].element, false, {}}};
   group_generic_operands(payload, std::move(elements));
@@ -145,6 +166,7 @@ void Parser::structured_syntax(Operation& op) {
     in_.skip_brackets();
   }
   accept_all_attributes();
+  if (op.name == "linalg.softmax") bracketed_attribute(op, "dimension");
   ins_and_outs(op);
   if (!is_generic) {
     accept_all_attributes();
@@ -267,6 +289,34 @@ void Parser::small_syntax(Operation& op) {
       for (const Use& index : uses_in("[", "]")) operands.push_back(index);
       operands[0].type = trailing_type();
       op.result_types = {{operands[0].type->element, false, {}}};
+      break;
+    case Family::to_shape:
+      operands = {use()};
+      for (const Use& shape : uses_in("(", ")")) operands.push_back(shape);
+      accept_attributes(in_, op.attributes);
+      function_type(operands, op);
+      break;
+    case Family::concat:
+      bracketed_attribute(op, "dim");
+      operands = uses();
+      accept_attributes(in_, op.attributes);
+      function_type(operands, op);
+      break;
+    case Family::elements:
+      operands = uses();
+      op.result_types = {trailing_type()};
+      break;
+    case Family::splat:
+    case Family::insert:
+      operands = {use()};
+      if (op.family == Family::insert) {
+        in_.expect_word("into");
+        operands.push_back(use());
+      }
+      if (in_.peek() == '[') {
+        for (const Use& index : uses_in("[", "]")) operands.push_back(index);
+      }
+      op.result_types = {trailing_type()};
       break;
     default: operands = {use()}; conversion_types(op, "to");
   }

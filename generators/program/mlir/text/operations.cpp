@@ -6,6 +6,9 @@
 #include <array>
 #include <map>
 
+#include "program/mlir/text/formulas.h"
+#include "program/mlir/text/windowed.h"
+
 namespace tilewright::gen::mlir {
 namespace {
 
@@ -42,7 +45,7 @@ const std::map<std::string_view, std::vector<IndexingMap>>& named_contractions()
 
 std::optional<Family> family_of(std::string_view name) {
   using enum Family;
-  // Scalar operations, named contractions and named elementwise operations have tables of their own.
+  // Scalar operations, formulas and most of linalg's named operations have tables of their own.
   // clang-format off
   static const std::map<std::string_view, Family> kFamilies = {
       {"arith.constant", constant},
@@ -51,19 +54,27 @@ std::optional<Family> family_of(std::string_view name) {
       {"tensor.empty", empty}, {"tensor.dim", dim}, {"tensor.extract", extract}, {"tensor.cast", cast},
       {"tensor.pad", pad}, {"tensor.generate", generate}, {"tensor.yield", terminator},
       {"tensor.extract_slice", slice}, {"tensor.insert_slice", slice},
-      {"tensor.expand_shape", reshape}, {"tensor.collapse_shape", reshape},
+      {"tensor.expand_shape", reshape}, {"tensor.collapse_shape", reshape}, {"tensor.reshape", to_shape},
+      {"tensor.concat", concat}, {"tensor.from_elements", elements}, {"tensor.splat", splat},
+      {"tensor.insert", insert},
       {"tensor.pack", pack}, {"tensor.unpack", pack}, {"linalg.pack", pack}, {"linalg.unpack", pack},
       {"linalg.index", index}, {"linalg.yield", terminator},
       {"linalg.generic", structured}, {"linalg.contract", structured}, {"linalg.elementwise", structured},
       {"linalg.fill", structured}, {"linalg.copy", structured}, {"linalg.transpose", structured},
-      {"linalg.broadcast", structured}, {"linalg.map", structured}};
+      {"linalg.broadcast", structured}, {"linalg.map", structured}, {"linalg.reduce", structured},
+      {"linalg.softmax", structured}};
   // clang-format on
   if (const auto found = kFamilies.find(name); found != kFamilies.end()) return found->second;
   constexpr std::string_view kLinalg = "linalg.";
-  if (!name.starts_with(kLinalg)) return scalar_op_named(name) ? std::optional(scalar) : std::nullopt;
+  if (!name.starts_with(kLinalg))
+    return scalar_op_named(name) || formula_named(name) ? std::optional(scalar) : std::nullopt;
   const ElementwiseKind* kind = elementwise_kind(name.substr(kLinalg.size()));
-  if ((kind && kind->is_operation) || !standard_maps(name).empty()) return structured;
+  if ((kind && kind->is_operation) || !standard_maps(name).empty() || windowed_named(name)) return structured;
   return std::nullopt;
+}
+
+bool has_own_region(std::string_view name) {
+  return name == "linalg.generic" || name == "linalg.map" || name == "linalg.reduce";
 }
 
 std::string full_name(ScalarOp op) { return fmt::format("{}.{}", info_of(op).dialect, info_of(op).name); }

@@ -14,6 +14,8 @@ namespace tilewright::gen::mlir {
 
 // Nothing for an operation that is not supported.
 std::optional<Family> family_of(std::string_view name);
+// Whether a linalg operation's region says what it computes. For the others, the name does.
+bool has_own_region(std::string_view name);
 
 // "arith.addi" or "math.exp", from the table in graph/scalar_ops.h.
 std::string full_name(ScalarOp op);

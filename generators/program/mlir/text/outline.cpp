@@ -124,6 +124,7 @@ void Outline::read_generic_item(Scanner& in, int module, int depth) {
   function.name = resolve(attributes["sym_name"]).string();
   function.is_public =
       !attributes.contains("sym_visibility") || resolve(attributes["sym_visibility"]).string() == "public";
+  function.end = in.here();
   functions_.push_back(function);
 }
 
@@ -137,6 +138,7 @@ void Outline::read_function(Scanner& in, Offset at, int module) {
   if (in.accept_word("attributes")) in.skip_brackets();
   function.has_body = in.peek() == '{' && !in.next_is("{-#");
   if (function.has_body) in.skip_brackets();
+  function.end = in.here();
   functions_.push_back(function);
 }
 

@@ -15,6 +15,7 @@ namespace tilewright::gen::mlir {
 struct FunctionEntry {
   std::string_view name;
   Offset at = 0;
+  Offset end = 0;
   int module = 0;  // numbers the module that holds it
   bool is_public = true;
   bool has_body = false;

@@ -158,8 +158,7 @@ void Parser::generic_syntax(Operation& op) {
   accept_properties(in_, op.attributes);
   if (in_.accept("(")) {
     // A named linalg operation shows its region in this syntax, but its name says all that the region does.
-    const bool is_implied =
-        op.family == Family::structured && op.name != "linalg.generic" && op.name != "linalg.map";
+    const bool is_implied = op.family == Family::structured && !has_own_region(op.name);
     is_implied ? in_.skip_brackets() : region(op.region.emplace());
     in_.expect(")");
   }
@@ -173,7 +172,9 @@ void Parser::group_generic_operands(Operation& op, std::vector<Use> operands) {
   // The initializers of a braced list are evaluated in order.
   switch (op.family) {
     case Family::structured:
-      op.groups = {queue.take(queue.segment(0, queue.left() - 1)), queue.take(queue.left())};
+      op.groups = {
+          queue.take(queue.segment(0, op.name == "linalg.reduce" ? queue.left() / 2 : queue.left() - 1)),
+          queue.take(queue.left())};
       break;
     case Family::pack:
       op.groups = {queue.take(1), queue.take(1), queue.take(queue.segment(2, 0)),

@@ -32,9 +32,10 @@ class Parser {
   void affine_syntax(Operation& op);
   void ins_and_outs(Operation& op);
   void structured_syntax(Operation& op);
-  void map_syntax(Operation& op);
-  // Gives `linalg.map { payload }` the region that it is short for.
-  void spell_out_map(Operation& op, Operation payload);
+  // Of linalg.map and linalg.reduce.
+  void payload_syntax(Operation& op);
+  // Gives `linalg.map { payload }` or `linalg.reduce { payload }` the region that it is short for.
+  void spell_out(Operation& op, Operation payload);
   void pack_syntax(Operation& op);
   void pad_syntax(Operation& op);
   void slice_syntax(Operation& op);
@@ -56,6 +57,8 @@ class Parser {
   void conversion_types(Operation& op, std::string_view joint);
   // Records the value that is next as the attribute `key`, and skips it.
   void positional_attribute(Operation& op, std::string_view key);
+  // `word(value)`, where the word is also the attribute's key.
+  void bracketed_attribute(Operation& op, std::string_view key);
   // `key = value`, if `key` is next.
   bool accept_keyword_attribute(Operation& op, std::string_view key);
 

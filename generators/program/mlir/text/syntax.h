@@ -62,6 +62,11 @@ enum class Family : std::uint8_t {
   cast,        // source
   slice,       // source and perhaps destination; offsets; sizes; strides
   reshape,     // source; output shape
+  to_shape,    // source and shape
+  concat,      // parts
+  elements,    // the elements
+  splat,       // value and dynamic sizes
+  insert,      // value, destination and indices
 };
 
 struct Operation {
