@@ -8,6 +8,7 @@
 #include "tuning/library_tasks.h"
 #include "tuning/spaces/matmul_space.h"
 #include "tuning/spaces/program_space.h"
+#include "tuning/spaces/reduce_space.h"
 
 namespace tilewright::tuning {
 namespace {
@@ -41,6 +42,7 @@ class Operands {
     }
     for (const gen::Result& result : graph.results) add(Tensor::Role::result, result.type);
     known = gen::sizes_given(graph, views_);
+    in_first_block = gen::in_first_block(graph, known);
   }
   Operands(const Operands&) = delete;
   Operands& operator=(const Operands&) = delete;
@@ -55,7 +57,7 @@ class Operands {
   /// Nothing if one depends on the data.
   std::optional<std::vector<int64_t>> sizes(const gen::Shape& shape) const {
     std::vector<int64_t> values;
-    for (const gen::Scalar size : shape) values.push_back(known(size).value_or(-1));
+    for (const gen::Scalar size : shape) values.push_back(in_first_block(size).value_or(-1));
     return std::ranges::all_of(values, [](int64_t value) { return value >= 0; }) ? std::optional(values)
                                                                                  : std::nullopt;
   }
@@ -69,6 +71,7 @@ class Operands {
   }
 
   gen::KnownSize known;
+  gen::KnownSize in_first_block;
 
  private:
   static std::string one(gen::Element type) {
@@ -96,24 +99,8 @@ class ProgramWorkload : public Workload {
       : program_(program), start_(start), target_(target), operands_(program.graph, inputs) {
     const gen::Build build(program, start, {target.machine}, target.cpu, operands_.known);
     const std::vector<gen::Step>& steps = build.variants()[0].steps.run.steps;
-    double work = 0;
-    for (const gen::Step& step : steps) work += work_of(step);
-    const gen::ScheduleFolder stock = gen::stock_folder();
-    for (const gen::Step& step : steps) {
-      if (const auto* move = std::get_if<gen::MoveStep>(&step.action)) add_move(*move, step.origin);
-      const std::string name(step.origin.name);
-      if (const auto* matmul = std::get_if<gen::MatmulStep>(&step.action))
-        count_flops(*matmul, 2 * work_of(step));
-      if (work_of(step) == 0 || name.empty()) continue;
-      if (const auto* matmul = std::get_if<gen::MatmulStep>(&step.action))
-        add_matmul(*matmul, name, stock, work_of(step) / work);
-      // A rule of ours would hide the tiles of one of the user's.
-      if (const auto* map = std::get_if<gen::MapStep>(&step.action); map != nullptr && start.maps.empty()) {
-        space_.add_map(name, static_cast<int64_t>(std::min(operands_.elements(map->extents), 0x1p60)),
-                       map->schedule.unroll, map->schedule.thread_grain, target.hardware.threads,
-                       work_of(step) / work);
-      }
-    }
+    for (const gen::Step& step : steps) work_ += work_of(step);
+    for (const gen::Step& step : steps) add_step(step, 1);
   }
 
   const ProgramSpace& space() const override { return space_; }
@@ -123,6 +110,7 @@ class ProgramWorkload : public Workload {
     gen::Schedule schedule(gen::parse_rules(rules));
     std::ranges::copy(start_.matmuls, std::back_inserter(schedule.matmuls));
     std::ranges::copy(start_.maps, std::back_inserter(schedule.maps));
+    std::ranges::copy(start_.reductions, std::back_inserter(schedule.reductions));
     return compile(schedule);
   }
 
@@ -134,9 +122,47 @@ class ProgramWorkload : public Workload {
   std::optional<gen::MatmulTypes> types;
 
  private:
+  // It runs `times` times in a call.
+  void add_step(const gen::Step& step, double times) {
+    const double work = times * work_of(step);
+    const auto* matmul = std::get_if<gen::MatmulStep>(&step.action);
+    const auto* map = std::get_if<gen::MapStep>(&step.action);
+    const auto* loop = std::get_if<gen::LoopStep>(&step.action);
+    if (const auto* move = std::get_if<gen::MoveStep>(&step.action)) add_move(*move, step.origin);
+    if (matmul != nullptr) count_flops(*matmul, 2 * work);
+    const std::string name(step.origin.name);
+    const auto elements = static_cast<int64_t>(std::min(
+        loop != nullptr ? operands_.elements({loop->elements}) : work_of(step) / kWorkOfElement, 0x1p60));
+    const int threads = target_.hardware.threads;
+    if (work != 0 && !name.empty()) {
+      if (matmul != nullptr) {
+        add_matmul(*matmul, name, stock_, work / work_);
+      } else if (loop != nullptr || map->reduction) {
+        const gen::Node named = {gen::node::Empty{}, gen::Element::f32, {}, {}, step.origin};
+        space_.add(
+            name,
+            std::make_unique<ReduceSpace>(step, rules_.reduce_rule(std::array{&named}), elements, threads),
+            work / work_);
+      } else if (start_.maps.empty() && !program_.graph.is_model) {
+        // A rule of ours would hide the tiles of one of the user's, and would undo a model's fusions.
+        space_.add_map(name, elements, map->schedule.unroll, map->schedule.thread_grain, threads,
+                       work / work_);
+      }
+    }
+    if (loop == nullptr) return;
+    for (const gen::Step& each : loop->steps) add_step(each, operands_.elements({loop->blocks}));
+  }
+
   double work_of(const gen::Step& step) const {
-    if (const auto* map = std::get_if<gen::MapStep>(&step.action))
-      return kWorkOfElement * operands_.elements(map->extents);
+    if (const auto* map = std::get_if<gen::MapStep>(&step.action)) {
+      return kWorkOfElement * operands_.elements(map->extents) *
+             (map->reduction ? operands_.elements(map->reduction->extents) : 1);
+    }
+    if (const auto* loop = std::get_if<gen::LoopStep>(&step.action)) {
+      double in_one = 0;
+      for (const gen::Step& each : loop->steps) in_one += work_of(each);
+      return in_one * operands_.elements({loop->blocks});
+    }
     const auto* matmul = std::get_if<gen::MatmulStep>(&step.action);
     return matmul != nullptr ? operands_.elements({matmul->batch}) * operands_.elements(matmul->extents) : 0;
   }
@@ -149,7 +175,7 @@ class ProgramWorkload : public Workload {
 
   void add_matmul(const gen::MatmulStep& step, const std::string& name, const gen::ScheduleFolder& stock,
                   double share) {
-    detail::Contraction contraction = gen::typical_contraction(step, operands_.known);
+    detail::Contraction contraction = gen::typical_contraction(step, operands_.in_first_block);
     const gen::MatmulSchedule& chosen = step.rules[gen::chosen_rule(step, contraction)];
     const gen::MatmulRules rules(stock, target_.machine, chosen.types, target_.cpu);
     gen::MatmulKeys keys = chosen.keys;
@@ -220,6 +246,9 @@ class ProgramWorkload : public Workload {
   const Target& target_;
   Operands operands_;
   ProgramSpace space_;
+  gen::ScheduleFolder stock_ = gen::stock_folder();
+  gen::Rules rules_{start_, target_.machine};
+  double work_ = 0;        // of a whole call
   double most_flops_ = 0;  // of one matmul
 };
 

@@ -18,7 +18,7 @@
 namespace tilewright::detail {
 namespace {
 
-static_assert(kPlanFormat == 4, "record the layout of the new format below");
+static_assert(kPlanFormat == 5, "record the layout of the new format below");
 
 /// The offset of each member, and then the size of the whole, as in "0 4 of 8".
 template <class T, class... Members>
@@ -66,8 +66,14 @@ TEST(PlanFormat, Plans) {
   {
     using T = MapStep;
     EXPECT_EQ(layout_of(&T::thread_grain, &T::extents, &T::tile, &T::block, &T::operands, &T::scalars,
-                        &T::group, &T::runs_full_tiles),
-              "0 8 16 24 32 40 48 52 of 56");
+                        &T::group, &T::runs_full_tiles, &T::depth),
+              "0 8 16 24 32 40 48 52 56 of 64");
+  }
+  {
+    using T = LoopStep;
+    EXPECT_EQ(layout_of(&T::thread_grain, &T::elements, &T::blocks, &T::blocks_across, &T::block, &T::buffers,
+                        &T::buffer_bytes, &T::registers, &T::steps),
+              "0 8 12 16 20 24 28 32 40 of 48");
   }
   EXPECT_EQ(layout_of(&MatmulStep::Axis::inner, &MatmulStep::Axis::tile, &MatmulStep::Axis::outer),
             "0 4 8 of 12");
@@ -102,9 +108,9 @@ TEST(PlanFormat, Plans) {
   }
   {
     using T = Plan;
-    EXPECT_EQ(layout_of(&T::identity, &T::function, &T::constants, &T::prepare, &T::run, &T::prepared_bytes,
-                        &T::is_one_step, &T::is_static),
-              "0 8 16 24 68 112 116 124 of 128");
+    EXPECT_EQ(layout_of(&T::identity, &T::weights_identity, &T::function, &T::constants, &T::prepare, &T::run,
+                        &T::prepared_bytes, &T::is_one_step, &T::is_static),
+              "0 8 16 24 32 76 120 124 132 of 136");
   }
 }
 
@@ -211,7 +217,7 @@ TEST(PlanFormat, Numbers) {
   }
   {
     using enum Step::Kind;
-    EXPECT_TRUE(count_up({copy, fill, pack, unpack, pad, map, matmul, kernel, require}));
+    EXPECT_TRUE(count_up({copy, fill, pack, unpack, pad, map, matmul, kernel, require, loop}));
   }
   {
     using enum Cpu;

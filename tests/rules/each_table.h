@@ -3,6 +3,7 @@
 #include "rules/map_rules.h"
 #include "rules/matmul_keys.h"
 #include "rules/move_keys.h"
+#include "rules/reduce_rules.h"
 
 namespace tilewright::gen {
 
@@ -11,6 +12,7 @@ template <class Visit>
 void for_each_table(const Visit& visit) {
   visit(matmul_key_table());
   visit(map_key_table());
+  visit(reduce_key_table());
   visit(copy_key_table());
   visit(fill_key_table());
   visit(transpose_key_table());

@@ -124,6 +124,7 @@ TEST(KeyTables, EveryMemberHasARow) {
             count_members<MatmulKeys>() - kSource - kByPath + kOpened<MatmulKeys::When> +
                 3 * kOpened<MatmulKeys::Operand> + kOpened<MatmulKeys::DefaultKernels>);
   EXPECT_EQ(map_key_table().rows.size(), count_members<MapRule>() - kSource);
+  EXPECT_EQ(reduce_key_table().rows.size(), count_members<ReduceRule>() - kSource);
   EXPECT_EQ(copy_key_table().rows.size(), count_members<RunKeys>());
   EXPECT_EQ(transpose_key_table().rows.size(), count_members<TransposeKeys>());
   EXPECT_EQ(walk_key_table().rows.size(), count_members<WalkKeys>() + kOpened<detail::WalkRule>);
@@ -261,6 +262,7 @@ void check_inheritance(const AnyTable& table) {
 TEST(KeyTables, EachKeyIsInheritedAsItsRowSays) {
   check_inheritance(matmul_key_table());
   check_inheritance(map_key_table());
+  check_inheritance(reduce_key_table());
 }
 
 TEST(KeyTables, AMatmulRuleInheritsAllButItsConditionsAndTransposing) {

@@ -127,7 +127,7 @@ void Executable::run(Views arguments, Views results, const Context& context,
 }
 
 std::vector<StepSummary> Executable::steps(Views arguments) const {
-  const KnownSize known = sizes_given(state_->graph, arguments);
+  const KnownSize known = in_first_block(state_->graph, sizes_given(state_->graph, arguments));
   std::vector<StepSummary> summaries;
   for (const Step& step : state_->build.variants()[0].steps.run.steps)
     summaries.push_back({summary_of(step, known), multiply_adds(step, known), step.origin});
