@@ -155,7 +155,7 @@ Tensor contraction_as_reduction(Rewriter& rewriter, const Node& node, Rules& rul
 
 // Merges into a map or a reduction each input that costs nothing to compute again, or that it alone reads,
 // once per element.
-Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules) {
+Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules, bool only_copies) {
   const auto* map = node.as<node::Map>();
   const auto* reduce = node.as<node::Reduce>();
   if (map ? rules.find(node) != nullptr : !reduce) return nullptr;
@@ -179,7 +179,7 @@ Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules) {
     }
     if (!producer) continue;
     const std::size_t added = varying_parts(producer->body).size();
-    const bool runs_once = rewriter.has_one_use(input) && is_permutation(own_maps[i], loops);
+    const bool runs_once = !only_copies && rewriter.has_one_use(input) && is_permutation(own_maps[i], loops);
     // A transpose moves faster than a kernel that gathers, so one that ends a chain stays a transpose.
     const bool is_worthwhile = is_plain_copy(*input) || (runs_once && !is_plain_copy(node));
     if (!is_worthwhile || operations + added > kMostMergedOperations ||
@@ -226,35 +226,35 @@ void guard_loops(Graph& graph) {
 }
 
 std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
-  std::vector<Rewrite> steps = {
+  const auto merging = [&](bool only_copies) {
+    return Rewrite{0, "merge-maps", [&rules, only_copies](Rewriter& rewriter, const Node& node) {
+                     return merge_maps(rewriter, node, rules, only_copies);
+                   }};
+  };
+  std::vector<Rewrite> arithmetic = {
       {0, "convert-contraction", convert_contraction},
       {0, "split-indexed-pad", split_indexed_pad},
-      {0, "contraction-as-reduction",
-       [&](Rewriter& rewriter, const Node& node) { return contraction_as_reduction(rewriter, node, rules); }},
-      {0, "merge-maps",
-       [&](Rewriter& rewriter, const Node& node) { return merge_maps(rewriter, node, rules); }}};
-  if (!is_network(graph)) return Rewriter(graph, steps).run();
+      {0, "contraction-as-reduction", [&](Rewriter& rewriter, const Node& node) { return contraction_as_reduction(rewriter, node, rules); }},
+      merging(false)};
+  if (!is_network(graph)) return Rewriter(graph, arithmetic).run();
 
-  std::vector<FiredRewrite> fired;
-  const auto run = [&](std::span<const Rewrite> rewrites) {
-    std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired));
-  };
-  steps.insert(steps.end(), {{0, "simplify-views", simplify_views},
+  const Rewrite views[] = {merging(true), {0, "simplify-views", simplify_views},
                              {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
-                                return node.as<node::Map>() && rules.find(node)
-                                           ? nullptr
-                                           : move_layout_through_layer(rewriter, node);
-                              }}});
+                                return node.as<node::Map>() && rules.find(node) ? nullptr : move_layout_through_layer(rewriter, node);
+                              }}};
+  std::vector<FiredRewrite> fired;
+  const auto run = [&](std::span<const Rewrite> rewrites) { std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired)); };
   if (graph.is_model) {
     run(std::array{Rewrite{18, "scale-after-product", scale_after_product}});
-    steps.push_back({18, "divide-after-product", divide_after_product});
+    arithmetic.push_back({18, "divide-after-product", divide_after_product});
   }
-  // A tensor that several maps read may have one reader once those are merged, and can then be merged in
-  // turn.
+  // Readers are counted as a pass begins. A view hides some of them, so views go in a pass of their own. And a
+  // tensor that several maps read may have one reader once those are merged, and can then be merged in turn.
   std::size_t count = SIZE_MAX;
   for (int pass = 0; pass < kMostPasses && count != graph.live_nodes().size(); ++pass) {
     count = graph.live_nodes().size();
-    run(steps);
+    run(views);
+    run(arithmetic);
   }
   if (graph.is_model) run(std::array{Rewrite{16, "approximate-functions", approximate_functions}});
   return fired;
