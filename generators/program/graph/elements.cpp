@@ -96,6 +96,8 @@ Scalar ElementFinder::at(Tensor tensor, const Indices& indices) {
   }
   if (tensor->as<node::Constant>())
     return constant_element(graph_.scalars, tensor, row_major_position(tensor->shape, indices));
+  if (const auto found = is_checked_.find(tensor); found != is_checked_.end() && !found->second)
+    return nullptr;
   if (const auto found = known_.find({tensor, indices}); found != known_.end()) return found->second;
   if (depth_ == kMostSearchDepth || sizes_left_ < 0) steps_left_ = 0;
   if (--steps_left_ < 0) return nullptr;

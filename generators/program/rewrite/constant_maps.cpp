@@ -78,13 +78,16 @@ std::pair<Node, Dims> varying_part(ScalarPool& scalars, const Node& node) {
 }
 
 Tensor fold_constant_move(Rewriter& rewriter, const Node& node) {
+  if (node.as<node::Slice>() || node.as<node::Reshape>() || is_plain_copy(node)) {
+    const Scalar value = fill_value(rewriter.scalars(), node.inputs[0]);
+    if (value && value->is_constant()) return rewriter.add(make_fill(value, node.shape, node.origin));
+  }
   const bool is_insert = node.as<node::Insert>() != nullptr;
   if (!node.as<node::Slice>() && !is_insert && !node.as<node::Concat>()) return nullptr;
   std::int64_t stored = 0;
   for (const Tensor input : node.inputs) stored += stored_elements(input);
   // A fill that is written piece by piece starts out mostly unwritten.
-  if (stored == 0 || count_elements(node.shape) / (is_insert ? 16 : 2) > stored + kMostAddedElements)
-    return nullptr;
+  if (count_elements(node.shape) > (is_insert ? 16 : 2) * stored + kMostAddedElements) return nullptr;
   std::optional<std::string> bytes = moved_bytes(node);
   return bytes ? rewriter.add(make_constant(std::move(*bytes), node.type, node.shape, node.origin)) : nullptr;
 }
