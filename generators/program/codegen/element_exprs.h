@@ -1,4 +1,4 @@
-// What a program's scalar operations compute, as Halide expressions. Nothing here is about speed.
+// What a program's scalar operations compute, as Halide expressions.
 //
 // An integer is unsigned, since Halide assumes that signed ones do not wrap; an i1 is a byte that holds 0
 // or 1. An f16 or a bf16 is its bits, and is widened for each operation and rounded after it.
