@@ -87,18 +87,18 @@ class Compiled:
             "exported.c", "model.so", "-shared", "-fPIC", f"-DPROGRAM={library.prefix}_program"
         )
         self.code = ctypes.CDLL(str(path))
-        self.code.model_run.restype = self.code.model_workspace_bytes.restype = ctypes.c_char_p
+        self.code.exported_run.restype = self.code.exported_workspace_bytes.restype = ctypes.c_char_p
 
     def views(self, arrays: Sequence[Array]) -> Any:
         def view(array: Array) -> View:
-            element = ctypes.c_int.in_dll(self.code, f"model_{array.dtype}")
+            element = ctypes.c_int.in_dll(self.code, f"exported_{array.dtype}")
             return View(array.ctypes.data, element, array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape))
 
         return (View * len(arrays))(*map(view, arrays))
 
     def workspace_bytes(self, inputs: Sequence[Array], threads: int) -> int:
         size = ctypes.c_size_t()
-        if message := self.code.model_workspace_bytes(self.views(inputs), threads, ctypes.byref(size)):
+        if message := self.code.exported_workspace_bytes(self.views(inputs), threads, ctypes.byref(size)):
             raise Refused(message.decode())
         return size.value
 
@@ -114,7 +114,7 @@ class Compiled:
         )
 
         def run() -> None:
-            if message := self.code.model_run(*arguments):
+            if message := self.code.exported_run(*arguments):
                 raise Refused(message.decode())
 
         return timed(run)
