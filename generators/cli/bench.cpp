@@ -165,8 +165,8 @@ Command bench_command() {
                {"--threads", &options->threads, "The threads to use (as the library would choose)"},
                {"--seconds", &options->seconds, "How long to measure (2)"}}),
           [options] { bench(*options); },
-          "# Time a program on one thread, with 64 for each extent that is dynamic.\n"
-          "tilewright bench layer.mlir --size 64 --threads 1 --seconds 0.5"};
+          "# Time a model on one thread, with 64 for each extent that is dynamic.\n"
+          "tilewright bench model.onnx --size 64 --threads 1 --seconds 0.5"};
 }
 
 }  // namespace tilewright::cli

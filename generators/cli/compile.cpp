@@ -151,6 +151,8 @@ Command compile_command() {
                         {"--weights-file", &options->has_weights_file,
                          "Put the weights in NAME.safetensors, which the app maps, and not in the library"}}),
       [options] { compile(*options); },
+      "# Write out/libmodel.a, out/model.h and out/model.safetensors, for a batch of one.\n"
+      "tilewright compile model.onnx -o out --dim batch=1 --weights-file\n"
       "# Write out/liblayer.a and out/layer.h.\n"
       "tilewright compile layer.mlir -o out\n"
       "# Do the same for another machine.\n"

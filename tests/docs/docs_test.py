@@ -2,16 +2,20 @@
 
 import os
 import re
+import shutil
 import sys
 import tempfile
 import unittest
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import unquote
 
 from package.outside import CHECKOUT, run
 
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md"), *CHECKOUT.glob("examples/*/README.md")]
+# What the tutorial's export.py writes, less its metadata. PyTorch is too large to install for the tests.
+EXPORTED = CHECKOUT / "tests/docs/stripes.onnx"
 LISTING = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -56,15 +60,20 @@ class Samples(unittest.TestCase):
         cls.home = Path(cls.enterClassContext(tempfile.TemporaryDirectory()))
         run("cmake", "--install", os.environ["TILEWRIGHT_BUILD"], "--prefix", cls.home / ".local")
 
-    def follow(self, name):
+    def follow(self, name, model=None):
+        """`model` names a copy of EXPORTED that the reader already has."""
         page = (CHECKOUT / name).read_text()
         folder = Path(tempfile.mkdtemp(dir=self.home))
+        if model:
+            shutil.copy(EXPORTED, folder / model)
         # Each listing gets a shell of its own, so it needs the earlier ones' variables again.
         exports, printed, comparisons = "", None, 0
         for listing in LISTING.finditer(page):
             language, text = listing.groups()
             if file := re.search(r"as `([\w.]+)`:\s*\Z", page[: listing.start()]):
                 (folder / file[1]).write_text(text)
+            elif text == "python3 export.py\n" and not (find_spec("torch") and find_spec("onnxscript")):
+                shutil.copy(EXPORTED, folder)
             elif language == "sh" and not text.startswith("make "):
                 printed = self.shell(exports + text, folder)
                 exports += "".join(re.findall(r"^export .*\n", text, re.MULTILINE))
@@ -92,10 +101,13 @@ class Samples(unittest.TestCase):
         )
 
     def test_the_readme(self):
-        self.follow("README.md")
+        self.follow("README.md", model="model.onnx")
 
     def test_the_tutorial(self):
         self.follow("docs/tutorial.md")
+
+    def test_the_mlir_tutorial(self):
+        self.follow("docs/tutorial-mlir.md")
 
     def test_the_library_page(self):
         self.follow("docs/library.md")

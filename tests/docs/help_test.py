@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import unittest
 from pathlib import Path
@@ -13,10 +14,11 @@ COMMAND = Path(os.environ["TILEWRIGHT_BUILD"]) / "bin/tilewright"
 
 
 def write_inputs(folder):
-    """The tutorial's files, a shape file, a tuned schedule and a model."""
-    tutorial = (CHECKOUT / "docs/tutorial.md").read_text()
+    """The tutorials' files, a shape file, a tuned schedule and a model's weights."""
+    tutorial = (CHECKOUT / "docs/tutorial-mlir.md").read_text()
     for name, text in re.findall(r"as `([\w.]+)`:\s*```\w*\n(.*?)^```$", tutorial, re.MULTILINE | re.DOTALL):
         (folder / name).write_text(text)
+    shutil.copy(CHECKOUT / "tests/docs/stripes.onnx", folder / "model.onnx")
     for name, shape in {"x": (2, 3), "w": (3, 2), "b": (2,)}.items():
         np.save(folder / f"{name}.npy", np.ones(shape, np.float32))
     (folder / "shapes.csv").write_text("m,n,k\n4,8,4\n")
@@ -33,7 +35,9 @@ class Help(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         write_inputs(folder)
         verbs = re.findall(r"^  (\w+) ", run(COMMAND, "--help").split("Subcommands:")[1], re.MULTILINE)
-        self.assertGreaterEqual(set(verbs), {"run", "opt", "explain", "compile", "tune", "pack", "info"})
+        self.assertGreaterEqual(
+            set(verbs), {"run", "opt", "explain", "compile", "bench", "tune", "pack", "info"}
+        )
         for verb in verbs:
             with self.subTest(verb):
                 example = run(COMMAND, verb, "--help").split("Example:\n")[1]
