@@ -36,8 +36,8 @@ std::size_t count_held_rules(const std::vector<gen::Section>& schedules, const g
   constexpr const char* kNoMatch = "its `when` fits none of the library's types and instruction sets";
   constexpr const char* kFixed = "the kernels that move data are fixed when tilewright is built";
   constexpr std::pair<const char*, const char*> kReasons[] = {
-      {"matmul", kNoMatch}, {"walk", kNoMatch}, {"map", kForPrograms}, {"reduce", kForPrograms},
-      {"copy", kFixed},     {"fill", kFixed},   {"transpose", kFixed}};
+      {"matmul", kNoMatch},          {"walk", kNoMatch}, {"map", kForPrograms}, {"reduce", kForPrograms},
+      {"convolution", kForPrograms}, {"copy", kFixed},   {"fill", kFixed},      {"transpose", kFixed}};
   for (const gen::Section& schedule : schedules) {
     for (const auto& [kind, reason] : kReasons) {
       for (const gen::Section& rule : schedule.tables(kind)) {

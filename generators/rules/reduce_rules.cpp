@@ -30,7 +30,36 @@ schema::Rows<ReduceRule> reduce_rows() {
   // clang-format on
 }
 
+schema::Rows<ConvolutionRule> convolution_rows() {
+  using namespace schema;
+  using enum Role;
+  // clang-format off
+  return Rows<ConvolutionRule>{
+      {.path = "when.name", .kind = text(), .role = condition, .member = &ConvolutionRule::name},
+      {.path = "when.least_pixels", .kind = number(0, INT32_MAX), .role = condition,
+       .member = &ConvolutionRule::least_pixels},
+      {.path = "when.least_channels", .kind = number(0, INT32_MAX), .role = condition,
+       .member = &ConvolutionRule::least_channels},
+      {.path = "winograd", .kind = number(1, 6), .role = kernel, .member = &ConvolutionRule::winograd,
+       .is_required = true},
+  };
+  // clang-format on
+}
+
+template <class Rule>
+std::vector<Rule> read_with_sources(const schema::Table<Rule>& table, const Section& schedule) {
+  std::vector<Rule> rules;
+  for (const Section& section : schedule.tables(table.header))
+    rules.emplace_back(table.read(section)).source = section;
+  return rules;
+}
+
 }  // namespace
+
+const schema::Table<ConvolutionRule>& convolution_key_table() {
+  static const schema::Table<ConvolutionRule> table = {.header = "convolution", .rows = convolution_rows()};
+  return table;
+}
 
 const schema::Table<ReduceRule>& reduce_key_table() {
   static const schema::Table<ReduceRule> table = {.header = "reduce", .rows = reduce_rows()};
@@ -38,10 +67,11 @@ const schema::Table<ReduceRule>& reduce_key_table() {
 }
 
 std::vector<ReduceRule> read_reduce_rules(const Section& schedule) {
-  std::vector<ReduceRule> rules;
-  for (const Section& section : schedule.tables(reduce_key_table().header))
-    rules.emplace_back(reduce_key_table().read(section)).source = section;
-  return rules;
+  return read_with_sources(reduce_key_table(), schedule);
+}
+
+std::vector<ConvolutionRule> read_convolution_rules(const Section& schedule) {
+  return read_with_sources(convolution_key_table(), schedule);
 }
 
 ReduceRule settle_reduce_rule(const ReduceRule& written, const ReduceRule& defaults) {

@@ -1,5 +1,5 @@
-// The [[reduce]] rules of a schedule, for a program's reductions, windows and scans. The table of their keys
-// is in reduce_rules.cpp, and docs/schedules.md explains each.
+// The [[reduce]] rules of a schedule, for a program's reductions, windows and scans, and its [[convolution]]
+// rules. The tables of their keys are in reduce_rules.cpp, and docs/schedules.md explains each.
 #pragma once
 
 #include <optional>
@@ -23,9 +23,19 @@ struct ReduceRule {
   std::optional<std::int64_t> thread_grain;
 };
 
-const schema::Table<ReduceRule>& reduce_key_table();
+struct ConvolutionRule {
+  std::optional<Section> source;
+  std::string name;
+  std::optional<std::int64_t> least_pixels;
+  std::optional<std::int64_t> least_channels;
+  std::optional<std::int64_t> winograd;
+};
 
-/// Throws ScheduleError.
+const schema::Table<ReduceRule>& reduce_key_table();
+const schema::Table<ConvolutionRule>& convolution_key_table();
+
+/// These throw ScheduleError.
+std::vector<ConvolutionRule> read_convolution_rules(const Section& schedule);
 std::vector<ReduceRule> read_reduce_rules(const Section& schedule);
 
 ReduceRule settle_reduce_rule(const ReduceRule& written, const ReduceRule& defaults);

@@ -15,7 +15,7 @@ Section parse_schedule(std::string_view text, const std::string& file) {
     top.place("format").fail(fmt::format("this is schedule format {}, but this tilewright reads format {}",
                                          *format, kScheduleFormat));
   }
-  top.allow_only({"format", "matmul", "map", "reduce", "copy", "fill", "transpose", "walk"});
+  top.allow_only({"format", "matmul", "map", "reduce", "convolution", "copy", "fill", "transpose", "walk"});
   if (!format) top.place().fail(fmt::format("a schedule must begin with format = {}", kScheduleFormat));
   return top;
 }

@@ -7,7 +7,7 @@ namespace tilewright::gen {
 
 /// Keeps a tile of `width` x `rows` accumulators in registers. The last tile each way overlaps the one before
 /// it, so the result must have at least one whole tile, and must not be an input too.
-inline void schedule_ordered(OrderedReduction& reduction, int width, int rows) {
+inline void schedule_ordered(OrderedReduction& reduction, int width, int rows, int unrolled_loops) {
   auto& [x, y, r, sums, out] = reduction;
   const Halide::Var xi("xi");
   const Halide::Var yi("yi");
@@ -20,6 +20,7 @@ inline void schedule_ordered(OrderedReduction& reduction, int width, int rows) {
       .bound_extent(y, rows)
       .unroll(y);
   sums.update().reorder(order).unroll(y);
+  for (int d = 0; d < unrolled_loops; ++d) sums.update().unroll(r[d]);
   if (width == 1) return;
   out.vectorize(xi);
   sums.vectorize(x);

@@ -111,6 +111,7 @@ class ProgramWorkload : public Workload {
     std::ranges::copy(start_.matmuls, std::back_inserter(schedule.matmuls));
     std::ranges::copy(start_.maps, std::back_inserter(schedule.maps));
     std::ranges::copy(start_.reductions, std::back_inserter(schedule.reductions));
+    schedule.convolutions = start_.convolutions;
     return compile(schedule);
   }
 

@@ -13,6 +13,7 @@ void for_each_table(const Visit& visit) {
   visit(matmul_key_table());
   visit(map_key_table());
   visit(reduce_key_table());
+  visit(convolution_key_table());
   visit(copy_key_table());
   visit(fill_key_table());
   visit(transpose_key_table());

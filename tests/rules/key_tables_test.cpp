@@ -125,6 +125,7 @@ TEST(KeyTables, EveryMemberHasARow) {
                 3 * kOpened<MatmulKeys::Operand> + kOpened<MatmulKeys::DefaultKernels>);
   EXPECT_EQ(map_key_table().rows.size(), count_members<MapRule>() - kSource);
   EXPECT_EQ(reduce_key_table().rows.size(), count_members<ReduceRule>() - kSource);
+  EXPECT_EQ(convolution_key_table().rows.size(), count_members<ConvolutionRule>() - kSource);
   EXPECT_EQ(copy_key_table().rows.size(), count_members<RunKeys>());
   EXPECT_EQ(transpose_key_table().rows.size(), count_members<TransposeKeys>());
   EXPECT_EQ(walk_key_table().rows.size(), count_members<WalkKeys>() + kOpened<detail::WalkRule>);

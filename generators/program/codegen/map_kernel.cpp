@@ -14,7 +14,7 @@ namespace {
 using Halide::Expr;
 
 LoweredKernel lower_map(const std::string& symbol, const Machine& machine, Scalar body,
-                        const std::vector<int>& strides, int unroll) {
+                        const std::vector<int>& strides, int unroll, int usual_columns) {
   const Halide::Var x("x");
   const Halide::Var y("y");
   MapOperands operands(x, y, strides);
@@ -28,6 +28,11 @@ LoweredKernel lower_map(const std::string& symbol, const Machine& machine, Scala
   out(x, y) = element_expr(body, leaf, operands.zero());
   operands.output(out);
 
+  // A row of a matmul's tile is only a few vectors. With no loop over them, they overlap in time, and a bias
+  // stays in registers.
+  if (usual_columns > 1)
+    out.specialize(operands.columns() == usual_columns)
+        .vectorize(x, usual_columns, Halide::TailStrategy::RoundUp);
   // Only adjacent elements have a masked load or store.
   const bool can_mask = machine.has(detail::kMasksAnyElement) && !operands.has_tables() &&
                         std::ranges::count(strides, kAnyStride) == 0;
@@ -38,12 +43,13 @@ LoweredKernel lower_map(const std::string& symbol, const Machine& machine, Scala
 }
 
 // Equal bodies are one object, so the address tells them apart.
-KernelRecipe map_recipe(const MapBody& kernel, const std::vector<int>& strides, const Machine& extended) {
+KernelRecipe map_recipe(const MapBody& kernel, const std::vector<int>& strides, const Machine& extended,
+                        int usual_columns = 0) {
   const Machine machine = root_machine(extended);
-  return {fmt::format("map_{}_{}_u{}_{}", fmt::ptr(kernel.body), fmt::join(strides, ""), kernel.unroll,
-                      machine.isa_name()),
+  return {fmt::format("map_{}_{}_u{}_c{}_{}", fmt::ptr(kernel.body), fmt::join(strides, ""), kernel.unroll,
+                      usual_columns, machine.isa_name()),
           machine, [=](const std::string& symbol) {
-            return lower_map(symbol, machine, kernel.body, strides, kernel.unroll);
+            return lower_map(symbol, machine, kernel.body, strides, kernel.unroll, usual_columns);
           }};
 }
 
@@ -66,7 +72,12 @@ KernelRecipe epilogue_kernel(const MatmulStep& step, const Machine& machine) {
     strides.push_back(is_fixed ? stride_class(operand.columns.inner) : kAnyStride);
   }
   strides.insert(strides.begin() + 1, 1);
-  return map_recipe(step.finish, strides, machine);
+  constexpr int kMostVectors = 4;
+  const MatmulSchedule& general = step.rules.back();
+  const std::int64_t columns = general.rule.tile[detail::kN];
+  const bool is_narrow =
+      columns <= kMostVectors * general.lanes && std::ranges::count(strides, kAnyStride) == 0;
+  return map_recipe(step.finish, strides, machine, is_narrow ? static_cast<int>(columns) : 0);
 }
 
 }  // namespace tilewright::gen

@@ -36,6 +36,8 @@ Expr MapOperands::field(const std::string& name, Halide::Type type, std::size_t 
 
 Expr MapOperands::zero() { return field("zero", Halide::UInt(64), offsetof(MapArguments, zero)); }
 
+Expr MapOperands::columns() { return field("columns", Halide::Int(32), offsetof(MapArguments, columns)); }
+
 // Every target is little-endian, so the low half of a 64-bit field is at its start.
 Expr MapOperands::integer(Scalar size) {
   if (size->is_constant()) return static_cast<int>(size->value);
@@ -49,7 +51,7 @@ std::vector<BufferDim> MapOperands::dims_of(int64_t operand, const std::vector<B
   std::vector<BufferDim> dims = {
       {strides_[operand] == kAnyStride ? stride("column", offsetof(MapArguments::Rows, column))
                                        : strides_[operand]},
-      {stride("row", offsetof(MapArguments::Rows, row))}};
+      {rows_[operand] ? integer(rows_[operand]) : stride("row", offsetof(MapArguments::Rows, row))}};
   dims.insert(dims.end(), inner.begin(), inner.end());
   return dims;
 }
@@ -82,7 +84,7 @@ Expr MapOperands::leaf(Scalar node, const Expr& position, const Inner& inner) {
 
 void MapOperands::output(const Halide::Func& out, const std::vector<BufferDim>& inner) {
   std::vector<BufferDim> dims = dims_of(0, inner);
-  dims[0].extent = field("columns", Halide::Int(32), offsetof(MapArguments, columns));
+  dims[0].extent = columns();
   dims[1].extent = field("rows", Halide::Int(32), offsetof(MapArguments, rows));
   builder.output(out, operand_offset(0), dims);
 }

@@ -14,9 +14,11 @@ int stride_class(Scalar stride);
 
 class MapOperands {
  public:
-  // `strides` has the class of each operand's columns.
-  MapOperands(Halide::Var column, Halide::Var row, std::vector<int> strides)
-      : x_(std::move(column)), y_(std::move(row)), strides_(std::move(strides)) {}
+  // `strides` has the class of each operand's columns. `rows` may have constant strides for their rows.
+  MapOperands(Halide::Var column, Halide::Var row, std::vector<int> strides, std::vector<Scalar> rows = {})
+      : x_(std::move(column)), y_(std::move(row)), strides_(std::move(strides)), rows_(std::move(rows)) {
+    rows_.resize(strides_.size());
+  }
 
   // An input's further dimensions, and its position in them.
   struct Inner {
@@ -29,6 +31,7 @@ class MapOperands {
   // A constant or an argument, as an Int(32).
   Halide::Expr integer(Scalar size);
   Halide::Expr zero();
+  Halide::Expr columns();
   void output(const Halide::Func& out, const std::vector<BufferDim>& inner = {});
 
   bool has_tables() const { return has_tables_; }
@@ -41,6 +44,7 @@ class MapOperands {
   Halide::Var x_;
   Halide::Var y_;
   std::vector<int> strides_;
+  std::vector<Scalar> rows_;
   std::map<std::string, Halide::Expr> fields_;
   std::map<std::int64_t, Halide::ImageParam> buffers_;  // by operand
   bool has_tables_ = false;

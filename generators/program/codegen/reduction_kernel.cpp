@@ -27,7 +27,7 @@ struct ReductionKernel {
   class Terms : public ReductionTerms {
    public:
     explicit Terms(const ReductionKernel& kernel)
-        : operands(x, y, kernel.strides), loops_(kernel.reduction.loops) {
+        : operands(x, y, kernel.strides, kernel.reduction.row_strides), loops_(kernel.reduction.loops) {
       for (const Reduction::Loop& loop : std::views::reverse(loops_))
         extents.push_back(operands.integer(loop.extent));
       const Exprs nowhere(extents.size(), 0);
@@ -94,11 +94,25 @@ struct ReductionKernel {
            std::ranges::none_of(post_order(reduction.steps), is_gathered);
   }
 
+  // How many of the innermost loops are short enough to write out, as a 3x3 window's are.
+  int unrolled_loops() const {
+    constexpr int kMostWrittenOut = 9;
+    int count = 0;
+    std::int64_t steps = 1;
+    for (const Reduction::Loop& loop : std::views::reverse(reduction.loops)) {
+      if (!loop.extent->is_constant() || loop.extent->value < 1 ||
+          (steps *= loop.extent->value) > kMostWrittenOut)
+        break;
+      ++count;
+    }
+    return count;
+  }
+
   LoweredKernel ordered(const std::string& symbol, int width, int rows) const {
     Terms terms(*this);
     OrderedReduction algorithm(terms);
     terms.operands.output(algorithm.out);
-    schedule_ordered(algorithm, width, rows);
+    schedule_ordered(algorithm, width, rows, rows > 1 ? unrolled_loops() : 0);
     return terms.operands.builder.lower(symbol, machine);
   }
 
@@ -156,7 +170,7 @@ struct ReductionKernel {
 
   // Equal expressions are one object, so their addresses tell kernels apart.
   std::string name() const {
-    Shape parts = concatenate({reduction.starts, reduction.steps, {finish}});
+    Shape parts = concatenate({reduction.starts, reduction.steps, {finish}, reduction.row_strides});
     for (const Reduction::Loop& loop : reduction.loops)
       parts = concatenate({parts, {loop.extent}, loop.strides});
     return fmt::format("reduce_{}_{}_{}_{}x{}_{}", static_cast<int>(reduction.kind),

@@ -47,6 +47,8 @@ MatchingRuns matching_runs(ScalarPool& scalars, const Shape& from, const Shape& 
 
 }  // namespace
 
+bool collapses(const Node& node) { return node.as<node::Reshape>() && node.rank() < node.inputs[0]->rank(); }
+
 Dims long_dims(const Shape& shape) {
   Dims dims = identity_dims(shape.size());
   std::erase_if(dims, [&](int d) { return shape[d]->is(1); });

@@ -15,6 +15,9 @@ Tensor reshape_to(ScalarPool& scalars, const AddNode& add, Tensor source, const 
 // How many nodes that takes.
 int reshapes_between(ScalarPool& scalars, const Shape& from, const Shape& to);
 
+// Whether a node is a reshape to a lower rank.
+bool collapses(const Node& node);
+
 // The dimensions whose extents are not known to be 1.
 Dims long_dims(const Shape& shape);
 

@@ -153,9 +153,37 @@ Tensor contraction_as_reduction(Rewriter& rewriter, const Node& node, Rules& rul
   return rewriter.add(make_reduce(s, node.inputs, reduce, node.origin));
 }
 
+// Whether each reader of a map may as well compute it: it is a few additions and multiplications of one whole
+// tensor, which the readers load in its place. A layer's bias is not, since it is free inside the layer.
+bool is_cheaper_than_a_pass(const Node& node) {
+  using enum ScalarOp;
+  const node::Map& map = *node.as<node::Map>();
+  int operations = 0;
+  for (const Scalar part : varying_parts(map.body)) {
+    if (part->op == input) continue;
+    if (part->op != addf && part->op != subf && part->op != mulf &&
+        (part->op != divf || part->operands[1]->varies()))
+      return false;
+    ++operations;
+  }
+  int whole_inputs = 0;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const Node& source = *node.inputs[i];
+    if (long_dims(source.shape).size() < long_dims(node.shape).size()) continue;
+    const auto* product = source.as<node::Contraction>();
+    if (source.as<node::Reduce>() ||
+        (product && (source.inputs[1]->as<node::Constant>() || roles_of(*product).batch.empty())))
+      return false;
+    ++whole_inputs;
+  }
+  return operations <= 2 && whole_inputs == 1 && node.type == Element::f32;
+}
+
+enum class Merging : std::uint8_t { copies, private_maps, cheap_maps };
+
 // Merges into a map or a reduction each input that costs nothing to compute again, or that it alone reads,
 // once per element.
-Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules, bool only_copies) {
+Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules, Merging what) {
   const auto* map = node.as<node::Map>();
   const auto* reduce = node.as<node::Reduce>();
   if (map ? rules.find(node) != nullptr : !reduce) return nullptr;
@@ -179,7 +207,9 @@ Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules, bool
     }
     if (!producer) continue;
     const std::size_t added = varying_parts(producer->body).size();
-    const bool runs_once = !only_copies && rewriter.has_one_use(input) && is_permutation(own_maps[i], loops);
+    const bool is_free =
+        what == Merging::cheap_maps ? is_cheaper_than_a_pass(*input) : rewriter.has_one_use(input);
+    const bool runs_once = what != Merging::copies && is_free && is_permutation(own_maps[i], loops);
     // A transpose moves faster than a kernel that gathers, so one that ends a chain stays a transpose.
     const bool is_worthwhile = is_plain_copy(*input) || (runs_once && !is_plain_copy(node));
     if (!is_worthwhile || operations + added > kMostMergedOperations ||
@@ -226,36 +256,44 @@ void guard_loops(Graph& graph) {
 }
 
 std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
-  const auto merging = [&](bool only_copies) {
-    return Rewrite{0, "merge-maps", [&rules, only_copies](Rewriter& rewriter, const Node& node) {
-                     return merge_maps(rewriter, node, rules, only_copies);
+  const auto merging = [&](Merging what) {
+    return Rewrite{0, "merge-maps", [&rules, what](Rewriter& rewriter, const Node& node) {
+                     return merge_maps(rewriter, node, rules, what);
                    }};
   };
   std::vector<Rewrite> arithmetic = {
       {0, "convert-contraction", convert_contraction},
       {0, "split-indexed-pad", split_indexed_pad},
-      {0, "contraction-as-reduction", [&](Rewriter& rewriter, const Node& node) { return contraction_as_reduction(rewriter, node, rules); }},
-      merging(false)};
+      {0, "contraction-as-reduction",
+       [&](Rewriter& rewriter, const Node& node) { return contraction_as_reduction(rewriter, node, rules); }},
+      merging(Merging::private_maps)};
   if (!is_network(graph)) return Rewriter(graph, arithmetic).run();
 
-  const Rewrite views[] = {merging(true), {0, "simplify-views", simplify_views},
-                             {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
-                                return node.as<node::Map>() && rules.find(node) ? nullptr : move_layout_through_layer(rewriter, node);
-                              }}};
+  const Rewrite views[] = {merging(Merging::copies),
+                           {0, "simplify-views", simplify_views},
+                           {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
+                              return node.as<node::Map>() && rules.find(node)
+                                         ? nullptr
+                                         : move_layout_through_layer(rewriter, node);
+                            }}};
   std::vector<FiredRewrite> fired;
-  const auto run = [&](std::span<const Rewrite> rewrites) { std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired)); };
+  const auto run = [&](std::span<const Rewrite> rewrites) {
+    std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired));
+  };
   if (graph.is_model) {
     run(std::array{Rewrite{18, "scale-after-product", scale_after_product}});
     arithmetic.push_back({18, "divide-after-product", divide_after_product});
   }
-  // Readers are counted as a pass begins. A view hides some of them, so views go in a pass of their own. And a
-  // tensor that several maps read may have one reader once those are merged, and can then be merged in turn.
+  // Readers are counted as a pass begins. A view hides some of them, so views go in a pass of their own. And
+  // a tensor that several maps read may have one reader once those are merged, and can then be merged in
+  // turn.
   std::size_t count = SIZE_MAX;
   for (int pass = 0; pass < kMostPasses && count != graph.live_nodes().size(); ++pass) {
     count = graph.live_nodes().size();
     run(views);
     run(arithmetic);
   }
+  run(std::array{merging(Merging::cheap_maps)});
   if (graph.is_model) run(std::array{Rewrite{16, "approximate-functions", approximate_functions}});
   return fired;
 }

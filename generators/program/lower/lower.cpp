@@ -260,7 +260,7 @@ View PhaseBuilder::reshape(Tensor node) {
   const View& source = view(node->inputs[0]);
   if (std::optional<View> same = reshaped(scalars_, source, *node)) return *same;
   const View out = place(node);
-  copy(source, dense_view(scalars_, out.buffer, source.shape), node->origin);
+  copy(source, *reshaped(scalars_, out, {node->op, node->type, source.shape}), node->origin);
   return out;
 }
 
@@ -363,6 +363,8 @@ LoweredProgram lower(Graph& graph, Rules& rules, std::span<Rules> machines, Cons
   }
 
   LoweredProgram program = {&graph, rules.machine, pack_contractions(graph, rules)};
+  std::ranges::copy(transform_convolutions(graph, rules, constants.transformed),
+                    std::back_inserter(program.fired));
   std::ranges::copy(legalize(graph, rules), std::back_inserter(program.fired));
   Lowering lowering = {graph, rules, machines, constants, program, BindingTimes(graph)};
   PhaseBuilder prepare(lowering, program.prepare, nullptr);

@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "program/lower/steps.h"
-#include "program/schedule/schedule.h"
+#include "program/schedule/convolutions.h"
 
 namespace tilewright::gen {
 
@@ -24,6 +24,7 @@ class ConstantPool {
   // What each constant or weight became when it was packed for a contraction, by shape, tiles and tiling.
   // Most machines agree, and each copy would stay in the graph.
   std::map<std::tuple<const void*, Shape, Shape, Dims, Dims>, Tensor> packed;
+  TransformedWeights transformed;
 
  private:
   std::int64_t size_ = 0;

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "program/graph/patterns.h"
+#include "program/graph/reshapes.h"
 #include "program/lower/phase_builder.h"
 
 namespace tilewright::gen {
@@ -39,12 +40,15 @@ void PhaseBuilder::find_hosts(const std::vector<Tensor>& nodes) {
     if ((pad && !pad->nofold) || node->as<node::Concat>()) {
       for (const Tensor input : node->inputs) {
         if (takes_any_strides(input)) hosts_.try_emplace(input, node);
+        if (collapses(*input) && takes_any_strides(input->inputs[0]) &&
+            hosts_.try_emplace(input->inputs[0], input).second)
+          hosts_.try_emplace(input, node);
       }
     }
     // The heads of attention are put side by side like this. Rows must stay whole, for the kernels' vectors.
     const std::optional<Dims> order =
-        node->as<node::Reshape>() ? transpose_permutation(*node->inputs[0]) : std::nullopt;
-    if (order && !order->empty() && order->back() + 1 == std::ssize(*order) && node->rank() < order->size() &&
+        collapses(*node) ? transpose_permutation(*node->inputs[0]) : std::nullopt;
+    if (order && !order->empty() && order->back() + 1 == std::ssize(*order) &&
         takes_any_strides(node->inputs[0]->inputs[0]))
       hosts_.try_emplace(node->inputs[0]->inputs[0], node);
   }
@@ -62,10 +66,12 @@ View PhaseBuilder::place(Tensor node) {
   const Node& whole = *host->second;
   const View room = place(&whole);
   owners_.erase(&whole);  // this node's other readers must not see it change
-  if (whole.as<node::Reshape>()) {
-    const Dims order = *transpose_permutation(*whole.inputs[0]);
-    return places_[node] = over_loops(scalars_, dense_view(scalars_, room.buffer, pick(node->shape, order)),
-                                      order, node->shape);
+  if (const auto* reshape = whole.as<node::Reshape>()) {
+    const Node& source = *whole.inputs[0];
+    const View parts = *reshaped(scalars_, room, {*reshape, source.type, source.shape});
+    return places_[node] = &source == node
+                               ? parts
+                               : over_loops(scalars_, parts, *transpose_permutation(source), node->shape);
   }
   const auto number = std::ranges::find(whole.inputs, node) - whole.inputs.begin();
   return places_[node] = window_of(scalars_, room, part_of(scalars_, whole, number));

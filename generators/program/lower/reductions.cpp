@@ -12,7 +12,9 @@ namespace {
 
 // A loop this short, as those of a window are, is built into the kernel. Any other extent is passed to it, so
 // that layers of different sizes share one.
-constexpr std::int64_t kMostBuiltInExtent = 7;
+constexpr std::int64_t kMostBuiltInExtent = 8;
+// Such a loop, or a tile, reaches less than 2^30 with it.
+constexpr std::int64_t kMostBuiltInStride = 1 << 24;
 
 }  // namespace
 
@@ -167,6 +169,13 @@ class PhaseBuilder::ReductionBuilder {
                    "the elements that make one result may be at most 2^30 apart, but are {}", {reach});
   }
 
+  // A tile that reads many places is only fast if they are at known distances from one address.
+  bool is_built_in(Scalar stride) const {
+    if (stride->is(0) || stride->is(1)) return true;
+    return reduction_.rows > 1 && stride->is_constant() &&
+           detail::magnitude(stride->value) <= kMostBuiltInStride;
+  }
+
   MapStep step() {
     MapStep step = {};
     for (const View& view : views_) step.operands.push_back({view.buffer, view.offset});
@@ -185,12 +194,16 @@ class PhaseBuilder::ReductionBuilder {
                      "at most 2^30 elements in a row may make one result, not {}", {loop.extent});
       for (std::size_t i = 0; i < step.operands.size(); ++i) {
         const Scalar own = stride(i, loop);
-        closed.strides.push_back(own->is(0) || own->is(1) ? own : closer.argument(own));
+        closed.strides.push_back(is_built_in(own) ? own : closer.argument(own));
       }
     }
     for (std::size_t i = 0; i < views_.size(); ++i) require_reach(i);
     step.kernel = closer.finish(finish);
     step.kernel.unroll = static_cast<int>(reduction_.kind == Kind::along ? *rule_.chains : *rule_.unroll);
+    for (std::size_t i = 0; i < step.operands.size(); ++i) {
+      const Scalar row = stride(i, outer_[outer_.size() - 2]);
+      reduction_.row_strides.push_back(reduction_.rows > 1 && is_built_in(row) ? row : nullptr);
+    }
     step.reduction = reduction_;
 
     const std::vector<std::int64_t> whole(outer_.size());

@@ -84,8 +84,9 @@ struct Reduction {
   std::vector<Scalar> starts = {};
   std::vector<Scalar> steps = {};
   Scalar joining = nullptr;
-  int rows = 1;        // of the result, that share one pass
-  Shape extents = {};  // of the loops, as the plan computes them
+  int rows = 1;            // of the result, that share one pass
+  Shape row_strides = {};  // of each operand, or null where the kernel is not built for one
+  Shape extents = {};      // of the loops, as the plan computes them
 };
 
 struct MapStep {

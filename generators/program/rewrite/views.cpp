@@ -28,8 +28,6 @@ bool is_computed(Tensor tensor) {
          tensor->as<node::Pad>() || tensor->as<node::Slice>();
 }
 
-bool collapses(const Node& reshape) { return reshape.rank() < reshape.inputs[0]->rank(); }
-
 Tensor merge_reshapes(Rewriter& rewriter, const Node& node) {
   Tensor source = node.inputs[0];
   int length = 1;

@@ -38,6 +38,7 @@ void check_names(const Schedule& schedule, const Graph& graph) {
   for (const MatmulKeys& rule : schedule.matmuls) check(rule.when.name, rule.source);
   for (const MapRule& rule : schedule.maps) check(rule.name, rule.source);
   for (const ReduceRule& rule : schedule.reductions) check(rule.name, rule.source);
+  for (const ConvolutionRule& rule : schedule.convolutions) check(rule.name, rule.source);
 }
 
 MatmulTypes matmul_types(const Node& contraction) {
@@ -57,7 +58,8 @@ Rules::Rules(const Schedule& user, const Machine& target, detail::Cpu family)
       machine(target),
       cpu(family),
       map_defaults_(read_map_rules(cached_stock_folder()("map.toml")).at(0)),
-      reduce_defaults_(read_reduce_rules(cached_stock_folder()("map.toml")).at(0)) {}
+      reduce_defaults_(read_reduce_rules(cached_stock_folder()("map.toml")).at(0)),
+      stock_convolutions_(read_convolution_rules(cached_stock_folder()("map.toml"))) {}
 
 std::set<detail::Cpu> Rules::tuned_cpus() const {
   std::set<detail::Cpu> cpus;
@@ -114,6 +116,17 @@ ReduceRule Rules::reduce_rule(std::span<const Tensor> nodes) const {
     return std::ranges::any_of(nodes, [&](Tensor node) { return has_name(*node, rule.name); });
   });
   return settle_reduce_rule(found == schedule.reductions.end() ? reduce_defaults_ : *found, reduce_defaults_);
+}
+
+int Rules::winograd_size(const Node& convolution, std::int64_t pixels, std::int64_t channels) const {
+  for (const std::vector<ConvolutionRule>* rules : {&schedule.convolutions, &stock_convolutions_}) {
+    for (const ConvolutionRule& rule : *rules) {
+      if (has_name(convolution, rule.name) && pixels >= rule.least_pixels.value_or(0) &&
+          channels >= rule.least_channels.value_or(0))
+        return static_cast<int>(*rule.winograd);
+    }
+  }
+  return 1;
 }
 
 MapSchedule Rules::settle(const Node& map) const {

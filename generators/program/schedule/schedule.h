@@ -18,11 +18,15 @@ namespace tilewright::gen {
 struct Schedule {
   Schedule() = default;
   explicit Schedule(const Section& file)
-      : matmuls(read_matmul_keys(file)), maps(read_map_rules(file)), reductions(read_reduce_rules(file)) {}
+      : matmuls(read_matmul_keys(file)),
+        maps(read_map_rules(file)),
+        reductions(read_reduce_rules(file)),
+        convolutions(read_convolution_rules(file)) {}
 
   std::vector<MatmulKeys> matmuls;
   std::vector<MapRule> maps;
   std::vector<ReduceRule> reductions;
+  std::vector<ConvolutionRule> convolutions;
 };
 
 // Throws ScheduleError for a rule that picks out an operation that the program does not have.
@@ -57,6 +61,9 @@ class Rules {
   MapSchedule settle(const Node& map) const;
   // The first of the user's [[reduce]] rules that matches one of `nodes`, over the defaults.
   ReduceRule reduce_rule(std::span<const Tensor> nodes) const;
+  // The side of a tile for a 3x3 convolution, where 1 means plain sums. `channels` is the lesser of those in
+  // and out.
+  int winograd_size(const Node& convolution, std::int64_t pixels, std::int64_t channels) const;
 
   const Schedule& schedule;
   const Machine machine;
@@ -72,6 +79,7 @@ class Rules {
   std::map<std::tuple<ElementType, ElementType, ElementType>, Entry> entries_;
   MapRule map_defaults_;
   ReduceRule reduce_defaults_;
+  std::vector<ConvolutionRule> stock_convolutions_;
 };
 
 }  // namespace tilewright::gen
