@@ -1,10 +1,16 @@
-// libFuzzer's entry point for both readers. An input that starts as a .npy file does is read as one.
+// libFuzzer's entry point for all the readers. The first byte says which one an input is for.
 #include <cstdint>
 
 #include "fuzz/targets.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   const std::string bytes(data, data + size);
-  bytes.starts_with("\x93") ? tilewright::fuzz::read_npy(bytes) : tilewright::fuzz::read_program(bytes);
+  if (bytes.starts_with('\x93')) {
+    tilewright::fuzz::read_npy(bytes);
+  } else if (bytes.starts_with('\x08')) {  // the tag of a model's first field
+    tilewright::fuzz::read_model(bytes);
+  } else {
+    tilewright::fuzz::read_program(bytes);
+  }
   return 0;
 }

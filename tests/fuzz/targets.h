@@ -8,6 +8,7 @@
 #include "program/lower/explain.h"
 #include "program/lower/lower.h"
 #include "program/mlir/import/import.h"
+#include "program/onnx/import/import.h"
 #include "program/program.h"
 
 namespace tilewright::fuzz {
@@ -26,24 +27,42 @@ inline void read_npy(const std::string& bytes) {
   }
 }
 
+inline const gen::Machine& machine() {
+  static const gen::Machine avx2 = gen::find_machine("x86-64-linux", "avx2");
+  return avx2;
+}
+
+inline void make_plan(gen::Graph graph) {
+  static const gen::Schedule schedule;
+  static gen::Rules rules(schedule, machine());
+  gen::Program program(std::move(graph));
+  gen::ConstantPool constants;
+  const gen::LoweredProgram steps = gen::lower(program.graph, rules, {&rules, 1}, constants);
+  gen::explain(steps, gen::write_plan(steps), 2);
+}
+
+/// A model must get a plan or be refused. Its folder does not exist, so it finds no external data.
+inline void read_model(const std::string& bytes) {
+  try {
+    make_plan(gen::onnx::import_model("no-such-folder/fuzz.onnx", bytes, "run"));
+  } catch (const gen::InputError&) {
+    return;
+  }
+}
+
 /// A program that is accepted must print as one that is, and either get a plan or be refused.
 inline void read_program(const std::string& text) {
-  static const gen::Machine machine = gen::find_machine("x86-64-linux", "avx2");
-  static const gen::Schedule schedule;
-  static gen::Rules rules(schedule, machine);
+  const gen::Schedule schedule;
   const auto graph = [](const std::string& of) { return gen::mlir::import_program("fuzz.mlir", of); };
   std::string printed;
   try {
-    gen::Program program(graph(text));
-    gen::ConstantPool constants;
-    const gen::LoweredProgram steps = gen::lower(program.graph, rules, {&rules, 1}, constants);
-    gen::explain(steps, gen::write_plan(steps), 2);
-    printed = gen::optimized_text(graph(text), schedule, machine);
+    make_plan(graph(text));
+    printed = gen::optimized_text(graph(text), schedule, machine());
   } catch (const gen::InputError&) {
     return;
   }
   try {
-    gen::optimized_text(graph(printed), schedule, machine);
+    gen::optimized_text(graph(printed), schedule, machine());
   } catch (const gen::InputError& error) {
     // Rewrites make sizes static, so a check that was bound to fail at run time may now fail at once. Only
     // the errors of a malformed text count.

@@ -108,10 +108,10 @@ NodeImporter::Operands NodeImporter::import_node(const NodeProto& node, const Or
     if (function == functions_.end()) throw Unsupported{"operator " + operator_name(node)};
     return import_call(*function->second, origin.at, inputs, std::move(attributes), scope);
   }
-  if (scope.opset < kOldestOpset) {
+  if (scope.opset < op->oldest_opset) {
     places_.fail(origin.at, fmt::format("it uses opset {}, but the oldest that is supported is {}; "
                                         "onnx.version_converter can upgrade the model",
-                                        scope.opset, kOldestOpset));
+                                        scope.opset, op->oldest_opset));
   }
   const std::vector<std::string> unsupported = unsupported_attributes(*op, attributes);
   for (const std::string& what : unsupported) findings_.note(what, origin.at);

@@ -185,8 +185,8 @@ void build_conv_transpose(Call& c) {
 
 constexpr Operator kConvolutionOperators[] = {
     {"Conv", "FF?F", TILEWRIGHT_WINDOW_ATTRIBUTES " group", build_conv},
-    {"ConvInteger", "qq?qq", TILEWRIGHT_WINDOW_ATTRIBUTES " group", build_conv_integer},
-    {"QLinearConv", "qfqqfqfq?i", TILEWRIGHT_WINDOW_ATTRIBUTES " group", build_qlinear_conv},
+    {"ConvInteger", "qq?qq", TILEWRIGHT_WINDOW_ATTRIBUTES " group", build_conv_integer, 10},
+    {"QLinearConv", "qfqqfqfq?i", TILEWRIGHT_WINDOW_ATTRIBUTES " group", build_qlinear_conv, 10},
     {"ConvTranspose", "FF?F", TILEWRIGHT_WINDOW_ATTRIBUTES " group output_padding output_shape",
      build_conv_transpose},
 };

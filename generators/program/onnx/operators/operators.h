@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "program/limits.h"
 #include "program/onnx/operators/call.h"
 
 namespace tilewright::gen::onnx {
@@ -17,6 +18,8 @@ struct Operator {
   // Separated by spaces. With "mode=a|b", any other value is unsupported.
   std::string_view attributes;
   void (*build)(Call&);
+  // Earlier for a few that have not changed since, because a model may name the least opset that it needs.
+  std::int64_t oldest_opset = kOldestOpset;
 };
 
 // Null if it is not supported.

@@ -85,6 +85,10 @@ class Pool {
     const Expr skipped_low = counts_padding ? c_.size(0) : c_.expr(sliding_.low[d]);
     const Expr counted_high = counts_padding ? c_.expr(written_high_[d]) : c_.size(0);
     if (skipped_low->is(0) && (sliding_.high[d] <= counted_high).is_certain()) return nullptr;
+    // PyTorch and ONNX Runtime do not count what `ceil_mode` adds, but ONNX's reference does. With dilations,
+    // which PyTorch lacks, there is no telling which of them a model means.
+    if (counts_padding && sliding_.dilations[d] > 1)
+      c_.unsupported("with 'ceil_mode', 'count_include_pad' and 'dilations' together");
     const Expr start = c_.index(0) * sliding_.strides[d];
     const auto taps_before = [&](Expr end) {
       return min(ceil_div(max(end - start, 0), sliding_.dilations[d]), taps_[d]);

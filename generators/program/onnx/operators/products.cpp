@@ -47,16 +47,19 @@ void build_qlinear_matmul(Call& c) {
   c.give(requantized(c, matmul(c, lhs, centred(c, b)), a.scale, b.scale));
 }
 
-// The loops are m, n and k.
+// The loops are the rows, which opset 29 allows to have any rank, and then n and k.
 Tensor gemm_sums(Call& c) {
-  const IndexingMap lhs = c.flag("transA") ? Dims{2, 0} : Dims{0, 2};
-  const IndexingMap rhs = c.flag("transB") ? Dims{1, 2} : Dims{2, 1};
-  const Scalar terms = c.input(0, 2, 2)->shape[position_of(lhs, 2)];
-  const Scalar columns = c.input(1, 2, 2)->shape[position_of(rhs, 1)];
+  const int k = static_cast<int>(c.input(0, 1)->rank());
+  const int n = k - 1;
+  IndexingMap lhs = other_dims({n}, k + 1);
+  if (c.flag("transA") && n > 0) std::swap(lhs[n - 1], lhs[n]);
+  const IndexingMap rhs = c.flag("transB") ? Dims{n, k} : Dims{k, n};
+  const Scalar terms = c.input(0)->shape[position_of(lhs, k)];
+  const Scalar columns = c.input(1, 2, 2)->shape[position_of(rhs, n)];
   const Quantized* a = bytes_behind(c.operand(0), Quantized::kWhole, terms);
-  const Quantized* b = bytes_behind(c.operand(1), position_of(rhs, 1), terms);
-  if (!a || !b) return contracted(c, {c.input(0), lhs}, {c.input(1), rhs}, {0, 1});
-  const Tensor sums = contracted(c, {centred(c, *a), lhs}, {centred(c, *b), rhs}, {0, 1});
+  const Quantized* b = bytes_behind(c.operand(1), position_of(rhs, n), terms);
+  if (!a || !b) return contracted(c, {c.input(0), lhs}, {c.input(1), rhs}, identity_dims(k));
+  const Tensor sums = contracted(c, {centred(c, *a), lhs}, {centred(c, *b), rhs}, identity_dims(k));
   const Tensor scale = b->scale.tensor;
   return rescaled(c, sums, a->scale, {scale->rank() == 0 ? scale : c.reshape(scale, {columns})}).tensor;
 }
@@ -203,8 +206,8 @@ constexpr Operator kProductOperators[] = {
     {"MatMul", "NN", "", build_matmul},
     {"Gemm", "NN?N", "alpha beta transA transB", build_gemm},
     {"Einsum", "N+", "equation", build_einsum},
-    {"MatMulInteger", "qq?qq", "", build_matmul_integer},
-    {"QLinearMatMul", "qfqqfqfq", "", build_qlinear_matmul},
+    {"MatMulInteger", "qq?qq", "", build_matmul_integer, 10},
+    {"QLinearMatMul", "qfqqfqfq", "", build_qlinear_matmul, 10},
 };
 
 }  // namespace
