@@ -49,6 +49,10 @@ inline constexpr int kLaneBytes = 16;
 /// or more terms into one number, or into several if both counts are powers of two.
 void add_lanes_in_halves(LoweredKernel& kernel, Match match = Match::required);
 
+/// Adds the four products of a u8 and an i8 that make each lane of a dot product as two pairs, in 16 bits,
+/// which x86 has an instruction for. The caller knows that no pair overflows.
+void add_pairs_narrowly(LoweredKernel& kernel, Match match = Match::required);
+
 struct MaskedTurn {
   std::vector<Halide::ImageParam> buffers;
   Halide::Expr lanes;

@@ -175,8 +175,8 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(
       "matmul_{}x{}_{}_{}x{}x{}_{}_v{}{}{}_u{}{}{}_{}", name_of(types.lhs), name_of(types.rhs),
-      name_of(types.sum), shape.rows, shape.columns, shape.tile_k, kKinds[static_cast<int>(shape.kind)],
-      shape.lanes,
+      name_of(types.sum), shape.rows, shape.columns, shape.tile_k,
+      shape.adds_pairs ? "pairs" : kKinds[static_cast<int>(shape.kind)], shape.lanes,
       shape.masked || shape.masks_depth ? "_masked"
       : shape.copies_rhs                ? "_copying"
       : shape.has_adjacent_rows         ? "_adjacent_column"
@@ -205,6 +205,9 @@ TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
           .tile_k = static_cast<int>(rule.tile[detail::kK]),
           .lanes = schedule.lanes,
           .dot_group = schedule.dot_group,
+          .adds_pairs = schedule.types.has_small_rhs && rule.kernel_lhs == ElementType::u8 &&
+                        rule.kind == KernelKind::dot && rule.tile[detail::kK] == 4 &&
+                        schedule.machine.has(detail::kBytePairProduct),
           .masked = masked,
           .masks_depth = rule.masks_depth,
           .panel = rule.columns[c] > rule.panel ? rule.panel : 0,

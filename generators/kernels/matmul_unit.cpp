@@ -102,7 +102,7 @@ class TableWriter {
 
   std::string finish(ElementType rhs) {
     std::vector<std::string> movers(4, "nullptr");
-    for (const auto& [lhs, same, sum] : stock_types(rhs)) {
+    for (const auto& [lhs, same, sum, has_small_rhs] : stock_types(rhs)) {
       // An 8-bit lhs may be converted to 16 bits.
       for (const int bytes :
            {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {

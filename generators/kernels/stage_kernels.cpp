@@ -263,7 +263,7 @@ void add_products_stage(StageBuilder& stage) {
 }  // namespace
 
 std::vector<KernelRecipe> helper_kernels(const MatmulSchedule& schedule) {
-  const auto& [lhs, rhs, sum] = schedule.types;
+  const auto& [lhs, rhs, sum, has_small_rhs] = schedule.types;
   const ElementType as = schedule.rule.kernel_lhs;
   const bool quantized = sum == i32 && rhs == i8;
   const bool quantizes = quantized && lhs == f32;

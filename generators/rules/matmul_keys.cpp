@@ -43,6 +43,7 @@ std::string power_of_two(std::string_view name, const Numbers& number) {
 // ---- Kinds of word, each with its slot where the member is no enumerator ----
 
 std::string spelling_of(const MatmulKeys::TypePattern& pattern) {
+  if (pattern.is_small) return "u8xi7";
   return pattern.lhs ? fmt::format("{}x{}", name_of(*pattern.lhs), name_of(pattern.rhs))
                      : name_of(pattern.rhs);
 }
@@ -53,6 +54,7 @@ std::vector<MatmulKeys::TypePattern> all_type_patterns() {
     patterns.push_back({std::nullopt, rhs.type});
     for (const detail::TypeRow& lhs : detail::kTypes) patterns.push_back({lhs.type, rhs.type});
   }
+  patterns.push_back({ElementType::u8, ElementType::i8, true});
   return patterns;
 }
 

@@ -25,6 +25,7 @@ struct MatmulKeys {
   struct TypePattern {
     std::optional<ElementType> lhs;
     ElementType rhs;
+    bool is_small = false;  // "u8xi7"
   };
 
   /// An empty list or name matches everything.

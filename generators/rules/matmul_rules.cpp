@@ -341,7 +341,8 @@ void MatmulRules::read_stock(const ScheduleFolder& stock) {
 bool MatmulRules::applies(const MatmulKeys& keys) const {
   const auto& [types, isas] = std::tie(keys.when.types, keys.when.isas);
   const auto has_types = [&](const auto& pattern) {
-    return pattern.rhs == types_.rhs && pattern.lhs.value_or(types_.lhs) == types_.lhs;
+    return (types_.has_small_rhs || !pattern.is_small) && pattern.rhs == types_.rhs &&
+           pattern.lhs.value_or(types_.lhs) == types_.lhs;
   };
   const auto has_isa = [&](Isa isa) { return isa == asked_ || isa == machine_.isa; };
   return (types.empty() || std::ranges::any_of(types, has_types)) &&

@@ -17,10 +17,15 @@
 
 namespace tilewright::gen {
 
+/// Two products of a u8 with an i8 of at most this magnitude add up within 16 bits.
+inline constexpr int kMostSmallWeight = 64;
+
 struct MatmulTypes {
   ElementType lhs;
   ElementType rhs;
   ElementType sum;
+  /// Every element of the rhs is known to be that small, as in a model that was quantized to 7 bits.
+  bool has_small_rhs = false;
 };
 
 /// A rule with every key settled.

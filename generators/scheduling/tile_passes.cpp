@@ -62,6 +62,7 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
   }
   if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())
     add_lanes_in_halves(kernel, required_if(has_sums));
+  if (shape.adds_pairs) add_pairs_narrowly(kernel, required_if(has_sums));
   if (shape.masks_depth) add_masked_turn(kernel, kStepLoop, {{inputs.lhs, inputs.rhs}, inputs.last_depth});
   if (shape.copies_rhs) {
     insert_copy(kernel, kStepLoop,

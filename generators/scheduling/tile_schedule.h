@@ -16,6 +16,8 @@ struct TileShape {
   int lanes = 1;
   /// For along_k: how many k one instruction multiplies and adds into each lane.
   int dot_group = 1;
+  /// For dot: pairs of products fit 16 bits, and are added in those first.
+  bool adds_pairs = false;
   /// The last vector of each row is as wide as the call says.
   bool masked = false;
   /// For along_k: a last step may follow, which is as deep as the call says. Needs no unrolling.

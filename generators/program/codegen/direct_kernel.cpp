@@ -218,6 +218,7 @@ struct DirectKernel {
                                     batch,
                                     depth,
                                     static_cast<int>(shape.kind),
+                                    shape.adds_pairs ? 1 : 0,
                                     shape.tile_k,
                                     schedule.lanes,
                                     shape.unroll,

@@ -60,6 +60,7 @@ struct Contraction {
   bool rhs_unsigned = false;
   std::string_view spelling = {};  // the reader's name for the operation, which a printer may keep
   int rule = -1;                   // the schedule rule that packed the operands, if one has
+  bool has_small_rhs = false;      // as MatmulTypes means it
 };
 
 // (inputs..., starts...): any reduction but a contraction. Its loops are the result's dimensions, and then

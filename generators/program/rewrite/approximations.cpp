@@ -197,11 +197,13 @@ void multiply_by_reciprocals(ScalarPool& scalars, Bodies& bodies, const std::uno
 
 void fuse_products(ScalarPool& scalars, Bodies& bodies) {
   using enum ScalarOp;
-  const std::unordered_set<Scalar> deciding = deciding_parts(bodies);
+  std::unordered_set<Scalar> deciding = deciding_parts(bodies);
   std::unordered_map<Scalar, int> uses;
   for (const Scalar body : bodies) ++uses[body];
   for (const Scalar part : post_order(bodies)) {
     for (const Scalar operand : part->operands) ++uses[operand];
+    // A softmax takes off the largest of the rounded scores. One that is not rounded could be above that.
+    if (part->op == exp && part->value == kQuick) deciding.insert(part->operands[0]);
   }
   change_parts(scalars, bodies, [&](Scalar old, Scalar part) -> Scalar {
     if ((part->op != addf && part->op != subf) || part->type != Element::f32 || deciding.contains(old))

@@ -6,6 +6,7 @@
 #include "program/graph/patterns.h"
 #include "program/rewrite/producers.h"
 #include "program/rewrite/rewrites.h"
+#include "rules/matmul_rules.h"
 
 namespace tilewright::gen {
 namespace {
@@ -265,6 +266,21 @@ Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node) {
     return rewriter.add(std::move(narrowed));
   }
   return nullptr;
+}
+
+Tensor find_small_weights(Rewriter& rewriter, const Node& node) {
+  const auto* op = node.as<node::Contraction>();
+  if (!op || op->has_small_rhs || node.type != Element::i32 || !op->lhs_unsigned || op->rhs_unsigned ||
+      node.inputs[0]->type != Element::i8 || node.inputs[1]->type != Element::i8)
+    return nullptr;
+  const auto* weights = node.inputs[1]->as<node::Constant>();
+  if (!weights || weights->is_splat) return nullptr;
+  std::string small;
+  for (int value = -kMostSmallWeight; value <= kMostSmallWeight; ++value) small += static_cast<char>(value);
+  if (weights->bytes->find_first_not_of(small) != std::string::npos) return nullptr;
+  Node marked = node;
+  std::get<node::Contraction>(marked.op).has_small_rhs = true;
+  return rewriter.add(std::move(marked));
 }
 
 Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node) {

@@ -34,6 +34,7 @@ std::vector<FiredRewrite> find_layers(Graph& graph) {
       {12, "fold-batch-broadcast", fold_batch_broadcast},
       {13, "narrow-truncated-sum", narrow_truncated_sum},
       {13, "narrow-integer-layer", narrow_integer_layer},
+      {13, "find-small-weights", find_small_weights},
   };
   std::vector<FiredRewrite> fired = Rewriter(graph, kRewrites).run();
   // Folding comes after, since it would hide the bytes of a quantized weight.

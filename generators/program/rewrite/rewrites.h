@@ -41,6 +41,7 @@ std::vector<FiredRewrite> read_extracts_as_inputs(Graph& graph);
 Tensor fold_batch_broadcast(Rewriter& rewriter, const Node& node);
 Tensor narrow_truncated_sum(Rewriter& rewriter, const Node& node);
 Tensor narrow_integer_layer(Rewriter& rewriter, const Node& node);
+Tensor find_small_weights(Rewriter& rewriter, const Node& node);
 
 // approximations.cpp. It is only for a model, and only once its maps have been merged.
 Tensor approximate_functions(Rewriter& rewriter, const Node& node);

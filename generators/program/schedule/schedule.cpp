@@ -50,7 +50,8 @@ MatmulTypes matmul_types(const Node& contraction) {
     if (is_wide || (is_unsigned && tensor->type != Element::i8)) return sum;
     return is_unsigned ? u8 : storage_type(tensor->type);
   };
-  return {input(contraction.inputs[0], op.lhs_unsigned), input(contraction.inputs[1], op.rhs_unsigned), sum};
+  return {input(contraction.inputs[0], op.lhs_unsigned), input(contraction.inputs[1], op.rhs_unsigned), sum,
+          op.has_small_rhs};
 }
 
 Rules::Rules(const Schedule& user, const Machine& target, detail::Cpu family)
@@ -69,7 +70,7 @@ std::set<detail::Cpu> Rules::tuned_cpus() const {
 }
 
 const Rules::Entry& Rules::entry(const MatmulTypes& types) {
-  const auto key = std::tuple(types.lhs, types.rhs, types.sum);
+  const auto key = std::tuple(types.lhs, types.rhs, types.sum, types.has_small_rhs);
   if (!entries_.contains(key)) {
     const MatmulRules rules(cached_stock_folder(), machine, types, cpu);
     entries_.emplace(key, Entry{rules, rules.stock()});

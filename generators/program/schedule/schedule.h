@@ -76,7 +76,7 @@ class Rules {
   };
   const Entry& entry(const MatmulTypes& types);
 
-  std::map<std::tuple<ElementType, ElementType, ElementType>, Entry> entries_;
+  std::map<std::tuple<ElementType, ElementType, ElementType, bool>, Entry> entries_;
   MapRule map_defaults_;
   ReduceRule reduce_defaults_;
   std::vector<ConvolutionRule> stock_convolutions_;

@@ -110,6 +110,8 @@ enum Capability : unsigned {
   kSlowMaskedStore = 1U << 7,
   /// A store can bypass the caches.
   kStreamingStores = 1U << 8,
+  /// One instruction multiplies two u8 by two i8, and adds the products into an i16.
+  kBytePairProduct = 1U << 9,
 };
 
 /// In the order of kIsas.
@@ -170,7 +172,7 @@ inline constexpr IsaRow kIsas[] = {
      .halide_features = "sse41-avx-avx2-fma-f16c",
      .vector_bytes = 32,
      .vector_registers = 16,
-     .capabilities = kSlowMaskedStore | kStreamingStores},
+     .capabilities = kSlowMaskedStore | kStreamingStores | kBytePairProduct},
     {.isa = Isa::avx512,
      .name = "avx512",
      .architecture = Architecture::x86_64,
