@@ -81,7 +81,10 @@ class Census {
 
   void count(const Tally& found) {
     is_torch_ |= found.name.starts_with("torch.");
-    ++tallies_.try_emplace(found.name, found).first->second.count;
+    Tally& tally = tallies_.try_emplace(found.name, found).first->second;
+    // A function may be scanned after one that comes later in the file.
+    if (found.first < tally.first) tally = {found.name, found.first, found.result, tally.count};
+    ++tally.count;
   }
 
   std::string lowering_advice() const {
