@@ -176,7 +176,14 @@ class Bench:
         return times
 
     def size(self) -> None:
-        print(f"A stripped static MiniLM app, without its weights: {self.app().stat().st_size / MB:.3f} MB")
+        whole, source = self.app().stat().st_size, self.folder / "empty.c"
+        source.write_text("int main(void) { return 0; }\n")
+        output("cc", "-O2", "-static", "-s", "-Wl,--gc-sections", source, "-o", self.folder / "empty")
+        empty = (self.folder / "empty").stat().st_size
+        print(
+            f"A stripped static MiniLM app, without its weights: {whole / MB:.3f} MB,",
+            f"which is {(whole - empty) / MB:.3f} MB more than an empty one with the C library",
+        )
 
     def start(self) -> None:
         """Both sides find their files in the page cache. ONNX Runtime's time leaves out starting and importing."""

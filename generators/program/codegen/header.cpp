@@ -248,7 +248,7 @@ extern int {linked}_program(void* link);
         fmt::arg("subject", graph_.is_model ? "A model" : "The function @" + identifier(graph_.name)),
         fmt::arg("runtime",
                  weights_bytes_ ? "libtilewright_weights.a and libtilewright.a" : "libtilewright.a"),
-        fmt::arg("dynamic", graph_.is_model ? "a named extent or a `?`" : "a `?`"),
+        fmt::arg("dynamic", graph_.is_model ? "a dynamic extent" : "a `?`"),
         fmt::arg("weights_header", weights_bytes_ ? "#include <tilewright/c_weights.h>\n" : ""),
         fmt::arg("version", TILEWRIGHT_VERSION), fmt::arg("target", machines[0].target),
         fmt::arg("isas", join(isas)), fmt::arg("table", table), fmt::arg("claim", claim_of_names()),
