@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "mapped_model.h"
+#include "matrix.h"
 #include "support/each_isa.h"
 #include "support/guarded.h"
 #include "whole_model.h"
@@ -74,6 +75,28 @@ TEST_P(CompiledModel, RefusesAnIndexThatIsOutOfRange) {
   EXPECT_EQ(status.code, TILEWRIGHT_INVALID_ARGUMENT);
   EXPECT_THAT(status.message, testing::HasSubstr("network.onnx"));
   EXPECT_THAT(t.result(), testing::Each(-1));
+}
+
+TEST_P(CompiledModel, ReducesRowsOfEveryLengthWithinTheirEnds) {
+  for (const Flush flush : {Flush::start, Flush::end}) {
+    for (int64_t n = 1; n <= 150; ++n) {
+      const int64_t shape[] = {3, n};
+      Guarded<float> x(3 * n, flush);
+      Guarded<float> rows(3, flush);
+      Guarded<float> columns(n, flush);
+      std::vector<float> row_sums(3);
+      std::vector<float> column_sums(n);
+      for (int64_t i = 0; i < 3 * n; ++i) {
+        x[i] = static_cast<float>(i * 7 % 17 + 1);
+        row_sums[i / n] += x[i];
+        column_sums[i % n] += x[i];
+      }
+      ASSERT_EQ(matrix_sums(x.data(), shape, rows.data(), shape, columns.data(), shape + 1, nullptr).code,
+                TILEWRIGHT_OK);
+      ASSERT_EQ(std::vector(rows.begin(), rows.end()), row_sums) << n;
+      ASSERT_EQ(std::vector(columns.begin(), columns.end()), column_sums) << n;
+    }
+  }
 }
 
 }  // namespace
