@@ -48,7 +48,10 @@ struct OrderedReduction {
                                       : Halide::Tuple(sums(x, y)).as_vector();
     };
     sums(x, y) = Halide::Tuple(terms.starts);
-    sums(x, y) = Halide::Tuple(terms.step(present(), terms.at(r, r[0])));
+    ReductionTerms::Exprs next = terms.step(present(), terms.at(r, r[0]));
+    // Halide loops only over a domain that is mentioned, and a count mentions none. This test is always true.
+    next[0] = choose(r[0] >= 0, next[0], present()[0]);
+    sums(x, y) = Halide::Tuple(next);
     out(x, y) = terms.finish(present());
   }
 

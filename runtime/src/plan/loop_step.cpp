@@ -77,7 +77,7 @@ Status run_loop(Frame& frame, const LoopStep& loop) {
   const Workers workers(frame, loop);
   if (workers.blocks == 0) return {};
   Status first_failure;
-  std::atomic<bool> has_failed = false;
+  std::atomic<int> failures = 0;
   run_pieces(frame.context, workers.count, workers.blocks, [&](int worker, int64_t block) {
     std::byte* memory = frame.scratch + worker * workers.bytes;
     Frame& own = copy_frame(frame, memory);
@@ -87,7 +87,7 @@ Status run_loop(Frame& frame, const LoopStep& loop) {
                 static_cast<int64_t>(address_of(memory + kFrameBytes) - own.bases[kWorkspace]));
     for (const Step& step : own[loop.steps]) {
       const Status status = run_step(own, step);
-      if (!status.ok() && !has_failed.exchange(true)) first_failure = status;
+      if (!status.ok() && failures++ == 0) first_failure = status;
     }
   });
   return first_failure;
