@@ -13,6 +13,8 @@ namespace {
 // One equality can reveal another, as max(a, b) == c does once a == b.
 constexpr int kMostRounds = 8;
 
+bool is_extent(Scalar size) { return size->op == ScalarOp::extent; }
+
 bool is_polynomial(Scalar size) {
   return size->is_constant() || size->op == ScalarOp::addi || size->op == ScalarOp::subi ||
          size->op == ScalarOp::muli;
@@ -90,15 +92,21 @@ bool EqualSizes::must_fail(Check check) {
 }
 
 bool EqualSizes::is_of_call(Scalar extent) const {
-  return extent->op == ScalarOp::extent && !graph_.parameters[extent->value / kMaxTensorRank].is_weight;
+  return is_extent(extent) && !graph_.parameters[extent->value / kMaxTensorRank].is_weight;
 }
 
 // A constant, a sum or a product says the most, so it replaces an extent. An extent replaces any other size.
 bool EqualSizes::join(Scalar a, Scalar b) {
+  // What the sides share cancels: past + tokens == other + tokens joins past and other.
+  const Scalar difference = graph_.scalars.sub(a, b);
+  if (difference->op == ScalarOp::subi && std::ranges::all_of(difference->operands, is_extent)) {
+    a = follow(difference->operands[0]);
+    b = follow(difference->operands[1]);
+  }
   if (a == b) return false;
   if (!is_of_call(a) || (is_of_call(b) && b->value > a->value)) std::swap(a, b);
   if (!is_of_call(a)) return false;
-  if (b->op != ScalarOp::extent && !is_polynomial(b)) {
+  if (!is_extent(b) && !is_polynomial(b)) {
     replacements_[b] = a;
     return true;
   }
