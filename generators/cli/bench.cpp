@@ -90,7 +90,7 @@ struct Cost {
 };
 
 std::string origin_text(const gen::Graph& graph, const gen::Origin& origin) {
-  const std::string position = graph.locations->position(origin.at);
+  std::string position = graph.locations->position(origin.at);
   // A model's position is the name of a node.
   if (graph.is_model || origin.name.empty()) return position;
   return fmt::format("{} at {}",
