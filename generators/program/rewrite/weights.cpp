@@ -89,7 +89,8 @@ std::optional<Dims> channels_after(const Node& step, const Dims& channels) {
                                             [&](const Dims& dims) { return position_of(dims, *next) >= 0; });
     if (group == reshape->groups.end()) return std::nullopt;
     for (const int d : without_units(*group, source)) {
-      if (next == channels.end() || *next++ != d) return std::nullopt;
+      if (next == channels.end() || *next != d) return std::nullopt;
+      ++next;
     }
     after.push_back(static_cast<int>(group - reshape->groups.begin()));
   }
