@@ -16,7 +16,7 @@ namespace {
 class Census {
  public:
   Census(const Outline& file, const FunctionEntry& entry) : file_(file) {
-    for (const FunctionEntry& function : file.functions()) {
+    for (const FunctionEntry& function : file.entries()) {
       if (function.module == entry.module && function.has_body && &function != &entry)
         unreached_.emplace(function.name, &function);
     }

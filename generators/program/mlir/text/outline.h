@@ -26,7 +26,7 @@ class Outline {
   explicit Outline(const Source& source);
 
   const Source& source() const { return source_; }
-  const std::vector<FunctionEntry>& functions() const { return functions_; }
+  const std::vector<FunctionEntry>& entries() const { return functions_; }
 
   // The function with this name, or with no name the only public one.
   const FunctionEntry& entry_point(std::string_view name) const;
