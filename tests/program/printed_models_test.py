@@ -4,7 +4,6 @@ import unittest
 
 import numpy as np
 from onnx.reference import ReferenceEvaluator
-
 from program.onnx_models import Model, ModelTest
 from program.tool import MLIR_OPT
 
