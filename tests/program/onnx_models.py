@@ -4,7 +4,6 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 from onnx.reference import ReferenceEvaluator
-
 from program.tool import ToolTest
 
 

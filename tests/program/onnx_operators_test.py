@@ -6,10 +6,10 @@ ONNX_CASES sets how many of each family are tried.
 
 import itertools
 import os
+import re
 import unittest
 
 import numpy as np
-
 from program.onnx_models import Model, ModelTest
 
 CASES = int(os.environ.get("ONNX_CASES", "5"))
@@ -36,9 +36,15 @@ def pooled(image, kernel_shape, strides, dilations, pads, ceil_mode, count_inclu
     counts = (-(-room // strides) if ceil_mode else room // strides) + 1
     counts -= (counts - 1) * strides >= space + low
     shape = (*image.shape[:2], *counts)
-    average, largest, index = np.zeros(shape, np.float32), np.zeros(shape, np.float32), np.zeros(shape, np.int64)
+    average, largest, index = (
+        np.zeros(shape, np.float32),
+        np.zeros(shape, np.float32),
+        np.zeros(shape, np.int64),
+    )
     for at in np.ndindex(*shape):
-        taps = [np.multiply(at[2:], strides) + np.multiply(t, dilations) - low for t in np.ndindex(*kernel_shape)]
+        taps = [
+            np.multiply(at[2:], strides) + np.multiply(t, dilations) - low for t in np.ndindex(*kernel_shape)
+        ]
         inside = [(*at[:2], *tap) for tap in taps if ((tap >= 0) & (tap < space)).all()]
         count = sum((tap < space + high).all() for tap in taps) if count_include_pad else len(inside)
         average[at] = sum(image[place] for place in inside) / count
@@ -67,10 +73,16 @@ class Operators(ModelTest):
         for case in range(CASES):
             rank, group = case % 3 + 1, self.choice(1, 2, 3)
             inputs, outputs = self.numbers(1, 3, 2)
-            padding = self.choice({"pads": self.numbers(0, 2, 2 * rank)}, {"auto_pad": self.choice("SAME_UPPER", "SAME_LOWER")})
+            padding = self.choice(
+                {"pads": self.numbers(0, 2, 2 * rank)}, {"auto_pad": self.choice("SAME_UPPER", "SAME_LOWER")}
+            )
             x = self.image(model, self.floats(2, group * inputs, *self.numbers(5, 8, rank)))
             weights = self.floats(group * outputs, inputs, *self.numbers(1, 3, rank))
-            model.output(model.add("Conv", x, weights, self.floats(len(weights)), group=group, **self.window(rank), **padding))
+            model.output(
+                model.add(
+                    "Conv", x, weights, self.floats(len(weights)), group=group, **self.window(rank), **padding
+                )
+            )
         self.check(model)
 
     def test_transposed_convolutions(self):
@@ -89,7 +101,10 @@ class Operators(ModelTest):
         model, expected = Model(), []
         for case in range(CASES):
             rank, counts_padding = case % 2 + 1, self.choice(0, 1)
-            attributes = self.window(rank) | {"kernel_shape": self.numbers(2, 3, rank), "ceil_mode": self.choice(0, 1)}
+            attributes = self.window(rank) | {
+                "kernel_shape": self.numbers(2, 3, rank),
+                "ceil_mode": self.choice(0, 1),
+            }
             attributes["pads"] = self.numbers(0, 1, 2 * rank)
             if counts_padding and attributes["ceil_mode"]:
                 attributes["dilations"] = [1] * rank
@@ -105,12 +120,21 @@ class Operators(ModelTest):
         for _ in range(CASES):
             shape = self.numbers(1, 6, self.choice(2, 3, 4))
             axes = (self.random.permutation(len(shape))[: self.choice(1, 2, 4)] - len(shape)).tolist()
-            x, small = self.image(model, self.floats(*shape)), self.image(model, self.integers(np.uint8, *shape))
+            x, small = (
+                self.image(model, self.floats(*shape)),
+                self.image(model, self.integers(np.uint8, *shape)),
+            )
             kind = self.choice("Sum", "Mean", "Prod", "L1", "L2", "SumSquare", "LogSumExp")
             model.output(model.add("Reduce" + kind, x, axes, keepdims=self.choice(0, 1)))
             model.output(model.add(self.choice("ReduceMax", "ReduceMin"), small, axes))
-            model.output(model.add(self.choice("ArgMax", "ArgMin"), small, axis=axes[0], select_last_index=self.choice(0, 1)))
-            model.output(model.add("CumSum", x, axes[0], exclusive=self.choice(0, 1), reverse=self.choice(0, 1)))
+            model.output(
+                model.add(
+                    self.choice("ArgMax", "ArgMin"), small, axis=axes[0], select_last_index=self.choice(0, 1)
+                )
+            )
+            model.output(
+                model.add("CumSum", x, axes[0], exclusive=self.choice(0, 1), reverse=self.choice(0, 1))
+            )
         self.check(model)
 
     def test_resizes(self):
@@ -118,10 +142,22 @@ class Operators(ModelTest):
         for case in range(CASES):
             x = self.image(model, self.floats(1, 2, *self.numbers(3, 6, 2)))
             scales = np.float32([1, 1, self.choice(0.75, 2), self.choice(1.25, 4)])
-            coordinates = self.choice("half_pixel", "asymmetric", "pytorch_half_pixel", "half_pixel_symmetric")
             mode = ("nearest", "linear", "cubic")[case % 3]
+            # The reference misses exact ties in the last of these.
+            last = "align_corners" if mode == "nearest" else "half_pixel_symmetric"
+            coordinates = self.choice("half_pixel", "asymmetric", "pytorch_half_pixel", last)
             rounding = self.choice("floor", "ceil", "round_prefer_floor", "round_prefer_ceil")
-            model.output(model.add("Resize", x, "", scales, mode=mode, coordinate_transformation_mode=coordinates, nearest_mode=rounding))
+            model.output(
+                model.add(
+                    "Resize",
+                    x,
+                    "",
+                    scales,
+                    mode=mode,
+                    coordinate_transformation_mode=coordinates,
+                    nearest_mode=rounding,
+                )
+            )
         self.check(model)
 
     def test_products_broadcast(self):
@@ -130,14 +166,18 @@ class Operators(ModelTest):
             model.output(model.add("MatMul", model.input(self.floats(*lhs)), model.input(self.floats(*rhs))))
         stack = model.input(self.floats(1, 3, 3), ["n", 3, 3])
         model.output(model.add("MatMul", stack, self.floats(2, 3, 4)))
-        model.output(model.add("Einsum", stack, self.floats(3, 4), self.floats(5, 4), equation="...ii, ij, kj -> k..."))
+        model.output(
+            model.add("Einsum", stack, self.floats(3, 4), self.floats(5, 4), equation="...ii, ij, kj -> k...")
+        )
         self.check(model)
 
     def test_opset_11(self):
         model, x = Model(opset=11), self.floats(2, 3, 4)
         name = model.input(x)
         model.output(model.add("Softmax", name), model.add("Unsqueeze", name, axes=[-1, 0]))
-        model.output(model.add("ReduceSum", name, axes=[1]), *model.add("Split", name, results=2, axis=1, split=[2, 1]))
+        model.output(
+            model.add("ReduceSum", name, axes=[1]), *model.add("Split", name, results=2, axis=1, split=[2, 1])
+        )
         rows = np.exp(x) / np.exp(x).sum((1, 2), keepdims=True)
         self.check(model, expected=[rows, x[None, ..., None], x.sum(1, keepdims=True), x[:, :2], x[:, 2:]])
 
@@ -158,11 +198,20 @@ class Operators(ModelTest):
         rows = dequantized(model.input(self.integers(np.uint8, 3, 8)), np.uint8)
         image = dequantized(model.input(self.integers(np.uint8, 1, 4, 5, 5)), np.uint8)
         model.output(model.add("MatMul", rows, dequantized(self.integers(np.int8, 8, 5), np.int8, 5, axis=1)))
-        model.output(model.add("Gemm", rows, dequantized(self.integers(np.uint8, 5, 8), np.uint8, 5, axis=0), self.floats(5), transB=1))
+        model.output(
+            model.add(
+                "Gemm",
+                rows,
+                dequantized(self.integers(np.uint8, 5, 8), np.uint8, 5, axis=0),
+                self.floats(5),
+                transB=1,
+            )
+        )
         weights = dequantized(self.integers(np.int8, 6, 2, 3, 3), np.int8, 6, axis=0)
         model.output(model.add("Conv", image, weights, self.floats(6), group=2, pads=[1, 1, 1, 1]))
         self.check(model)
-        self.assertNotRegex(self.call("opt", "m.onnx"), r"arith\.addf.*\n.*linalg\.yield.*reduction")
+        packed_weights = re.findall(r"%c\d+: (?:\d+x){3,}\d+ (\w+)", self.call("explain", "m.onnx"))
+        self.assertEqual(packed_weights, ["i8"] * 3)
 
     def test_attention(self):
         model = Model(opset=23)
@@ -170,10 +219,14 @@ class Operators(ModelTest):
         fresh = model.input(self.floats(2, 3, 8), ["batch", "tokens", 8])
         past = model.input(self.floats(2, 2, 4, 4), ["batch", 2, "past", 4])
         positions = model.input(np.int64([[4, 5, 6], [0, 1, 2]]), ["batch", "tokens"])
-        keys = model.add("RotaryEmbedding", fresh, self.floats(8, 2), self.floats(8, 2), positions, num_heads=2)
+        keys = model.add(
+            "RotaryEmbedding", fresh, self.floats(8, 2), self.floats(8, 2), positions, num_heads=2
+        )
         mask = model.input(self.floats(3, 7) > 0, ["tokens", "all"])
         heads = {"q_num_heads": 4, "kv_num_heads": 2}
-        model.output(*model.add("Attention", queries, keys, fresh, mask, past, past, results=3, is_causal=1, **heads))
+        model.output(
+            *model.add("Attention", queries, keys, fresh, mask, past, past, results=3, is_causal=1, **heads)
+        )
         self.check(model)
 
 

@@ -6,7 +6,6 @@ import unittest
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
-
 from program.onnx_models import Model, ModelTest
 
 FOUR = np.arange(4, dtype=np.float32)
@@ -20,7 +19,9 @@ def one_node(operator, *more, opset=21, **attributes):
 class Refusals(ModelTest):
     def test_a_file_that_is_not_a_model(self):
         self.assertIn("m.onnx: error: the file is empty", self.refusal(b""))
-        self.assertIn("git lfs pull", self.refusal(b"version https://git-lfs.github.com/spec/v1\noid sha256:0"))
+        self.assertIn(
+            "git lfs pull", self.refusal(b"version https://git-lfs.github.com/spec/v1\noid sha256:0")
+        )
         self.assertIn("not an ONNX model", self.refusal(b"<!DOCTYPE html><title>Not found</title>"))
 
     def test_a_truncated_file(self):
@@ -150,7 +151,9 @@ class ExternalData(ModelTest):
         self.assertIn("is truncated", self.run_with("parts/data", status=1, offset=9))
         self.assertIn("is truncated", self.run_with("parts/data", status=1, offset=(1 << 64) - 1))
         self.assertIn("not a number", self.run_with("parts/data", status=1, offset=-1))
-        self.assertIn("has 12 bytes, but its shape needs 16", self.run_with("parts/data", status=1, length=12))
+        self.assertIn(
+            "has 12 bytes, but its shape needs 16", self.run_with("parts/data", status=1, length=12)
+        )
 
 
 class Structure(ModelTest):
@@ -194,17 +197,23 @@ class Structure(ModelTest):
         model.output(model.add("If", is_four, then_branch=then, else_branch=otherwise))
         self.assertEqual(self.run_model(model, flags=["--dim", "n=4"])[0].tolist(), [0, -1, -1, -1])
         self.assertIn("If whose condition is not a constant", self.refusal(model))
-        self.assertIn("no input has a dimension named 'm'; the names are 'n'", self.refusal(model, "--dim", "m=4"))
+        self.assertIn(
+            "no input has a dimension named 'm'; the names are 'n'", self.refusal(model, "--dim", "m=4")
+        )
 
 
 class DynamicSizes(ModelTest):
     def test_either_extent_may_turn_out_to_be_one(self):
         model = Model()
         x, y = model.input(self.floats(3, 1), ["a", "b"]), model.input(self.floats(1, 5), ["c", "d"])
-        model.output(model.add("Mul", model.add("Sub", x, y), y), model.add("Expand", x, model.add("Shape", y)))
+        model.output(
+            model.add("Mul", model.add("Sub", x, y), y), model.add("Expand", x, model.add("Shape", y))
+        )
         self.check(model)
         self.check(model, [self.floats(1, 4), self.floats(0, 4)])
-        self.assertIn("cannot be broadcast", self.run_model(model, [self.floats(2, 4), self.floats(3, 4)], status=1))
+        self.assertIn(
+            "cannot be broadcast", self.run_model(model, [self.floats(2, 4), self.floats(3, 4)], status=1)
+        )
 
     def test_dimensions_with_one_name_must_be_equal(self):
         model = Model()
@@ -234,11 +243,15 @@ class DynamicSizes(ModelTest):
         for array in (self.floats(0), self.floats(7)):
             # Python's slices differ in one way: a start before the first element is not moved up to it.
             starts = [max(start, -len(array)) for start, _, _ in cases]
-            self.check(model, [array], [array[s:end:step] for s, (_, end, step) in zip(starts, cases, strict=True)])
+            self.check(
+                model, [array], [array[s:end:step] for s, (_, end, step) in zip(starts, cases, strict=True)]
+            )
 
     def test_an_index_out_of_range_is_a_status(self):
         model = Model()
-        model.output(model.add("Gather", self.floats(5, 3), model.input(np.int64([4, -5]), ["n"]), name="embed"))
+        model.output(
+            model.add("Gather", self.floats(5, 3), model.input(np.int64([4, -5]), ["n"]), name="embed")
+        )
         self.check(model)
         for index in (5, -6):
             self.assertRegex(self.run_model(model, [np.int64([0, index])], status=1), "node 'embed'.*out of")

@@ -229,7 +229,7 @@ constexpr Operator kElementwiseOperators[] = {
     {"Softplus", "f", "", [](Call& c) { activation(c, softplus); }},
     {"Softsign", "f", "", [](Call& c) { activation(c, [](Expr x) { return x / (1 + abs(x)); }); }},
     {"Mish", "f", "", [](Call& c) { activation(c, [](Expr x) { return x * tanh(softplus(x)); }); }},
-    {"Shrink", "f", "bias lambd", build_shrink},
+    {"Shrink", "f", "bias lambd", build_shrink, 9},
 };
 // clang-format on
 

@@ -80,10 +80,10 @@ Expr source_coordinate(Call& c, const ResizedAxis& axis) {
   if (mode == "asymmetric") return unscaled(y);
   if (mode == "align_corners") return y * as_f64(axis.from - 1) / as_f64(max(axis.to - 1, 1));
   if (mode == "tf_half_pixel_for_nn") return unscaled(y + 0.5);
-  const Expr centred = unscaled(y + 0.5) - 0.5;
-  if (mode == "pytorch_half_pixel") return select(axis.to > 1, centred, 0);
-  if (mode == "half_pixel_symmetric") return centred + (as_f64(axis.from) - unscaled(as_f64(axis.to))) * 0.5;
-  return centred;
+  if (mode == "half_pixel_symmetric")
+    return unscaled(y - as_f64(axis.to - 1) * 0.5) + as_f64(axis.from - 1) * 0.5;
+  const Expr x = unscaled(y + 0.5) - 0.5;
+  return mode == "pytorch_half_pixel" ? select(axis.to > 1, x, 0) : x;
 }
 
 Read resize_table(Call& c, const ResizedAxis& axis, Expr entry) {
