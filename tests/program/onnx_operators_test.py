@@ -6,7 +6,6 @@ ONNX_CASES sets how many of each family are tried.
 
 import itertools
 import os
-import re
 import unittest
 
 import numpy as np
@@ -207,11 +206,12 @@ class Operators(ModelTest):
                 transB=1,
             )
         )
-        weights = dequantized(self.integers(np.int8, 6, 2, 3, 3), np.int8, 6, axis=0)
+        weights = model.add(
+            "DequantizeLinear", self.integers(np.int8, 6, 2, 3, 3), self.floats(6) / 100, axis=0
+        )
         model.output(model.add("Conv", image, weights, self.floats(6), group=2, pads=[1, 1, 1, 1]))
         self.check(model)
-        packed_weights = re.findall(r"%c\d+: (?:\d+x){3,}\d+ (\w+)", self.call("explain", "m.onnx"))
-        self.assertEqual(packed_weights, ["i8"] * 3)
+        self.assertEqual(self.call("explain", "m.onnx").count("narrow-integer-layer"), 3)
 
     def test_attention(self):
         model = Model(opset=23)

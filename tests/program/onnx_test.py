@@ -1,11 +1,13 @@
 """The ONNX reader: what it refuses, where it finds data, and sizes that are known only at run time."""
 
 import os
+import re
 import unittest
 
 import numpy as np
 import onnx
 from onnx import TensorProto, helper
+from package.outside import CHECKOUT
 from program.onnx_models import Model, ModelTest
 
 FOUR = np.arange(4, dtype=np.float32)
@@ -156,6 +158,15 @@ class ExternalData(ModelTest):
         )
 
 
+class Manual(unittest.TestCase):
+    def test_it_lists_the_operators_that_the_tables_have(self):
+        sources = "".join(path.read_text() for path in CHECKOUT.glob("generators/program/onnx/*/*.cpp"))
+        table = (CHECKOUT / "docs/onnx.md").read_text().split("| Family | Operators |")[1].split("\n\n")[0]
+        self.assertCountEqual(
+            re.findall(r"(\w+)(?:,| \|$)", table, re.M), re.findall(r'\{"([A-Z]\w+)",\s+"', sources)
+        )
+
+
 class Structure(ModelTest):
     def test_nodes_may_come_in_any_order(self):
         model = Model()
@@ -233,6 +244,15 @@ class DynamicSizes(ModelTest):
         model.output(heads, either, counted, placed, model.add("Tile", FOUR, listed))
         self.check(model)
         self.check(model, [self.floats(3, 4, 6)])
+
+    def test_a_shape_may_be_an_input(self):
+        model = Model()
+        model.output(model.add("Reshape", model.input(self.floats(2, 6)), model.input(np.int64([-1, 4]))))
+        self.check(model)
+        self.check(model, [self.floats(2, 6), np.int64([0, -1])])
+        self.assertIn(
+            "cannot become", self.run_model(model, [self.floats(2, 6), np.int64([5, -1])], status=1)
+        )
 
     def test_slices_clamp_their_bounds(self):
         model = Model()

@@ -26,7 +26,7 @@ struct GraphProto;
 
 struct AttributeProto {
   // Numbered as AttributeType is. There are more, which no supported operator takes.
-  enum class Type : std::int64_t { real = 1, integer, text, tensor, graph, reals, integers };
+  enum class Type : std::int64_t { undefined, real, integer, text, tensor, graph, reals, integers };
 
   std::string_view name;
   Type type = {};

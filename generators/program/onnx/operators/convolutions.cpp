@@ -1,6 +1,7 @@
 // Convolutions: plain, quantized and transposed.
 #include <fmt/core.h>
 
+#include "program/graph/patterns.h"
 #include "program/onnx/operators/broadcast.h"
 #include "program/onnx/operators/moves.h"
 #include "program/onnx/operators/operators.h"
@@ -43,7 +44,12 @@ Tensor integer_convolution(Call& c, const Quantized& image, const Quantized& wei
   if (weights.zero.tensor->rank() > 0 &&
       weights.zero.tensor->shape[0] != c.product(weights.zero.tensor->shape))
     c.fail("the weights must have one zero point, or one for each output channel");
-  GraphBuilder::Convolution convolution = convolution_of(c, image.integers.tensor, centred(c, weights));
+  // Most weights are signed with no zero point. Those stay bytes, however the builder rearranges them.
+  const Scalar shift = fill_value(c.b.scalars(), weights.zero.tensor);
+  const bool is_centred = shift && shift->is(0) && !weights.integers.is_unsigned;
+  GraphBuilder::Convolution convolution =
+      convolution_of(c, image.integers.tensor, is_centred ? weights.integers.tensor : centred(c, weights));
+  convolution.type = Element::i32;
   const std::optional<std::vector<Scalar>> known = c.b.elements(image.zero.tensor);
   const Expr zero =
       c.expr(known ? known->front() : c.b.extract(c.site, image.zero.tensor, {}), image.zero.is_unsigned);

@@ -5,6 +5,7 @@
 
 #include <cmath>
 
+#include "program/graph/patterns.h"
 #include "program/onnx/operators/broadcast.h"
 #include "program/onnx/operators/moves.h"
 #include "program/onnx/operators/operators.h"
@@ -30,7 +31,13 @@ Operand spread(Call& c, Operand values, Tensor target, std::int64_t listed_axis)
               {extent, given->shape[axis]});
     values.tensor = sliced(c, repeated(c, given, axis, c.size(block), true), axis, c.size(0), extent);
   } else if (given->rank() == 1) {
-    values.tensor = c.reshape(given, replaced(Shape(target->rank() - axis, c.size(1)), 0, given->shape));
+    c.require(equal(c.extent(given, 0), target->shape[axis]),
+              "{} scales or zero points do not fit an extent of {}", {given->shape[0], target->shape[axis]});
+    // A list of zero points usually holds only zeros.
+    const Scalar same = fill_value(c.b.scalars(), given);
+    values.tensor =
+        same ? c.b.fill(c.site, {}, same)
+             : c.reshape(given, replaced(Shape(target->rank() - axis, c.size(1)), 0, given->shape));
   }
   return {values.tensor, values.is_unsigned};
 }

@@ -33,8 +33,9 @@ Expr scaled_extent(Call& c, Expr extent, double scale) {
   if (!(scale >= 1 / kLargestScale && scale <= kLargestScale))
     c.fail(fmt::format("a scale cannot be {}", scale));
   std::int64_t denominator = 1;
-  for (scale = static_cast<float>(scale); scale != std::floor(scale); scale *= 2) denominator *= 2;
-  return extent * scale / denominator;
+  const auto numerator = [&] { return static_cast<float>(scale) * static_cast<double>(denominator); };
+  while (numerator() != std::floor(numerator())) denominator *= 2;
+  return extent * numerator() / denominator;
 }
 
 std::vector<ResizedAxis> resized_axes(Call& c) {
