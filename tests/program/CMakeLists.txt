@@ -18,7 +18,7 @@ if(TARGET tilewright_codegen)
   tilewright_add_test(program_test SOURCES rewrites_test.cpp sizes_test.cpp LIBRARIES tilewright_program)
   tilewright_add_test(builder_test SOURCES approximations_test.cpp builder_test.cpp LIBRARIES tilewright_compiler)
   foreach(name command constants exported_operations importers_layers large_programs mlir_text moves networks onnx
-      onnx_operators printed_models random_programs
+      onnx_operators places printed_models random_programs
       reductions scalar_chains scalar_operations windows)
     tilewright_add_python_test(${name}_test ${name}_test.py)
   endforeach()

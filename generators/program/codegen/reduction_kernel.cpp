@@ -100,9 +100,9 @@ struct ReductionKernel {
     int count = 0;
     std::int64_t steps = 1;
     for (const Reduction::Loop& loop : std::views::reverse(reduction.loops)) {
-      if (!loop.extent->is_constant() || loop.extent->value < 1 ||
-          (steps *= loop.extent->value) > kMostWrittenOut)
-        break;
+      if (!loop.extent->is_constant() || loop.extent->value < 1) break;
+      steps *= loop.extent->value;
+      if (steps > kMostWrittenOut) break;
       ++count;
     }
     return count;
@@ -140,8 +140,8 @@ struct ReductionKernel {
       return element_expr(
           reduction.joining, [&](Scalar input, const Expr&) { return input->value == 0 ? a : b; }, zero);
     };
-    // The least, the most, `and` and `or` are the same however often the start is taken.
     const Halide::Type type = terms.starts[0].type();
+    // The least, the most, `and` and `or` are the same however often the start is taken.
     Expr neutral = terms.starts[0];
     const ScalarOp op = reduction.joining->op;
     const auto bits = [&](std::uint64_t value) {

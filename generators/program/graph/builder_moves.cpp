@@ -147,7 +147,17 @@ Tensor GraphBuilder::reshape(const Site& site, Tensor source, Shape shape) {
                                 shape_placeholder(source->rank()), shape_placeholder(shape.size())),
                     concatenate({source->shape, shape}));
   graph_.names.insert(site.origin.name);
-  return reshape_to(s, [this](Node node) { return add(std::move(node)); }, source, shape, site.origin);
+  const Tensor made =
+      reshape_to(s, [this](Node node) { return add(std::move(node)); }, source, shape, site.origin);
+  // An extent that the reshape keeps is the source's. The counts imply that it is right, unless they are 0.
+  for (std::size_t d = 0; d < shape.size() && unknown == 0; ++d) {
+    verifier_.require(
+        site.origin.at, s.equal(made->shape[d], shape[d]),
+        fmt::format("{}: {} cannot become {}, since an empty tensor's other dynamic extents must stay",
+                    called.operation, shape_placeholder(source->rank()), shape_placeholder(shape.size())),
+        concatenate({source->shape, shape}));
+  }
+  return made;
 }
 
 Tensor GraphBuilder::concat(const Site& site, const std::vector<Tensor>& parts, int axis) {

@@ -115,6 +115,10 @@ Scalar fill_value(ScalarPool& scalars, Tensor tensor) {
   return constant && constant->is_splat ? constant_element(scalars, tensor, 0) : nullptr;
 }
 
+Scalar value_everywhere(ScalarPool& scalars, Tensor tensor) {
+  return tensor->as<node::Empty>() ? scalars.constant(tensor->type, 0) : fill_value(scalars, tensor);
+}
+
 Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t position) {
   const node::Constant& data = *constant->as<node::Constant>();
   const int size = bytes_of(constant->type);

@@ -27,6 +27,8 @@ Node make_pack(ScalarPool& scalars, Tensor source, const Tiling& tiling, const S
 
 // The value of every element, if they are known to be all the same.
 Scalar fill_value(ScalarPool& scalars, Tensor tensor);
+// The same, except that an empty tensor is read as zeros.
+Scalar value_everywhere(ScalarPool& scalars, Tensor tensor);
 // The element of a constant at a row-major position.
 Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t position);
 // Whether a node only moves the elements of its one input: a copy, a transpose or a broadcast.

@@ -200,8 +200,7 @@ Tensor merge_maps(Rewriter& rewriter, const Node& node, const Rules& rules, Merg
     const auto* producer = input->as<node::Map>();
     elements.push_back(scalars.input(i, input->type));
     if (producer && rules.find(*input)) continue;
-    if (const Scalar value =
-            input->as<node::Empty>() ? scalars.constant(input->type, 0) : fill_value(scalars, input)) {
+    if (const Scalar value = value_everywhere(scalars, input)) {
       elements.back() = value;
       continue;
     }
@@ -269,13 +268,17 @@ std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
       merging(Merging::private_maps)};
   if (!is_network(graph)) return Rewriter(graph, arithmetic).run();
 
-  const Rewrite views[] = {merging(Merging::copies),
-                           {0, "simplify-views", simplify_views},
-                           {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
-                              return node.as<node::Map>() && rules.find(node)
-                                         ? nullptr
-                                         : move_layout_through_layer(rewriter, node);
-                            }}};
+  const Rewrite views[] = {
+      merging(Merging::copies),
+      {0, "simplify-views", simplify_views},
+      {18, "split-heads",
+       [&](Rewriter& rewriter, const Node& node) {
+         return node.as<node::Map>() && rules.find(node) ? nullptr : split_heads(rewriter, node);
+       }},
+      {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
+         return node.as<node::Map>() && rules.find(node) ? nullptr
+                                                         : move_layout_through_layer(rewriter, node);
+       }}};
   std::vector<FiredRewrite> fired;
   const auto run = [&](std::span<const Rewrite> rewrites) {
     std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired));

@@ -16,6 +16,8 @@ int weight_of(Scalar body);
 inline constexpr int kMostKernelWeight = 512;
 // The most that is repeated for every register of a direct kernel's tile.
 inline constexpr int kMostDirectWeight = 80;
+// The most that a reduction repeats for each of several rows and each tap of a window.
+inline constexpr int kMostRepeatedStepWeight = 16;
 
 // Maps that together compute `map`, each after those that it reads. The last stands for `map`, and has all of
 // its inputs before any others. None if the body is short enough, or is past the limit.

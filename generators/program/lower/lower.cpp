@@ -9,6 +9,7 @@
 #include "program/lower/legalize.h"
 #include "program/lower/moves.h"
 #include "program/lower/phase_builder.h"
+#include "program/rewrite/equal_sizes.h"
 #include "program/schedule/packing.h"
 
 namespace tilewright::gen {
@@ -93,6 +94,7 @@ View PhaseBuilder::temporary(Element type, const Shape& shape, std::string name)
 }
 
 void PhaseBuilder::add_arguments() {
+  EqualSizes equal(graph_);
   for (const int number : identity_dims(graph_.parameters.size())) {
     const Parameter& parameter = graph_.parameters[number];
     if (parameter.is_weight != (prepare_ == nullptr)) continue;
@@ -102,7 +104,11 @@ void PhaseBuilder::add_arguments() {
     buffer->number = std::ssize(phase_.arguments);
     phase_.arguments.push_back(buffer);
     phase_.parameters.push_back(number);
-    if (tensor) views_[tensor] = dense_view(scalars_, buffer, tensor->shape);
+    if (!tensor) continue;
+    // A call's steps come after its checks, and so may use the sizes that the nodes have.
+    Shape shape = tensor->shape;
+    for (Scalar& size : shape) size = parameter.is_weight ? size : equal.resolve(size);
+    views_[tensor] = dense_view(scalars_, buffer, shape);
   }
 }
 
@@ -178,7 +184,8 @@ void PhaseBuilder::add_results() {
   }
 }
 
-// These get a view only if a step asks for one. A fill is often just a value, and a constant is often packed.
+// These get a view only if a step asks for one. A fill is often just a value, a constant is often packed, and
+// a fused node is a part of a later one's step.
 bool PhaseBuilder::is_lazy(Tensor node) {
   if (node->as<node::Constant>() || node->as<node::Empty>() || fused_.contains(node)) return true;
   if (prepare_ && lowering_.times.is_early(node)) return true;

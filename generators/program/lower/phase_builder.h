@@ -74,6 +74,7 @@ class PhaseBuilder {
   void find_hosts(const std::vector<Tensor>& nodes);
   // Where a node that computes its elements puts them.
   View place(Tensor node);
+  node::Window part_of(const Node& whole, std::size_t input);
   View concat(Tensor node);
   View pad(Tensor node);
 
@@ -106,12 +107,13 @@ class PhaseBuilder {
   PhaseBuilder* prepare_;
   std::unordered_map<Tensor, View> views_;
   std::unordered_map<Tensor, Buffer*> destinations_;  // results that a node may write directly
-  std::unordered_set<Tensor> owners_;                 // whose view is a buffer that they filled
+  std::unordered_set<Tensor> owners_;                 // whose buffer an insert may update in place
   std::unordered_map<Tensor, Fusion> fusions_;        // by their last node
   std::unordered_set<Tensor> fused_;                  // the nodes before that, or before the last of a run
   std::unordered_map<Tensor, BlockedRun> runs_;       // by their last node
   std::unordered_map<Tensor, Tensor> hosts_;          // the reader in whose buffer a node puts its elements
   std::unordered_map<Tensor, View> places_;
+  std::unordered_map<Tensor, Shape> starts_;  // of each input of a concatenation, along its axis
   std::unordered_set<Scalar> required_;
   bool is_in_block_ = false;
   LoopStep* loop_ = nullptr;  // that takes the steps for now

@@ -6,6 +6,7 @@
 #include "program/graph/patterns.h"
 #include "program/limits.h"
 #include "program/lower/body_closer.h"
+#include "program/lower/long_bodies.h"
 
 namespace tilewright::gen {
 namespace {
@@ -47,8 +48,7 @@ class PhaseBuilder::ReductionBuilder {
 
   // Adds an operand, and gives the value that a body reads from it.
   Scalar read(Tensor input, const IndexingMap& map) {
-    if (input->as<node::Empty>()) return s_.constant(input->type, 0);
-    if (const Scalar value = fill_value(s_, input)) return value;
+    if (const Scalar value = value_everywhere(s_, input)) return value;
     views_.push_back(over_loops(s_, phase_.view(input), map, loops_));
     return s_.input(views_.size() - 2, input->type);
   }
@@ -141,7 +141,9 @@ class PhaseBuilder::ReductionBuilder {
     }
     while (outer_.size() < 2) outer_.insert(outer_.begin(), {s_.size(1), -1});
     if (reduction_.kind != Kind::along) reduction_.joining = nullptr;
-    if (reduction_.kind != Kind::across || reduction_.steps.size() > 1) return;
+    if (reduction_.kind != Kind::across || reduction_.steps.size() > 1 ||
+        weight_of(reduction_.steps[0]) > kMostRepeatedStepWeight)
+      return;
     // The last pass overlaps the one before it, so passes of equal height repeat the least.
     const std::int64_t height = constant_size(outer_[outer_.size() - 2].extent).value_or(*rule_.rows);
     reduction_.rows = static_cast<int>(detail::ceil_div(height, detail::ceil_div(height, *rule_.rows)));

@@ -4,6 +4,7 @@
 
 #include "contract/cover.h"
 #include "contract/select.h"
+#include "program/lower/views.h"
 
 namespace tilewright::gen {
 namespace {
@@ -17,8 +18,6 @@ std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
   std::erase_if(all, [](const MatmulOperand* operand) { return !operand->buffer; });
   return all;
 }
-
-bool same_elements(const View& a, const View& b) { return a.offset == b.offset && a.strides == b.strides; }
 
 bool same_elements(const MatmulOperand& a, const MatmulOperand& b) {
   const auto fields = [](const MatmulOperand& of) {
@@ -34,7 +33,7 @@ Buffer* written_in_place(const Step& step, const Buffer* input) {
   if (const auto* map = std::get_if<MapStep>(&step.action)) {
     const bool reads_elsewhere = map->reduction || map->kernel.body->reads_tensor ||
                                  std::ranges::any_of(map->operands, [&](const View& view) {
-                                   return view.buffer == input && !same_elements(view, map->operands[0]);
+                                   return view.buffer == input && !is_same_layout(view, map->operands[0]);
                                  });
     return reads_elsewhere ? nullptr : map->operands[0].buffer;
   }

@@ -169,7 +169,7 @@ struct LoopStep {
   Scalar blocks_across;  // along the last of those loops
   Scalar elements;
   std::int64_t thread_grain;
-  std::vector<Step> steps = {};
+  std::vector<Step> steps;
 };
 
 struct Step {

@@ -23,6 +23,12 @@ bool is_dense(ScalarPool& scalars, const View& view) {
                              [&](int d) { return view.shape[d]->is(1) || view.strides[d] == dense[d]; });
 }
 
+bool is_same_layout(const View& a, const View& b) {
+  return a.offset == b.offset && std::ranges::all_of(identity_dims(a.shape.size()), [&](int d) {
+           return a.shape[d]->is(1) || a.strides[d] == b.strides[d];
+         });
+}
+
 View window_of(ScalarPool& scalars, const View& view, const node::Window& window) {
   View part = {view.buffer, view.offset, pick(window.sizes, window.kept)};
   for (std::size_t d = 0; d < view.shape.size(); ++d) {

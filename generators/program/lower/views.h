@@ -8,6 +8,8 @@ namespace tilewright::gen {
 View dense_view(ScalarPool& scalars, Buffer* buffer, const Shape& shape);
 // Whether the strides are known to be row-major, from any offset.
 bool is_dense(ScalarPool& scalars, const View& view);
+// Of two views of one shape: each element is as far into its buffer in both.
+bool is_same_layout(const View& a, const View& b);
 
 View window_of(ScalarPool& scalars, const View& view, const node::Window& window);
 View windows_of(ScalarPool& scalars, const View& view, const node::Windows& windows, const Shape& shape);

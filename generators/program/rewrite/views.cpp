@@ -150,8 +150,11 @@ std::optional<IndexingMap> map_before(const Node& reshape, const IndexingMap& ma
   for (auto next = rest.begin(); next != rest.end();) {
     const auto group =
         std::ranges::find_if(groups, [&](const Dims& each) { return position_of(each, *next) >= 0; });
+    if (group == groups.end()) return std::nullopt;  // the source has rank 0
     for (const int d : *group) {
-      if (!is_unit(d) && (next == rest.end() || *next++ != d)) return std::nullopt;
+      if (is_unit(d)) continue;
+      if (next == rest.end() || *next != d) return std::nullopt;
+      ++next;
     }
     before.push_back(static_cast<int>(group - groups.begin()));
   }
