@@ -265,6 +265,9 @@ std::vector<Task> program_tasks(gen::Program& program, const ProgramInputs& inpu
 
   std::string identity = digest(program.graph.locations->contents()) + program.graph.name;
   for (const std::string& part : workload->opening().parts) identity += digest(part);
+  // --dim makes another program of the same file.
+  for (const gen::Parameter& parameter : program.graph.parameters)
+    identity += program.graph.is_model ? parameter.type.text() : "";
   // The program gets three quarters of the budget.
   const double weight = std::max(3.0 * static_cast<double>(tasks.size()), 1.0);
   Job job = {digest(identity), "@" + program.graph.name, weight, INFINITY};

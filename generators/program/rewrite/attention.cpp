@@ -1,9 +1,12 @@
-// Rewrite 18, which moves attention's scaling and its softmax's division to where they cost the least. That
-// changes how the results round, so it is only for models.
+// Rewrite 18, for attention. It keeps the batch and the heads apart, so that nothing stands between its
+// steps. It also moves the scaling and softmax's division to where they cost the least, which changes how the
+// results round, and so is only for models.
 #include <algorithm>
 #include <cmath>
 
 #include "program/graph/patterns.h"
+#include "program/graph/reshapes.h"
+#include "program/limits.h"
 #include "program/rewrite/producers.h"
 #include "program/rewrite/rewrites.h"
 
@@ -25,7 +28,85 @@ bool is_nan_test_of(Scalar condition, Scalar value) {
          condition->operands == std::vector{value, value};
 }
 
+// The extents that a reshape merges into its first dimension, if it changes no other.
+Shape merged_into_first(const Node& node) {
+  if (!collapses(node) || node.rank() < 2) return {};
+  const Dims& first = node.as<node::Reshape>()->groups[0];
+  const Shape parts = pick(node.inputs[0]->shape, first);
+  return first.size() + node.rank() - 1 == node.inputs[0]->rank() ? parts : Shape();
+}
+
+// Whether a tensor is a product over several batch loops, or a few maps after one.
+bool is_like_scores(Tensor tensor, int depth = 4) {
+  if (const auto* product = tensor->as<node::Contraction>()) return roles_of(*product).batch.size() > 1;
+  return tensor->as<node::Map>() && depth > 0 && std::ranges::any_of(tensor->inputs, [&](Tensor input) {
+           return input->rank() == tensor->rank() && is_like_scores(input, depth - 1);
+         });
+}
+
+// The node with `parts` in place of the loop of its first dimension.
+Tensor with_first_loop_split(Rewriter& rewriter, const Node& node, const Shape& parts) {
+  ScalarPool& s = rewriter.scalars();
+  const AddNode add = [&](Node each) { return rewriter.add(std::move(each)); };
+  const int loop = loops_of_result(node)[0];
+  const auto split_map = [&](const IndexingMap& map) {
+    IndexingMap finer;
+    for (const int each : map) {
+      for (int part = 0; part < (each == loop ? std::ssize(parts) : 1); ++part)
+        finer.push_back(each + (each > loop ? static_cast<int>(parts.size()) - 1 : part));
+    }
+    return finer;
+  };
+  const auto split_shape = [&](const Shape& shape, const IndexingMap& map) {
+    Shape finer;
+    for (std::size_t d = 0; d < map.size(); ++d)
+      finer = concatenate({finer, map[d] == loop ? parts : Shape{shape[d]}});
+    return finer;
+  };
+  Node split = node;
+  split.shape = split_shape(node.shape, loops_of_result(node));
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const Tensor input = node.inputs[i];
+    const Shape shape = split_shape(input->shape, loops_of_input(node, i));
+    const Scalar value = fill_value(s, input);
+    split.inputs[i] = value ? add(make_fill(value, shape, input->origin))
+                            : reshape_to(s, add, input, shape, {node.origin.at});
+  }
+  std::visit(
+      [&](auto& op) {
+        if constexpr (requires { op.maps; }) std::ranges::transform(op.maps, op.maps.begin(), split_map);
+        if constexpr (requires { op.loops; })
+          op.loops = split_shape(op.loops, identity_dims(op.loops.size()));
+        if constexpr (requires { op.written_loops; }) op.written_loops.clear();
+      },
+      split.op);
+  return reshape_to(s, add, add(std::move(split)), node.shape, {node.origin.at});
+}
+
 }  // namespace
+
+// torch-mlir and older exporters merge the batch with the heads for each product, which copies the queries,
+// the keys and the values, and part them again to add the mask.
+Tensor split_heads(Rewriter& rewriter, const Node& node) {
+  const auto* product = node.as<node::Contraction>();
+  const bool is_batched = product && product->rule < 0 && node.rank() > 0 &&
+                          position_of(roles_of(*product).batch, product->maps[2][0]) >= 0;
+  const bool is_layer = node.as<node::Reduce>() || (node.as<node::Map>() && !is_plain_copy(node));
+  if ((!is_batched && !is_layer) || node.rank() == 0 ||
+      std::ranges::any_of(element_scalars(node), &ScalarNode::uses_index))
+    return nullptr;
+  const auto* reduce = node.as<node::Reduce>();
+  const std::size_t loops = product ? product->loops.size() : reduce ? reduce->loops.size() : node.rank();
+  for (std::size_t i = 0; i < (product ? 1 : node.inputs.size()); ++i) {
+    const Node& input = *node.inputs[i];
+    const Shape parts = merged_into_first(input);
+    const bool has_room = std::max(loops, input.rank()) + parts.size() <= kMaxTensorRank;
+    if (!parts.empty() && has_room && loops_of_input(node, i)[0] == loops_of_result(node)[0] &&
+        (product || is_like_scores(input.inputs[0])))
+      return with_first_loop_split(rewriter, node, parts);
+  }
+  return nullptr;
+}
 
 // (c * q) (d * k) is cd * (q k). The keys of a cached step would otherwise be copied only to be scaled.
 Tensor scale_after_product(Rewriter& rewriter, const Node& node) {

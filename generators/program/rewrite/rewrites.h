@@ -51,6 +51,7 @@ Tensor simplify_views(Rewriter& rewriter, const Node& node);
 Tensor move_layout_through_layer(Rewriter& rewriter, const Node& node);
 
 // attention.cpp
+Tensor split_heads(Rewriter& rewriter, const Node& node);
 Tensor scale_after_product(Rewriter& rewriter, const Node& node);
 Tensor divide_after_product(Rewriter& rewriter, const Node& node);
 
