@@ -40,8 +40,10 @@ schema::Rows<ConvolutionRule> convolution_rows() {
        .member = &ConvolutionRule::least_pixels},
       {.path = "when.least_channels", .kind = number(0, INT32_MAX), .role = condition,
        .member = &ConvolutionRule::least_channels},
-      {.path = "winograd", .kind = number(1, 6), .role = kernel, .member = &ConvolutionRule::winograd,
-       .is_required = true},
+      {.path = "when.most_depth", .kind = number(0, INT32_MAX), .role = condition,
+       .member = &ConvolutionRule::most_depth},
+      {.path = "winograd", .kind = number(1, 6), .role = kernel, .member = &ConvolutionRule::winograd},
+      {.path = "by_lines", .kind = flag(), .role = kernel, .member = &ConvolutionRule::by_lines},
   };
   // clang-format on
 }

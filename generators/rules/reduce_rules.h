@@ -28,7 +28,9 @@ struct ConvolutionRule {
   std::string name;
   std::optional<std::int64_t> least_pixels;
   std::optional<std::int64_t> least_channels;
+  std::optional<std::int64_t> most_depth;
   std::optional<std::int64_t> winograd;
+  std::optional<bool> by_lines;
 };
 
 const schema::Table<ReduceRule>& reduce_key_table();

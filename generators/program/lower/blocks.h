@@ -15,6 +15,7 @@ namespace tilewright::gen {
 struct BlockedRun {
   std::vector<Tensor> members;  // each after those that it reads
   std::size_t loops;
+  bool takes_single_rows = false;  // so that every block has the same, static shape
 };
 
 // `nodes` are a graph's live ones. Only maps, reductions and contractions may pass `may_join`.

@@ -104,15 +104,20 @@ class PhaseBuilder::ContractionBuilder {
         views_(kEpilogue) {}
 
   // The walker takes two loops each of m and k, and a batch. A convolution with more would have all of its
-  // windows copied, so it runs in blocks of lines, and copies those of one block.
+  // windows copied, so it runs in blocks of lines, and copies those of one block. A rule may also ask for one
+  // line at a time, which can be a single kernel if its shape is static and its windows need no copy.
   std::optional<BlockedRun> run_in_blocks() {
     if (!node_.inputs[0]->as<node::Windows>() || phase_.is_in_block_ || fusion_.unpack || op_.rule >= 0)
       return std::nullopt;
     const View lhs = input_view(0);
     const auto count = [&](int role) { return merge_loops(scalars_, roles_[role], op_.loops, {lhs}).size(); };
-    if (count(kK) <= 2 && count(kBatch) <= 1 && count(kM) + count(kBatch) <= 3) return std::nullopt;
-    BlockedRun run = {{&node_}, std::min(shared_leading_dims(node_, 0), roles_[kM].size())};
+    const bool fits = count(kK) <= 2 && count(kBatch) <= 1 && count(kM) + count(kBatch) <= 3;
+    BlockedRun run = {{&node_}, std::min(shared_leading_dims(node_, 0), roles_[kM].size()), fits};
     if (run.loops < 2 || fusion_.result_loops() != op_.maps[2]) return std::nullopt;
+    const bool is_static_line =
+        is_static({node_.shape.begin() + run.loops - 1, node_.shape.end()}) && count(kK) == 1;
+    if (fits && !(is_static_line && fusion_.map && rules_.convolution_rule(node_).by_lines.value_or(false)))
+      return std::nullopt;
     --run.loops;
     if (fusion_.map) run.members.push_back(fusion_.map);
     return run;

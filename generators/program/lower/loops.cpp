@@ -71,13 +71,22 @@ class PhaseBuilder::LoopBuilder {
     }
     const Shape extents(last_.shape.begin(), last_.shape.begin() + static_cast<std::ptrdiff_t>(run_.loops));
     Shape block(run_.loops, s_.size(1));
-    const auto even = [&](Scalar extent, Scalar most) { return parts(extent, parts(extent, most)); };
-    const Scalar rows = quotient(s_.size(room), widest);
+    const auto even = [&](Scalar extent, Scalar most) {
+      return at_least(most, 1)->is(1) ? s_.size(1) : parts(extent, parts(extent, most));
+    };
+    const Scalar rows = run_.takes_single_rows ? s_.size(1) : quotient(s_.size(room), widest);
+    if (run_.takes_single_rows) least = rows;
     block.back() = even(extents.back(), s_.binary(ScalarOp::maxsi, rows, least));
-    if (run_.loops > 1) block[run_.loops - 2] = even(extents[run_.loops - 2], quotient(rows, extents.back()));
+    if (run_.loops > 1 && !run_.takes_single_rows)
+      block[run_.loops - 2] = even(extents[run_.loops - 2], quotient(rows, extents.back()));
     for (std::size_t d = 0; d < run_.loops; ++d) counts_.push_back(parts(extents[d], block[d]));
-    return {extents,           block, s_.product(counts_), counts_.back(), s_.mul(s_.product(extents), all),
-            *rule.thread_grain};
+    return {extents,
+            block,
+            s_.product(counts_),
+            counts_.back(),
+            s_.mul(s_.product(extents), all),
+            *rule.thread_grain,
+            {}};
   }
 
   void locate_block(const LoopStep& loop) {
@@ -114,7 +123,7 @@ class PhaseBuilder::LoopBuilder {
     Dims cuts = loops_of_input(member, number);
     for (int& loop : cuts) loop = position_of(loops_of_result(member), loop);
     const node::Window window = block_of(input, cuts);
-    if (const Scalar value = input->as<node::Empty>() ? s_.constant(input->type, 0) : fill_value(s_, input))
+    if (const Scalar value = value_everywhere(s_, input))
       return phase_.graph_.add(make_fill(value, window.sizes, input->origin));
     // Whatever makes it must run before the loop. A constant needs no step, and may yet be packed.
     if (!input->as<node::Constant>() && !phase_.lowering_.times.is_early(input)) phase_.view(input);
@@ -180,6 +189,7 @@ void PhaseBuilder::find_loops(const std::vector<Tensor>& nodes) {
   for (BlockedRun& run :
        find_blocked_runs(nodes, lowering_.uses, [this](Tensor node) { return may_run_in_blocks(node); })) {
     const Tensor last = run.members.back();
+    if (fused_.contains(last)) continue;  // with a map that cannot join the run
     // The loop finds its own fusions.
     for (const Tensor member : run.members) {
       if (const auto fusion = fusions_.extract(member)) fused_.erase(fusion.mapped().head);

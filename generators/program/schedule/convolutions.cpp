@@ -155,10 +155,7 @@ std::vector<FiredRewrite> transform_convolutions(Graph& graph, const Rules& rule
     const std::optional<Dims> dims = weight_dims(graph.scalars, node);
     if (!dims) return nullptr;
     const Node& weights = *node.inputs[1];
-    const Scalar pixels = graph.scalars.mul(node.shape[1], node.shape[2]);
-    const int size =
-        rules.winograd_size(node, pixels->is_constant() ? pixels->value : INT64_MAX,
-                            std::min(weights.shape[(*dims)[2]]->value, weights.shape[(*dims)[3]]->value));
+    const auto size = static_cast<int>(rules.convolution_rule(node).winograd.value_or(1));
     if (size == 1) return nullptr;
     return WinogradConvolution(rewriter, node, size)
         .rewrite(known[{weights.as<node::Constant>()->bytes.get(), weights.shape, *dims, size}], *dims);

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "contract/plan.h"
+#include "program/graph/patterns.h"
+
 namespace tilewright::gen {
 namespace {
 
@@ -119,15 +122,32 @@ ReduceRule Rules::reduce_rule(std::span<const Tensor> nodes) const {
   return settle_reduce_rule(found == schedule.reductions.end() ? reduce_defaults_ : *found, reduce_defaults_);
 }
 
-int Rules::winograd_size(const Node& convolution, std::int64_t pixels, std::int64_t channels) const {
+ConvolutionRule Rules::convolution_rule(const Node& convolution) const {
+  const node::Contraction& op = *convolution.as<node::Contraction>();
+  const LoopRoles roles = roles_of(op);
+  const auto size_of_loops = [&](std::span<const int> loops) {
+    std::int64_t product = 1;
+    for (const int loop : loops)
+      product =
+          detail::times_bytes(product, op.loops[loop]->is_constant() ? op.loops[loop]->value : INT32_MAX);
+    return product;
+  };
+  // The first loop of m is the batch, and the last of k is the channels.
+  const std::int64_t pixels = size_of_loops(std::span(roles.m).subspan(roles.m.empty() ? 0 : 1));
+  const std::int64_t channels =
+      std::min(size_of_loops(roles.n), size_of_loops(std::span(roles.k).last(roles.k.empty() ? 0 : 1)));
+  ConvolutionRule settled;
   for (const std::vector<ConvolutionRule>* rules : {&schedule.convolutions, &stock_convolutions_}) {
     for (const ConvolutionRule& rule : *rules) {
-      if (has_name(convolution, rule.name) && pixels >= rule.least_pixels.value_or(0) &&
-          channels >= rule.least_channels.value_or(0))
-        return static_cast<int>(*rule.winograd);
+      if (!has_name(convolution, rule.name) || pixels < rule.least_pixels.value_or(0) ||
+          channels < rule.least_channels.value_or(0) ||
+          size_of_loops(roles.k) > rule.most_depth.value_or(INT64_MAX))
+        continue;
+      if (!settled.winograd) settled.winograd = rule.winograd;
+      if (!settled.by_lines) settled.by_lines = rule.by_lines;
     }
   }
-  return 1;
+  return settled;
 }
 
 MapSchedule Rules::settle(const Node& map) const {

@@ -61,9 +61,8 @@ class Rules {
   MapSchedule settle(const Node& map) const;
   // The first of the user's [[reduce]] rules that matches one of `nodes`, over the defaults.
   ReduceRule reduce_rule(std::span<const Tensor> nodes) const;
-  // The side of a tile for a 3x3 convolution, where 1 means plain sums. `channels` is the lesser of those in
-  // and out.
-  int winograd_size(const Node& convolution, std::int64_t pixels, std::int64_t channels) const;
+  // For a contraction of windows. Each key comes from the first rule that matches and has it.
+  ConvolutionRule convolution_rule(const Node& convolution) const;
 
   const Schedule& schedule;
   const Machine machine;
