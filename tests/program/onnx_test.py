@@ -276,6 +276,26 @@ class DynamicSizes(ModelTest):
         for index in (5, -6):
             self.assertRegex(self.run_model(model, [np.int64([0, index])], status=1), "node 'embed'.*out of")
 
+    def test_a_scatter_keeps_the_last_update_of_each_place(self):
+        model = Model()
+        data = model.input(self.floats(4, 5, 3), ["a", "b", 3])
+        for count in (1, 2, 3):
+            indices = model.input(self.random.integers(-3, 3, (2, 6, count)), [2, "n", count])
+            updates = model.input(self.floats(2, 6, *(4, 5, 3)[count:]), [2, "n", *("a", "b", 3)[count:]])
+            model.output(model.add("ScatterND", data, indices, updates))
+        self.check(model)
+        self.check(
+            model, [model.examples[0], *(x[:, :0] for x in model.examples[1:])], [model.examples[0]] * 3
+        )
+        model.examples[3][1, 2] = 0, 5
+        self.assertIn("out of", self.run_model(model, status=1))
+
+    def test_a_scatter_that_would_take_too_long_is_refused(self):
+        model, many = Model(), 50_000
+        data = model.input(self.floats(many))
+        model.output(model.add("ScatterND", data, np.arange(many)[:, None], data))
+        self.assertIn("too slow to scatter 50000 updates", self.refusal(model))
+
 
 if __name__ == "__main__":
     unittest.main()
