@@ -15,16 +15,18 @@ using namespace Halide;
 
 /// Halide warns of every f16 conversion that a target has no instruction for, which no user can act on.
 struct QuietReporter : CompileTimeErrorReporter {
+  QuietReporter() noexcept { set_custom_compile_time_error_reporter(this); }
   void warning(const char* /*message*/) override {}
   [[noreturn]] void error(const char* message) override { throw std::runtime_error(message); }
 };
 
+// From the start, since even defining or scheduling a function can fail.
+QuietReporter reporter;
+
 }  // namespace
 
 Target halide_target(const Machine& machine) {
-  // Nothing is lowered or compiled without a target, so this comes before any error.
-  static QuietReporter reporter;
-  set_custom_compile_time_error_reporter(&reporter);
+  
   const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
   return Target(machine.halide_base + features + "-no_runtime-no_asserts-no_bounds_query");
 }
