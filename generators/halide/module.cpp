@@ -26,7 +26,6 @@ QuietReporter reporter;
 }  // namespace
 
 Target halide_target(const Machine& machine) {
-  
   const std::string features = machine.halide_features.empty() ? "" : "-" + machine.halide_features;
   return Target(machine.halide_base + features + "-no_runtime-no_asserts-no_bounds_query");
 }
