@@ -276,6 +276,20 @@ class DynamicSizes(ModelTest):
         for index in (5, -6):
             self.assertRegex(self.run_model(model, [np.int64([0, index])], status=1), "node 'embed'.*out of")
 
+    def test_a_mask_is_not_stored_for_every_pair_of_tokens(self):
+        model, tokens = Model(), 37
+        x = model.input(self.floats(2, 3, tokens, 8))
+        flags = model.input(np.broadcast_to(np.arange(tokens) % 3 == 0, (2, 1, 1, tokens)).copy())
+        rows = model.input(np.arange(tokens).reshape(1, 1, tokens, 1))
+        is_seen = model.add("And", model.add("GreaterOrEqual", rows, np.arange(tokens)), flags)
+        mask = model.add("Where", is_seen, np.float32(0), np.float32(-np.inf))
+        scores = model.add("Add", model.add("MatMul", x, model.add("Transpose", x, perm=[0, 1, 3, 2])), mask)
+        model.output(model.add("MatMul", model.add("Softmax", scores), x))
+        self.check(model)
+        self.assertNotRegex(
+            self.call("explain", self.folder / "m.onnx"), r"\b[12]x(1x)?37x37 (f32|i1), in the workspace"
+        )
+
     def test_a_scatter_keeps_the_last_update_of_each_place(self):
         model = Model()
         data = model.input(self.floats(4, 5, 3), ["a", "b", 3])
