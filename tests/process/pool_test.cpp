@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "os/cpu_limit.h"
+#include "plan/stretches.h"
 #include "process/host.h"
 #include "threads/parallel.h"
 
@@ -67,6 +68,33 @@ TEST(Pool, RunsEachPieceOnceWhetherItsThreadsAreAwakeOrNot) {
     const int workers = 1 + static_cast<int>(random() % (job % 500 == 0 ? 40 : 4));
     ASSERT_TRUE(runs_each_piece_once(workers, static_cast<int>(random() % 50))) << job;
   }
+}
+
+TEST(Pool, RunsEachPieceOfAStretchOnce) {
+  std::mt19937 random(2);
+  for (int job = 0; job < 1000; ++job) {
+    const int workers = 1 + static_cast<int>(random() % (job % 100 == 0 ? 70 : 4));
+    const int pieces = static_cast<int>(random() % 150);
+    std::vector<int> runs(pieces), by_worker(workers);
+    detail::run_in_stretches({}, workers, pieces, [&](int worker, std::int64_t piece) {
+      ++runs.at(piece);
+      ++by_worker.at(worker);
+    });
+    ASSERT_EQ(std::ranges::count(runs, 1), pieces) << job;
+    ASSERT_EQ(std::reduce(by_worker.begin(), by_worker.end()), pieces) << job;
+  }
+}
+
+TEST(Pool, AWorkerStartsOnItsOwnStretch) {
+  std::atomic<int> begun{0};
+  std::vector<std::int64_t> firsts(3, -1);
+  detail::run_in_stretches({}, 3, 30, [&](int worker, std::int64_t piece) {
+    if (firsts.at(worker) >= 0) return;
+    firsts.at(worker) = piece;
+    ++begun;
+    EXPECT_TRUE(eventually([&] { return begun == 3; }));
+  });
+  EXPECT_EQ(firsts, (std::vector<std::int64_t>{0, 10, 20}));
 }
 
 TEST(Pool, SleepsWhenIdleAndWakesAgain) {

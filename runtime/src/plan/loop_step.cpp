@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "plan/frame.h"
-#include "threads/parallel.h"
+#include "plan/stretches.h"
 
 namespace tilewright::detail {
 namespace {
@@ -78,7 +78,7 @@ Status run_loop(Frame& frame, const LoopStep& loop) {
   if (workers.blocks == 0) return {};
   Status first_failure;
   std::atomic<int> failures = 0;
-  run_pieces(frame.context, workers.count, workers.blocks, [&](int worker, int64_t block) {
+  run_in_stretches(frame.context, workers.count, workers.blocks, [&](int worker, int64_t block) {
     std::byte* memory = frame.scratch + worker * workers.bytes;
     Frame& own = copy_frame(frame, memory);
     own.context.threads = workers.threads;

@@ -5,7 +5,7 @@
 #include "contract/matmul_rule.h"
 #include "plan/frame.h"
 #include "plan/map_kernel.h"
-#include "threads/parallel.h"
+#include "plan/stretches.h"
 
 namespace tilewright::detail {
 namespace {
@@ -59,13 +59,13 @@ class MapWalk {
     }
     const Address scratch = address_of(frame_.scratch);
     with_copies(kWholeLevel, all_, cursors, scratch, [&](const Cursor* copied) {
-      run_pieces(frame_.context, workers_, ceil_div(all_.size[split_], piece_),
-                 [&](int worker, int64_t piece) {
-                   Box box = all_;
-                   box.first[split_] = piece * piece_;
-                   box.size[split_] = std::min(piece_, all_.size[split_] - box.first[split_]);
-                   visit(kBlockLevel, box, copied, scratch + shared_bytes_ + worker * worker_bytes_);
-                 });
+      run_in_stretches(frame_.context, workers_, ceil_div(all_.size[split_], piece_),
+                       [&](int worker, int64_t piece) {
+                         Box box = all_;
+                         box.first[split_] = piece * piece_;
+                         box.size[split_] = std::min(piece_, all_.size[split_] - box.first[split_]);
+                         visit(kBlockLevel, box, copied, scratch + shared_bytes_ + worker * worker_bytes_);
+                       });
     });
   }
 
