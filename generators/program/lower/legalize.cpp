@@ -179,47 +179,6 @@ bool is_cheaper_than_a_pass(const Node& node) {
   return operations <= 2 && whole_inputs == 1 && node.type == Element::f32;
 }
 
-// Whether a map makes a table from smaller tensors by a little logic, as an attention mask is made from the
-// positions of the tokens. Storing that would take memory that grows with the square of their number.
-bool is_mask(const Node& node) {
-  using enum ScalarOp;
-  constexpr ScalarOp kLogic[] = {input, index, select, cmpi, andi, ori, xori, addi, subi, absi, index_cast};
-  constexpr std::size_t kMostParts = 16;
-  const std::size_t rank = long_dims(node.shape).size();
-  const std::vector<Scalar> parts = varying_parts(node.as<node::Map>()->body);
-  return rank > 1 && parts.size() <= kMostParts &&
-         std::ranges::all_of(parts, [&](Scalar part) { return std::ranges::count(kLogic, part->op) > 0; }) &&
-         std::ranges::all_of(node.inputs,
-                             [&](Tensor source) { return long_dims(source->shape).size() < rank; });
-}
-
-// A mask that is given or loses dimensions of 1 is made in that shape, so that its readers can merge it.
-Tensor reshape_mask(Rewriter& rewriter, const Node& node) {
-  const Tensor mask = node.as<node::Reshape>() || is_whole_slice(node) ? node.inputs[0] : nullptr;
-  if (!mask || !mask->as<node::Map>() || !is_mask(*mask)) return nullptr;
-  const Dims before = long_dims(mask->shape);
-  const Dims after = long_dims(node.shape);
-  if (pick(mask->shape, before) != pick(node.shape, after)) return nullptr;
-  ScalarPool& s = rewriter.scalars();
-  std::vector<Scalar> indices(mask->rank(), s.size(0));
-  for (const int d : identity_dims(before.size())) indices[before[d]] = s.index(after[d]);
-  node::Map map = *mask->as<node::Map>();
-  map.body = s.substitute(map.body, {}, indices);
-  const AddNode add = [&](Node made) { return rewriter.add(std::move(made)); };
-  std::vector<Tensor> inputs;
-  for (const int i : identity_dims(mask->inputs.size())) {
-    const Tensor source = mask->inputs[i];
-    const Dims kept = long_dims(source->shape);
-    inputs.push_back(reshape_to(s, add, source, pick(source->shape, kept), {node.origin.at}));
-    map.maps[i] = pick(map.maps[i], kept);
-    for (int& dim : map.maps[i]) {
-      if (position_of(before, dim) < 0) return nullptr;
-      dim = after[position_of(before, dim)];
-    }
-  }
-  return rewriter.add(make_map(s, inputs, {map.maps, map.body}, node.shape, mask->origin));
-}
-
 enum class Merging : std::uint8_t { copies, private_maps, cheap_maps };
 
 // Merges into a map or a reduction each input that costs nothing to compute again, or that it alone reads,

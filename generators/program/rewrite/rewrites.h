@@ -55,6 +55,10 @@ Tensor split_heads(Rewriter& rewriter, const Node& node);
 Tensor scale_after_product(Rewriter& rewriter, const Node& node);
 Tensor divide_after_product(Rewriter& rewriter, const Node& node);
 
+// masks.cpp. `is_mask` takes a map.
+bool is_mask(const Node& node);
+Tensor reshape_mask(Rewriter& rewriter, const Node& node);
+
 // Those that simplify, in the order of their numbers.
 std::span<const Rewrite> all_rewrites();
 
