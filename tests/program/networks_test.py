@@ -6,7 +6,6 @@ import unittest
 
 import numpy as np
 from onnx.reference import ReferenceEvaluator
-
 from program.onnx_models import Model, ModelTest
 
 
@@ -70,7 +69,9 @@ class Convolutions(NetworkTest):
         model = Model()
         x = model.add("Relu", self.convolved(model, model.input(self.floats(2, 3, 5, 13)), 3, 8))
         y = model.add("Relu", self.convolved(model, x, 8, 19, taps=1))
-        model.output(self.convolved(model, model.add("Add", x, self.convolved(model, y, 19, 8, taps=1)), 8, 2))
+        model.output(
+            self.convolved(model, model.add("Add", x, self.convolved(model, y, 19, 8, taps=1)), 8, 2)
+        )
         for by_lines, loops in [("true", 2), ("false", 0)]:
             flags = self.schedule(f"[[convolution]]\nwhen = {{ most_depth = 19 }}\nby_lines = {by_lines}")
             self.assertEqual(self.explained(model, *flags).count("for each block of 1x1 rows"), loops)

@@ -3,7 +3,6 @@
 import unittest
 
 import numpy as np
-
 from program.onnx_models import Model, ModelTest
 
 ZERO = "%z = arith.constant 0.0 : f32"

@@ -52,7 +52,7 @@ bool can_unpack_tiles(const Fusion& fusion, const Node& unpack) {
 }  // namespace
 
 Dims Fusion::result_loops() const {
-  const IndexingMap loops = loops_of_result(*head);
+  IndexingMap loops = loops_of_result(*head);
   if (!map) return loops;
   const auto input = std::ranges::find(map->inputs, head) - map->inputs.begin();
   return pick(loops, inverse(map->as<node::Map>()->maps[input]));
