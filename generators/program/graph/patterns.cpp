@@ -115,6 +115,10 @@ Scalar fill_value(ScalarPool& scalars, Tensor tensor) {
   return constant && constant->is_splat ? constant_element(scalars, tensor, 0) : nullptr;
 }
 
+std::vector<Scalar> varying_parts(Scalar body) {
+  return post_order({&body, 1}, std::not_fn(&ScalarNode::varies));
+}
+
 Scalar value_everywhere(ScalarPool& scalars, Tensor tensor) {
   return tensor->as<node::Empty>() ? scalars.constant(tensor->type, 0) : fill_value(scalars, tensor);
 }

@@ -29,6 +29,9 @@ Node make_pack(ScalarPool& scalars, Tensor source, const Tiling& tiling, const S
 Scalar fill_value(ScalarPool& scalars, Tensor tensor);
 // The same, except that an empty tensor is read as zeros.
 Scalar value_everywhere(ScalarPool& scalars, Tensor tensor);
+
+// The parts of a body that differ from element to element, each after its operands.
+std::vector<Scalar> varying_parts(Scalar body);
 // The element of a constant at a row-major position.
 Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t position);
 // Whether a node only moves the elements of its one input: a copy, a transpose or a broadcast.

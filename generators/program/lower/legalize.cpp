@@ -14,10 +14,6 @@ constexpr std::size_t kMostMergedOperations = 64;
 constexpr std::size_t kMostMergedInputs = 12;
 constexpr int kMostPasses = 5;
 
-std::vector<Scalar> varying_parts(Scalar body) {
-  return post_order({&body, 1}, std::not_fn(&ScalarNode::varies));
-}
-
 // Whether the indices are within a pad's source.
 Scalar is_in_source(ScalarPool& scalars, const Node& pad) {
   Scalar inside = scalars.truth(true);
@@ -269,17 +265,16 @@ std::vector<FiredRewrite> legalize(Graph& graph, Rules& rules) {
       merging(Merging::private_maps)};
   if (!is_network(graph)) return Rewriter(graph, arithmetic).run();
 
-  const Rewrite views[] = {
-      merging(Merging::copies),
-      {0, "simplify-views", simplify_views},
-      {18, "split-heads",
-       [&](Rewriter& rewriter, const Node& node) {
-         return node.as<node::Map>() && rules.find(node) ? nullptr : split_heads(rewriter, node);
-       }},
-      {17, "move-layout-through-layer", [&](Rewriter& rewriter, const Node& node) {
-         return node.as<node::Map>() && rules.find(node) ? nullptr
-                                                         : move_layout_through_layer(rewriter, node);
-       }}};
+  // A map that has a rule keeps the loops that the rule was written for.
+  const auto unless_ruled = [&](auto apply) {
+    return [&rules, apply](Rewriter& rewriter, const Node& node) {
+      return node.as<node::Map>() && rules.find(node) ? nullptr : apply(rewriter, node);
+    };
+  };
+  const Rewrite views[] = {merging(Merging::copies),
+                           {0, "simplify-views", simplify_views},
+                           {18, "split-heads", unless_ruled(split_heads)},
+                           {17, "move-layout-through-layer", unless_ruled(move_layout_through_layer)}};
   std::vector<FiredRewrite> fired;
   const auto run = [&](std::span<const Rewrite> rewrites) {
     std::ranges::copy(Rewriter(graph, rewrites).run(), std::back_inserter(fired));

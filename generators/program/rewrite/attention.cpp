@@ -47,7 +47,7 @@ bool is_like_scores(Tensor tensor, int depth = 4) {
 // The node with `parts` in place of the loop of its first dimension.
 Tensor with_first_loop_split(Rewriter& rewriter, const Node& node, const Shape& parts) {
   ScalarPool& s = rewriter.scalars();
-  const AddNode add = [&](Node each) { return rewriter.add(std::move(each)); };
+
   const int loop = loops_of_result(node)[0];
   const auto split_map = [&](const IndexingMap& map) {
     IndexingMap finer;
@@ -69,8 +69,8 @@ Tensor with_first_loop_split(Rewriter& rewriter, const Node& node, const Shape& 
     const Tensor input = node.inputs[i];
     const Shape shape = split_shape(input->shape, loops_of_input(node, i));
     const Scalar value = fill_value(s, input);
-    split.inputs[i] = value ? add(make_fill(value, shape, input->origin))
-                            : reshape_to(s, add, input, shape, {node.origin.at});
+    split.inputs[i] = value ? rewriter.add(make_fill(value, shape, input->origin))
+                            : in_shape(rewriter, input, shape, node.origin);
   }
   std::visit(
       [&](auto& op) {
@@ -80,7 +80,7 @@ Tensor with_first_loop_split(Rewriter& rewriter, const Node& node, const Shape& 
         if constexpr (requires { op.written_loops; }) op.written_loops.clear();
       },
       split.op);
-  return reshape_to(s, add, add(std::move(split)), node.shape, {node.origin.at});
+  return in_shape(rewriter, rewriter.add(std::move(split)), node.shape, node.origin);
 }
 
 }  // namespace

@@ -14,8 +14,7 @@ bool is_mask(const Node& node) {
   constexpr ScalarOp kLogic[] = {input, index, select, cmpi, andi, ori, xori, addi, subi, absi, index_cast};
   constexpr std::size_t kMostParts = 16;
   const std::size_t rank = long_dims(node.shape).size();
-  const std::vector<Scalar> parts =
-      post_order({&node.as<node::Map>()->body, 1}, std::not_fn(&ScalarNode::varies));
+  const std::vector<Scalar> parts = varying_parts(node.as<node::Map>()->body);
   return rank > 1 && parts.size() <= kMostParts &&
          std::ranges::all_of(parts, [&](Scalar part) { return std::ranges::count(kLogic, part->op) > 0; }) &&
          std::ranges::all_of(node.inputs,
@@ -34,12 +33,12 @@ Tensor reshape_mask(Rewriter& rewriter, const Node& node) {
   for (const int d : identity_dims(before.size())) indices[before[d]] = s.index(after[d]);
   node::Map map = *mask->as<node::Map>();
   map.body = s.substitute(map.body, {}, indices);
-  const AddNode add = [&](Node made) { return rewriter.add(std::move(made)); };
+
   std::vector<Tensor> inputs;
   for (const int i : identity_dims(mask->inputs.size())) {
     const Tensor source = mask->inputs[i];
     const Dims kept = long_dims(source->shape);
-    inputs.push_back(reshape_to(s, add, source, pick(source->shape, kept), {node.origin.at}));
+    inputs.push_back(in_shape(rewriter, source, pick(source->shape, kept), node.origin));
     map.maps[i] = pick(map.maps[i], kept);
     for (int& dim : map.maps[i]) {
       if (position_of(before, dim) < 0) return nullptr;

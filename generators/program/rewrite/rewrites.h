@@ -46,7 +46,8 @@ Tensor find_small_weights(Rewriter& rewriter, const Node& node);
 // approximations.cpp. It is only for a model, and only once its maps have been merged.
 Tensor approximate_functions(Rewriter& rewriter, const Node& node);
 
-// views.cpp
+// views.cpp. `in_shape` reshapes a tensor, with nodes that take only their position from `origin`.
+Tensor in_shape(Rewriter& rewriter, Tensor source, const Shape& shape, const Origin& origin);
 Tensor simplify_views(Rewriter& rewriter, const Node& node);
 Tensor move_layout_through_layer(Rewriter& rewriter, const Node& node);
 

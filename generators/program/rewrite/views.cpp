@@ -11,11 +11,6 @@
 namespace tilewright::gen {
 namespace {
 
-Tensor in_shape(Rewriter& rewriter, Tensor source, const Shape& shape, const Origin& origin) {
-  return reshape_to(rewriter.scalars(), [&](Node node) { return rewriter.add(std::move(node)); }, source,
-                    shape, {origin.at});
-}
-
 Tensor in_order(Rewriter& rewriter, Tensor source, const Dims& order, const Origin& origin) {
   return rewriter.add(make_transpose(rewriter.scalars(), source, order, {origin.at}));
 }
@@ -199,6 +194,11 @@ Tensor map_before_windows(Rewriter& rewriter, const Node& node) {
 }
 
 }  // namespace
+
+Tensor in_shape(Rewriter& rewriter, Tensor source, const Shape& shape, const Origin& origin) {
+  return reshape_to(rewriter.scalars(), [&](Node node) { return rewriter.add(std::move(node)); }, source,
+                    shape, {origin.at});
+}
 
 Tensor simplify_views(Rewriter& rewriter, const Node& node) {
   if (is_whole_slice(node)) return in_shape(rewriter, node.inputs[0], node.shape, node.origin);
