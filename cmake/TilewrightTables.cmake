@@ -5,6 +5,7 @@
 #   TILEWRIGHT_ROOT_OF_<isa>  the one of those that it extends, or itself
 #   TILEWRIGHT_RHS_TYPES      the types that the rhs of a matmul may have
 #   TILEWRIGHT_OPTIONS_OF_<type>  the struct of options that its C functions take
+#   TILEWRIGHT_BLOCK_FORMATS  the formats that a block-quantized rhs may have
 
 # Sets `result` to every match of `pattern` in a file of the runtime, whose white space is left out.
 function(tilewright_find_rows result file pattern)
@@ -43,3 +44,6 @@ foreach(row IN LISTS rows)
   list(APPEND TILEWRIGHT_RHS_TYPES ${CMAKE_MATCH_1})
   set(TILEWRIGHT_OPTIONS_OF_${CMAKE_MATCH_1} tilewright_${CMAKE_MATCH_2}_options)
 endforeach()
+
+tilewright_find_rows(TILEWRIGHT_BLOCK_FORMATS include/tilewright/block_formats.h "FORMAT\\(${word},")
+list(TRANSFORM TILEWRIGHT_BLOCK_FORMATS REPLACE "FORMAT\\((${word})," "\\1")

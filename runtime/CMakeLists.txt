@@ -49,6 +49,7 @@ endif()
 # to the directory that defines its target.
 include(src/layout/layout.cmake)
 include(src/matmul/matmul.cmake)
+include(src/blocks/blocks.cmake)
 include(src/c_api/c_api.cmake)
 include(src/plan/plan.cmake)
 

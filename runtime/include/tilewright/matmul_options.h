@@ -65,6 +65,12 @@ struct MatmulOptions {
   double max = std::numeric_limits<double>::infinity();
   /// The threads and the workspace to use.
   Context context = {};
+  /// An optional tensor of out's type and shape, which multiplies the result after the activation. It may be
+  /// out itself. With Activation::silu, that makes a SwiGLU.
+  AnyView gate = {};
+  /// With a block-quantized rhs, the lhs is quantized to 8 bits unless this is set. Floats are more accurate,
+  /// and slower.
+  bool keep_float_lhs = false;
 };
 
 /// A scale or a zero point. It is either one value for the whole matrix, or a value for each row of the lhs

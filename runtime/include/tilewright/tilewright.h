@@ -1,6 +1,7 @@
 // The whole C++ interface. C programs include tilewright/c_api.h.
 #pragma once
 
+#include "tilewright/block_rhs.h"
 #include "tilewright/context.h"
 #include "tilewright/dynamic_view.h"
 #include "tilewright/element.h"
