@@ -94,6 +94,11 @@ TEST(Selection, OtherArchitectures) {
   };
   EXPECT_EQ(runs(arm_64, FeatureWord::arm_hwcap, 0x8ff), "neon");
   EXPECT_EQ(runs(arm_64, FeatureWord::arm_hwcap, 0x10119fff), "neon neon_dotprod");
+  Features neoverse_v1;
+  neoverse_v1[FeatureWord::arm_hwcap] = 0xdfffffff;
+  neoverse_v1[FeatureWord::arm_hwcap2] = 0x1f201;
+  EXPECT_EQ(names(runnable_isas(arm_64, neoverse_v1)), "neon neon_dotprod neon_i8mm");
+  EXPECT_EQ(runs(arm_64, FeatureWord::arm_hwcap2, 0x1f201), "neon") << "i8mm without dot products";
   EXPECT_EQ(runs(riscv_64, FeatureWord::riscv_hwcap, 0x112d), "generic");
   EXPECT_EQ(runs(riscv_64, FeatureWord::riscv_hwcap, 0x20112d), "generic") << "the 0.7.1 draft of V";
   Features ratified;
@@ -108,6 +113,7 @@ TEST(Selection, ACapAllowsItsInstructionSetAndThoseBelow) {
   EXPECT_EQ(names(allowed_isas(x86_64, "AVX2")), "sse2 avx2");
   EXPECT_EQ(names(allowed_isas(x86_64, "generic")), "sse2");
   EXPECT_EQ(names(allowed_isas(arm_64, "Generic")), "neon");
+  EXPECT_EQ(names(allowed_isas(arm_64, "neon_dotprod")), "neon neon_dotprod");
   EXPECT_EQ(names(allowed_isas(riscv_64, "generic")), "generic");
   for (const char* unknown : {"neon", "avx", "avx2 ", "avx512_"})
     EXPECT_EQ(allowed_isas(x86_64, unknown), 0U);

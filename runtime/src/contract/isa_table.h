@@ -57,7 +57,10 @@ inline constexpr Feature saves_ymm = {xcr0, 2};
 inline constexpr Feature saves_masks = {xcr0, 5};
 inline constexpr Feature saves_zmm_0_to_15 = {xcr0, 6};
 inline constexpr Feature saves_zmm_16_to_31 = {xcr0, 7};
+inline constexpr Feature rdm = {arm_hwcap, 12};
+inline constexpr Feature fcma = {arm_hwcap, 14};
 inline constexpr Feature dotprod = {arm_hwcap, 20};
+inline constexpr Feature i8mm = {arm_hwcap2, 13};
 inline constexpr Feature vector = {riscv_hwcap, 'V' - 'A'};
 inline constexpr Feature vector_1_0 = {riscv_vtype, 7};  // "mask agnostic"
 }  // namespace feature
@@ -112,6 +115,8 @@ enum Capability : unsigned {
   kStreamingStores = 1U << 8,
   /// One instruction multiplies two u8 by two i8, and adds the products into an i16.
   kBytePairProduct = 1U << 9,
+  /// One instruction multiplies a 2x8 matrix of i8 by an 8x2 one, and adds that to a 2x2 matrix of i32 sums.
+  kByteMatrixProduct = 1U << 10,
 };
 
 /// In the order of kIsas.
@@ -124,6 +129,7 @@ enum class Isa : std::uint8_t {
   avx512_bf16,
   neon,
   neon_dotprod,
+  neon_i8mm,
   rvv,
   simd128,
 };
@@ -222,6 +228,18 @@ inline constexpr IsaRow kIsas[] = {
      .vector_bytes = 16,
      .vector_registers = 32,
      .capabilities = kMultipliesByLane | kSignedByteDotProduct},
+    // Halide has no feature for i8mm alone, so this is compiled as Armv8.6, whose rdm and fcma LLVM may
+    // select.
+    {.isa = Isa::neon_i8mm,
+     .name = "neon_i8mm",
+     .architecture = Architecture::arm_64,
+     .base = Isa::neon_dotprod,
+     .bit = 10,
+     .features = Features().with({feature::dotprod, feature::i8mm, feature::rdm, feature::fcma}),
+     .halide_features = "arm_dot_prod-armv86a",
+     .vector_bytes = 16,
+     .vector_registers = 32,
+     .capabilities = kMultipliesByLane | kHalideAllowsMore | kSignedByteDotProduct | kByteMatrixProduct},
     // 16 bytes is the least that the V extension allows. The kernels are right at any length.
     {.isa = Isa::rvv,
      .name = "rvv",
