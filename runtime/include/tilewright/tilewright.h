@@ -7,6 +7,7 @@
 #include "tilewright/element.h"
 #include "tilewright/layout.h"
 #include "tilewright/matmul.h"
+#include "tilewright/pack_blocks.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/prepared_matmul.h"
 #include "tilewright/shape_observer.h"
