@@ -76,8 +76,14 @@ const StoredTensor* find_stored(const WeightsFile* file, std::string_view name) 
 
 Status no_such_tensor() { return Status::error(kInvalid, "there is no such tensor"); }
 
+Status needs_block_rhs(const BlockLayout& layout) {
+  return Status::error(kInvalid, "it is block-quantized as %s; read it as a block rhs",
+                       name_of(layout.format));
+}
+
 Status check_plain(const WeightsFile* file, const StoredTensor* stored) {
   if (stored == nullptr) return no_such_tensor();
+  if (stored->blocks) return needs_block_rhs(*stored->blocks);
   if (stored->packed) {
     return Status::error(kInvalid,
                          "it is packed; read it as a rhs, or give it to `tilewright pack --exclude`");
@@ -105,6 +111,7 @@ Status repack(const MatmulTable& table, const PackedMatrix& from, const PackedLa
 Result<PackedMatrix> usable_rhs(const WeightsFile* file, const StoredTensor* stored, const MatmulTable& table,
                                 const Context& context) {
   if (stored == nullptr) return no_such_tensor();
+  if (stored->blocks) return needs_block_rhs(*stored->blocks);
   if (!stored->packed)
     return Status::error(kInvalid, "it is not packed; use `tilewright pack`, or pack_rhs on the tensor");
   const PackedMatrix as_stored = {*stored->packed, file->data + stored->begin};
@@ -128,6 +135,15 @@ Result<PackedMatrix> usable_rhs(const WeightsFile* file, const StoredTensor* sto
   auto* made = std::construct_at(static_cast<Repacked*>(memory.get()), Repacked{{*wanted, tiles}, bytes});
   if (!slot.compare_exchange_strong(kept, made)) return kept->matrix;  // another thread was first
   return static_cast<Repacked*>(memory.release())->matrix;
+}
+
+Status check_has_blocks(const StoredTensor* stored) {
+  if (stored == nullptr) return no_such_tensor();
+  if (stored->blocks) return {};
+  return Status::error(kInvalid, "it is not block-quantized but %s %s; read it as a %s",
+                       stored->packed ? "packed" : "plain",
+                       stored->packed ? name_of(stored->packed->type) : stored->dtype->name,
+                       stored->packed ? "rhs" : "tensor");
 }
 
 }  // namespace
@@ -166,6 +182,16 @@ Result<PackedMatrix> find_rhs(const WeightsFile* file, const MatmulTable& table,
   return found;
 }
 
+Result<BlockMatrix> find_blocks(const WeightsFile* file, std::string_view name,
+                                const BlockTable* (*table_of)(BlockFormat)) noexcept {
+  const StoredTensor* stored = find_stored(file, name);
+  if (const Status status = check_has_blocks(stored); !status.ok()) return about(name, status);
+  const BlockMatrix matrix = {*stored->blocks, file->data + stored->begin, table_of(stored->blocks->format)};
+  if (const Status status = check_blocks("block_rhs", matrix, stored->end - stored->begin); !status.ok())
+    return about(name, status);
+  return matrix;
+}
+
 }  // namespace tilewright::detail
 
 namespace tilewright {
@@ -197,6 +223,15 @@ std::size_t Weights::tensor_count() const noexcept { return file_ ? file_->heade
 
 std::string_view Weights::tensor_name(std::size_t index) const noexcept {
   return index < tensor_count() ? file_->header.tensors()[index].name : std::string_view();
+}
+
+bool Weights::contains(std::string_view name) const noexcept {
+  return detail::find_stored(file_.get(), name) != nullptr;
+}
+
+std::optional<BlockLayout> Weights::block_layout(std::string_view name) const noexcept {
+  const detail::StoredTensor* stored = detail::find_stored(file_.get(), name);
+  return stored != nullptr ? stored->blocks : std::nullopt;
 }
 
 bool Weights::is_packed(std::string_view name) const noexcept {

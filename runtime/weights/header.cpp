@@ -5,6 +5,8 @@
 #include <cinttypes>
 #include <cstring>
 
+#include "contract/block_coding.h"
+#include "contract/types.h"
 #include "support/region.h"
 #include "weights/json.h"
 
@@ -14,7 +16,7 @@ namespace {
 constexpr StatusCode kBad = StatusCode::bad_file;
 
 #define TILEWRIGHT_ROW(name, NAME, Type, bits, ...) {#NAME, bits, ElementType::name},
-/// Our own types come first, so they are the ones found. The format's others can only be copied.
+/// Our own types come first, in the order of ElementType. The format's others can only be copied.
 constexpr Dtype kDtypes[] = {TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW)  //
                              {"BOOL", 8},
                              {"U16", 16},
@@ -111,30 +113,58 @@ Status check_size(const StoredTensor& tensor) {
                        tensor.end - tensor.begin);
 }
 
-/// Such as "f32 k=384 n=1536 tile_k=1 tile_n=64 order=NKnk".
-std::optional<PackedLayout> parse_layout(std::string_view text) {
-  const auto skip = [&](std::string_view word) {
-    const bool found = begins(text, word);
-    if (found) text.remove_prefix(word.size());
+/// Reads the words of a layout, in order. Each function says whether it found what it should.
+struct LayoutText {
+  bool skip(std::string_view word) {
+    const bool found = begins(rest, word);
+    if (found) rest.remove_prefix(word.size());
     return found;
-  };
-  const auto field = [&](std::string_view name, auto& value) {
-    if (!skip(name)) return false;
-    const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    text.remove_prefix(end - text.data());
+  }
+
+  template <class Integer>
+  bool number(std::string_view before, Integer& value) {
+    if (!skip(before)) return false;
+    const auto [end, error] = std::from_chars(rest.data(), rest.data() + rest.size(), value);
+    rest.remove_prefix(end - rest.data());
     return error == std::errc();
-  };
-  const Dtype* dtype = std::ranges::find_if(
-      kDtypes, [&](const Dtype& each) { return each.type && skip(name_of(*each.type)); });
+  }
+
+  bool type(ElementType& value) {
+    const TypeRow* row =
+        std::ranges::find_if(kTypes, [&](const TypeRow& each) { return skip(name_of(each.type)); });
+    if (row != std::end(kTypes)) value = row->type;
+    return row != std::end(kTypes);
+  }
+
+  std::string_view rest;
+};
+
+/// Such as "f32 k=384 n=1536 tile_k=1 tile_n=64 order=NKnk".
+std::optional<PackedLayout> parse_layout(LayoutText text) {
   PackedLayout layout;
-  if (dtype == std::end(kDtypes) || !field(" k=", layout.k) || !field(" n=", layout.n) ||
-      !field(" tile_k=", layout.tile_k) || !field(" tile_n=", layout.tile_n) || !skip(" order=") ||
-      text.size() != sizeof layout.order - 1) {
+  if (!text.type(layout.type) || !text.number(" k=", layout.k) || !text.number(" n=", layout.n) ||
+      !text.number(" tile_k=", layout.tile_k) || !text.number(" tile_n=", layout.tile_n) ||
+      !text.skip(" order=") || text.rest.size() != sizeof layout.order - 1) {
     return std::nullopt;
   }
-  layout.type = *dtype->type;
-  std::ranges::copy(text, layout.order);
+  std::ranges::copy(text.rest, layout.order);
   return layout;
+}
+
+/// Such as "q4_k k=512 n=96", or "nbits4 k=512 n=96 block=32 scales=f16 zero_points".
+std::optional<BlockLayout> parse_block_layout(LayoutText text) {
+  const BlockFormatRow* row = std::ranges::find_if(
+      kBlockFormats, [&](const BlockFormatRow& each) { return text.skip(name_of(each.format)); });
+  BlockLayout layout;
+  if (row == std::end(kBlockFormats) || !text.number(" k=", layout.k) || !text.number(" n=", layout.n))
+    return std::nullopt;
+  layout.format = row->format;
+  if (row->block == 0) {
+    if (!text.number(" block=", layout.block) || !text.skip(" scales=") || !text.type(layout.scale_type))
+      return std::nullopt;
+    layout.has_zero_points = text.skip(" zero_points");
+  }
+  return text.rest.empty() ? std::optional(layout) : std::nullopt;
 }
 
 template <class T>
@@ -157,6 +187,8 @@ Status no_memory() {
 
 }  // namespace
 
+const Dtype& dtype_of(ElementType type) { return kDtypes[static_cast<int>(type)]; }
+
 Result<std::size_t> header_bytes(const void* start, std::uint64_t file_bytes) {
   if (file_bytes < kLengthBytes) {
     return Status::error(kBad, "it is truncated: it has only %" PRIu64 " bytes", file_bytes);
@@ -167,8 +199,9 @@ Result<std::size_t> header_bytes(const void* start, std::uint64_t file_bytes) {
     const std::string_view magic(static_cast<const char*>(start), kLengthBytes);
     const char* guess = magic == "version "       ? "it looks like a Git LFS pointer"
                         : begins(magic, "PK\3\4") ? "it looks like a ZIP archive, such as torch.save writes"
-                        : begins(magic, "GGUF")   ? "it looks like a GGUF file"
-                                                  : "its header would have more than 100000000 bytes";
+                        : begins(magic, "GGUF")
+                            ? "it looks like a GGUF file, which `tilewright pack` converts"
+                            : "its header would have more than 100000000 bytes";
     return Status::error(kBad, "it is not a safetensors file: %s", guess);
   }
   if (length > file_bytes - kLengthBytes) {
@@ -223,10 +256,10 @@ Status WeightsHeader::check_extents(int64_t data_bytes) {
 
 Status WeightsHeader::read_layouts() {
   const MetadataEntry* format = find_metadata(kWeightsFormatKey);
-  if (format != nullptr && format->value != kWeightsFormat) {
-    return Status::error(kBad,
-                         "it is packed in format '%.20s', but this version of tilewright reads format %s",
-                         c_str(format->value), c_str(kWeightsFormat));
+  if (format != nullptr && format->value != kWeightsFormat && format->value != kBlockWeightsFormat) {
+    return Status::error(
+        kBad, "it is packed in format '%.20s', but this version of tilewright reads formats %s and %s",
+        c_str(format->value), c_str(kWeightsFormat), c_str(kBlockWeightsFormat));
   }
   for (auto [name, value] : metadata_) {
     if (!begins(name, kPackedKeyPrefix)) continue;
@@ -238,9 +271,12 @@ Status WeightsHeader::read_layouts() {
     if (format == nullptr) return refuse("it has no tilewright.format");
     StoredTensor* tensor = find_by_name(tensors_, name);
     if (tensor == nullptr) return refuse("it has no such tensor");
-    tensor->packed = parse_layout(value);
-    if (!tensor->packed) return refuse("that is not a layout");
-    const Result<std::size_t> bytes = packed_bytes(*tensor->packed);
+    tensor->packed = parse_layout({value});
+    tensor->blocks = parse_block_layout({value});
+    if (!tensor->packed && !tensor->blocks) return refuse("that is not a layout");
+    if (tensor->blocks && format->value == kWeightsFormat) return refuse("format 1 has no blocks");
+    const Result<std::size_t> bytes =
+        tensor->packed ? packed_bytes(*tensor->packed) : packed_block_bytes(*tensor->blocks);
     if (!bytes.ok()) return Status::error(kBad, "tensor '%.100s': %s", c_str(name), bytes.status().message());
     if (tensor->dtype->type != ElementType::u8 ||
         tensor->end - tensor->begin != round_up(static_cast<int64_t>(*bytes), kCacheLine)) {

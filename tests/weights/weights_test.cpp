@@ -122,7 +122,8 @@ TEST(Weights, RefusesInconsistentFilesWithTheCause) {
   const struct {
     const char *old, *replacement, *cause;
   } faults[] = {
-      {R"(:"1")", R"(:"2")", "it is packed in format '2', but this version of tilewright reads format 1"},
+      {R"(:"1")", R"(:"3")",
+       "it is packed in format '3', but this version of tilewright reads formats 1 and 2"},
       {R"(:"1")", ":1", "expected a string at byte 45, in or after __metadata__"},
       {"tilewright.format", "other", "but it has no tilewright.format"},
       {"packed.w", "packed.v", "but it has no such tensor"},

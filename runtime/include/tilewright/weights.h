@@ -7,6 +7,7 @@
 #include <optional>
 #include <string_view>
 
+#include "tilewright/block_rhs.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/status.h"
 #include "tilewright/view.h"
@@ -26,6 +27,9 @@ Result<const void*> find_tensor(const WeightsFile* file, std::string_view name, 
                                 std::size_t rank, std::int64_t* shape, std::int64_t* strides) noexcept;
 Result<PackedMatrix> find_rhs(const WeightsFile* file, const MatmulTable& table, std::string_view name,
                               const Context& context) noexcept;
+/// `table_of` gives null for a format that the app did not name.
+Result<BlockMatrix> find_blocks(const WeightsFile* file, std::string_view name,
+                                const BlockTable* (*table_of)(BlockFormat)) noexcept;
 
 }  // namespace detail
 
@@ -48,8 +52,13 @@ class Weights {
   /// The name at `index`, in sorted order, or an empty string if there is none. A null character follows the
   /// name.
   std::string_view tensor_name(std::size_t index) const noexcept;
-  /// Whether the tensor is a packed matrix, which you read with rhs() and not with tensor().
+  /// Whether the file has a tensor of this name.
+  bool contains(std::string_view name) const noexcept;
+  /// Whether the tensor is a packed matrix that you read with rhs(). It is false for a block-quantized one.
   bool is_packed(std::string_view name) const noexcept;
+  /// The format and the size of a block-quantized matrix, which you read with block_rhs(). It is empty for
+  /// any other name.
+  std::optional<BlockLayout> block_layout(std::string_view name) const noexcept;
   /// The value of a key in the file's metadata, if it is there. A null character follows the value.
   std::optional<std::string_view> metadata(std::string_view key) const noexcept;
 
@@ -72,6 +81,17 @@ class Weights {
         detail::find_rhs(file_.get(), detail::table_for<T>(), name, context);
     if (!matrix.ok()) return matrix.status();
     return PackedRhs<T>(*matrix, false);
+  }
+
+  /// A block-quantized matrix, ready for matmul. It is used where it lies, on any CPU. Name the formats that
+  /// it may have, as in `block_rhs<BlockFormat::q4_0, BlockFormat::q6_k>(name)`: the app links the kernels of
+  /// just those, and any other is refused.
+  template <BlockFormat... Named>
+  Result<BlockRhs> block_rhs(std::string_view name) const noexcept {
+    const Result<detail::BlockMatrix> matrix =
+        detail::find_blocks(file_.get(), name, detail::block_table_among<Named...>);
+    if (!matrix.ok()) return matrix.status();
+    return BlockRhs(*matrix, false);
   }
 
   /// The total size of the copies that rhs() has made so far. It stays 0 if the file was packed for this CPU.

@@ -8,12 +8,16 @@
 #include <string_view>
 
 #include "contract/basics.h"
+#include "tilewright/block_rhs.h"
 #include "tilewright/packed_rhs.h"
 
 namespace tilewright::detail {
 
 inline constexpr std::string_view kWeightsFormatKey = "tilewright.format";
+/// A file has the first unless it holds a block-quantized matrix, so that older apps open all that they can
+/// use.
 inline constexpr std::string_view kWeightsFormat = "1";
+inline constexpr std::string_view kBlockWeightsFormat = "2";
 /// Followed by a tensor's name.
 inline constexpr std::string_view kPackedKeyPrefix = "tilewright.packed.";
 
@@ -27,6 +31,8 @@ struct Dtype {
   std::optional<ElementType> type = {};
 };
 
+const Dtype& dtype_of(ElementType type);
+
 /// Every string here is followed by a null character.
 struct StoredTensor {
   std::string_view name;
@@ -34,7 +40,9 @@ struct StoredTensor {
   std::span<const int64_t> shape = {};
   int64_t begin = 0;  // from the end of the header
   int64_t end = 0;
+  // At most one of these is set.
   std::optional<PackedLayout> packed = {};
+  std::optional<BlockLayout> blocks = {};
 };
 
 /// For those strings, and for metadata.
