@@ -176,6 +176,15 @@ Define float_stage(ElementType sum, ElementType other, ElementType to,
   };
 }
 
+/// to = clamp(from * other), where `to` and `other` have the same type.
+Define gate_stage(ElementType sum, ElementType type) {
+  return [=](StageBuilder& stage) {
+    const Expr gate = widen(halide_type(sum), stage.adjacent(TILEWRIGHT_AT(other), type));
+    const Expr x = clamped(stage, times(stage.adjacent(TILEWRIGHT_AT(from), sum), gate), sum);
+    stage.store(type == sum ? x : narrow(halide_type(type), x), sum);
+  };
+}
+
 Expr to_byte(StageBuilder& stage, const Expr& x) {
   return Halide::cast<std::uint8_t>(
       quantize(x, stage.whole(TILEWRIGHT_AT(offset)), stage.whole(TILEWRIGHT_AT(lowest)),
@@ -280,25 +289,38 @@ std::vector<KernelRecipe> helper_kernels(const MatmulSchedule& schedule) {
   return kernels;
 }
 
-std::vector<KernelRecipe> epilogue_kernels(const Machine& machine, const MatmulTypes& types) {
-  const ElementType real = types.sum == f64 ? f64 : f32;
+std::vector<KernelRecipe> float_stages(const Machine& machine, ElementType real,
+                                       const std::vector<ElementType>& narrow, std::string_view suffix) {
   std::vector<KernelRecipe> kernels(detail::kStageCount);
-  const auto add = [&](detail::Stage stage, const char* name, const Define& define) {
-    // Each rhs type is linked or dropped alone, so each has its own.
-    kernels[stage] = recipe(machine, fmt::format("{}_{}", name, name_of(types.rhs)), define);
+  const auto add = [&](detail::Stage stage, const std::string& name, const Define& define) {
+    kernels[stage] = recipe(machine, fmt::format("{}_{}", name, suffix), define);
   };
   add(detail::kScaleAdd, "scale_add", float_stage(real, real, real));
   add(detail::kGeluErf, "gelu_erf", float_stage(real, real, real, gelu_erf));
   add(detail::kGeluTanh, "gelu_tanh", float_stage(real, real, real, gelu_tanh));
   add(detail::kSilu, "silu", float_stage(real, real, real, silu));
-  if (detail::is_narrow_float(types.rhs)) {
-    add(detail::kAddNarrow, "add_narrow", float_stage(f32, types.rhs, f32));
-    add(detail::kStoreNarrow, "store_narrow", float_stage(f32, f32, types.rhs));
-  } else if (detail::is_quantized(types.rhs)) {
-    add(detail::kDequantize, "dequantize", dequantize_stage(f32));
-    add(detail::kRequantize, "requantize", dequantize_stage(u8));
-    add(detail::kQuantize, "quantize", quantize_stage);
+  add(detail::kGate, "gate", gate_stage(real, real));
+  for (const ElementType type : narrow) {
+    const std::string name = name_of(type);
+    add(detail::stage_for(type, detail::kAddF16), "add_" + name, float_stage(real, type, real));
+    add(detail::stage_for(type, detail::kGateF16), "gate_" + name, gate_stage(real, type));
+    add(detail::stage_for(type, detail::kStoreF16), "store_" + name, float_stage(real, real, type));
   }
+  return kernels;
+}
+
+std::vector<KernelRecipe> epilogue_kernels(const Machine& machine, const MatmulTypes& types) {
+  std::vector<ElementType> narrow;
+  if (detail::is_narrow_float(types.rhs)) narrow.push_back(types.rhs);
+  std::vector<KernelRecipe> kernels =
+      float_stages(machine, types.sum == f64 ? f64 : f32, narrow, name_of(types.rhs));
+  if (!detail::is_quantized(types.rhs)) return kernels;
+  const auto add = [&](detail::Stage stage, const char* name, const Define& define) {
+    kernels[stage] = recipe(machine, fmt::format("{}_{}", name, name_of(types.rhs)), define);
+  };
+  add(detail::kDequantize, "dequantize", dequantize_stage(f32));
+  add(detail::kRequantize, "requantize", dequantize_stage(u8));
+  add(detail::kQuantize, "quantize", quantize_stage);
   return kernels;
 }
 

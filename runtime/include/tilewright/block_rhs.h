@@ -88,9 +88,21 @@ struct BlockMatrix {
 Status check_blocks(const char* operation, const BlockMatrix& matrix, std::size_t bytes) noexcept;
 Status matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, const MatmulOptions& options,
               std::size_t* workspace_bytes = nullptr) noexcept;
+Status nested_matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out,
+                     const MatmulOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
 Status read_columns(const BlockMatrix& rhs, const View<const std::int32_t, 1>& columns,
                     const View<float, 2>& out) noexcept;
 Status unpack_rhs(const BlockMatrix& rhs, const View<float, 2>& out) noexcept;
+
+template <std::size_t... Ranks>
+Status matmul_of_ranks(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out,
+                       const MatmulOptions& options, std::size_t* workspace_bytes = nullptr) noexcept {
+  if constexpr (kIsNested<Ranks...>) {
+    return nested_matmul(lhs, rhs, out, options, workspace_bytes);
+  } else {
+    return matmul(lhs, rhs, out, options, workspace_bytes);
+  }
+}
 
 constexpr bool is_block_operand(ElementType type) {
   return is_one_of(type, ElementType::f32, ElementType::f16, ElementType::bf16);
@@ -150,7 +162,7 @@ template <class L, class O, std::size_t LhsRank, std::size_t Rank>
   requires detail::BlockMatmulTypes<L, O>
 Status matmul(const View<L, LhsRank>& lhs, const BlockRhs& rhs, const View<O, Rank>& out,
               const MatmulOptions& options = detail::kDefaultOptions<float>) noexcept {
-  return detail::matmul(lhs, rhs, out, options);
+  return detail::matmul_of_ranks<LhsRank, Rank>(lhs, rhs, out, options);
 }
 
 /// The size of the workspace that such a matmul needs. The views may have null data.
@@ -160,7 +172,7 @@ Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const Bl
                                            const View<O, Rank>& out,
                                            const MatmulOptions& options = {}) noexcept {
   std::size_t bytes = 0;
-  return detail::size_if_ok(detail::matmul(lhs, rhs, out, options, &bytes), bytes);
+  return detail::size_if_ok(detail::matmul_of_ranks<LhsRank, Rank>(lhs, rhs, out, options, &bytes), bytes);
 }
 
 /// Stores column `columns[i]` of the k x n matrix in row i of `out`, as floats. A file keeps weights as n x

@@ -135,7 +135,8 @@ typedef int tilewright_activation;
  * view zeroed. */
 typedef struct tilewright_epilogue {
   /* A vector with a value for each column, which is added to every row. It is f64 in an f64 matmul, i32 or
-   * f32 with an i8 rhs, and otherwise f32. */
+   * f32 with an i8 rhs, and otherwise f32. It may also be f16 or bf16, if the rhs has that type or is
+   * block-quantized. */
   tilewright_view bias;
   /* A tensor of out's shape, which is added to the result and may be out itself. It has out's type, or is
    * f32 with an i8 rhs. */
@@ -149,7 +150,7 @@ typedef struct tilewright_epilogue {
 } tilewright_epilogue;
 
 /* The options of a matmul of floats, which computes `out = clamp(activation(alpha * lhs * rhs + beta * out
- * + bias + residual), min, max)`. */
+ * + bias + residual) * gate, min, max)`. */
 typedef struct tilewright_matmul_options {
   /* Points to the factor of the product. Null means 1. If the factor is 0, lhs and rhs are not read. */
   const double* alpha;
@@ -157,6 +158,11 @@ typedef struct tilewright_matmul_options {
   double beta;
   /* The bias, the residual, the activation and the clamp. */
   tilewright_epilogue epilogue;
+  /* A tensor of out's type and shape, which multiplies the result after the activation and may be out itself.
+   * To leave it out, leave it zeroed. */
+  tilewright_view gate;
+  /* With a block-quantized rhs, the lhs is quantized to 8 bits unless this is set. */
+  bool keep_float_lhs;
 } tilewright_matmul_options;
 
 /* How a matrix is quantized: a stored integer q stands for `(q - zero_point) * scale`. A view of rank 0
@@ -183,6 +189,8 @@ typedef struct tilewright_quantized_options {
   bool find_lhs_scale;
   /* The bias, the residual, the activation and the clamp. */
   tilewright_epilogue epilogue;
+  /* An f32 tensor of out's shape, which multiplies the result after the activation and may be out itself. */
+  tilewright_view gate;
 } tilewright_quantized_options;
 
 /* How a k x n matrix is packed. Its tiles come first, padded with zeros. For i8, the sum of each column
@@ -237,8 +245,8 @@ void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared);
 /* `type` is that of the rhs, as in tilewright_matmul_bf16. */
 #define TILEWRIGHT_DECLARE_MATMUL(type, kind, ...)                                                         \
   /* Multiplies an m x k lhs by a k x n rhs, applies `options`, and stores the m x n result in `out`. A    \
-   * view of rank 3 is a batch. The suffix is the type of the rhs, and docs/matmul.md lists the types of   \
-   * lhs and out that go with it. */                                                                       \
+   * view of rank 3 is a batch, and one of rank 4 has two batch dimensions. The suffix is the type of the  \
+   * rhs, and docs/matmul.md lists the types of lhs and out that go with it. */                            \
   tilewright_status tilewright_matmul_##type(                                                              \
       const tilewright_view* lhs, const tilewright_view* rhs, const tilewright_view* out,                  \
       const tilewright_##kind##_options* options, const tilewright_context* context);                      \
@@ -294,6 +302,17 @@ void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared);
   tilewright_status tilewright_pack_rhs_into_##type(const tilewright_view* rhs,                            \
                                                     const tilewright_packed_layout* layout, void* memory,  \
                                                     size_t bytes, const tilewright_context* context);      \
+  /* Packs `count` matrices that have the same k as one, side by side, into new memory. */                 \
+  tilewright_status tilewright_pack_joined_rhs_##type(const tilewright_view* parts, size_t count,          \
+                                                      const tilewright_context* context,                   \
+                                                      tilewright_packed_rhs* packed);                      \
+  /* Packs matrices side by side in the given layout, into your own memory. */                             \
+  tilewright_status tilewright_pack_joined_rhs_into_##type(                                                \
+      const tilewright_view* parts, size_t count, const tilewright_packed_layout* layout, void* memory,    \
+      size_t bytes, const tilewright_context* context);                                                    \
+  /* Copies column `columns[i]` of a packed matrix to row i of `out`. `columns` is an i32 vector. */       \
+  tilewright_status tilewright_read_columns_##type(                                                        \
+      const tilewright_packed_rhs* packed, const tilewright_view* columns, const tilewright_view* out);    \
   /* Copies a packed matrix, of any layout, back into a plain k x n matrix. */                             \
   tilewright_status tilewright_unpack_rhs_##type(const tilewright_packed_rhs* packed,                      \
                                                  const tilewright_view* out);

@@ -8,7 +8,8 @@
 //   i8, u8, f32   i8     i32         i32, f32, i8 or u8; with QuantizedOptions
 //
 // An operand is a matrix, or a batch of matrices whose first dimension is the batch. To use the same input
-// for every matrix of out, pass a single matrix, a batch of one, or a batch whose first stride is 0.
+// for every matrix of out, pass a single matrix, a batch of one, or a batch whose first stride is 0. A view
+// of rank 4 has two batch dimensions, as grouped attention heads do, and each of them works in that way.
 #pragma once
 
 #include <cstddef>
@@ -96,9 +97,27 @@ Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, c
               const MatmulOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
 Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
               const QuantizedOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
+Status nested_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+                     const MatmulOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
+Status nested_matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+                     const QuantizedOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
 Status mmt4d(const MatmulTable& table, const Tiles& lhs, const Tiles& rhs, const Tiles& out,
              const Mmt4dOptions& options, std::size_t* workspace_bytes = nullptr) noexcept;
 Result<TileShape> preferred_tile(const MatmulTable& table, ElementType lhs) noexcept;
+
+/// Whether an operand has two batch dimensions. An app links the code for those only if one has.
+template <std::size_t... Ranks>
+inline constexpr bool kIsNested = ((Ranks == 4) || ...);
+
+template <std::size_t... Ranks, class Options>
+Status matmul_of_ranks(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs, const AnyView& out,
+                       const Options& options, std::size_t* workspace_bytes = nullptr) noexcept {
+  if constexpr (kIsNested<Ranks...>) {
+    return nested_matmul(table, lhs, rhs, out, options, workspace_bytes);
+  } else {
+    return matmul(table, lhs, rhs, out, options, workspace_bytes);
+  }
+}
 
 inline Result<std::size_t> size_if_ok(const Status& status, const std::size_t& bytes) {
   if (!status.ok()) return status;
@@ -113,7 +132,7 @@ template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, s
   requires detail::MatmulTypes<L, R, O>
 Status matmul(const View<L, LhsRank>& lhs, const View<R, RhsRank>& rhs, const View<O, Rank>& out,
               const detail::OptionsFor<R>& options = detail::kDefaultOptions<R>) noexcept {
-  return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
+  return detail::matmul_of_ranks<LhsRank, RhsRank, Rank>(detail::table_for<R>(), lhs, rhs, out, options);
 }
 
 /// The same with a packed rhs, which saves packing it in every call. A row of `out` then has the same bits
@@ -122,7 +141,7 @@ template <class L, class R, class O, std::size_t LhsRank, std::size_t Rank>
   requires detail::MatmulTypes<L, R, O>
 Status matmul(const View<L, LhsRank>& lhs, const PackedRhs<R>& rhs, const View<O, Rank>& out,
               const detail::OptionsFor<R>& options = detail::kDefaultOptions<R>) noexcept {
-  return detail::matmul(detail::table_for<R>(), lhs, rhs, out, options);
+  return detail::matmul_of_ranks<LhsRank, Rank>(detail::table_for<R>(), lhs, rhs, out, options);
 }
 
 /// The size of the workspace that matmul needs for the same arguments, or 0 if it needs none. No operand is
@@ -133,7 +152,9 @@ Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const Vi
                                            const View<O, Rank>& out,
                                            const detail::OptionsFor<R>& options = {}) noexcept {
   std::size_t bytes = 0;
-  return detail::size_if_ok(detail::matmul(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
+  return detail::size_if_ok(
+      detail::matmul_of_ranks<LhsRank, RhsRank, Rank>(detail::table_for<R>(), lhs, rhs, out, options, &bytes),
+      bytes);
 }
 
 template <class L, class R, class O, std::size_t LhsRank, std::size_t Rank>
@@ -142,7 +163,8 @@ Result<std::size_t> matmul_workspace_bytes(const View<L, LhsRank>& lhs, const Pa
                                            const View<O, Rank>& out,
                                            const detail::OptionsFor<R>& options = {}) noexcept {
   std::size_t bytes = 0;
-  return detail::size_if_ok(detail::matmul(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
+  return detail::size_if_ok(
+      detail::matmul_of_ranks<LhsRank, Rank>(detail::table_for<R>(), lhs, rhs, out, options, &bytes), bytes);
 }
 
 /// A matmul whose operands are all packed into tiles, as in MLIR's linalg.mmt4d. Capitals pick a tile, and

@@ -11,7 +11,7 @@
 
 namespace tilewright {
 
-/// A view of up to three dimensions and of any element type, for an optional operand such as a bias. A View
+/// A view of up to four dimensions and of any element type, for an optional operand such as a bias. A View
 /// converts to it, so you need not name it.
 struct AnyView {
   /// Stands for no operand.
@@ -19,11 +19,15 @@ struct AnyView {
 
   /// Converts from a View.
   template <class T, std::size_t Rank>
-    requires(Rank >= 1 && Rank <= 3)
+    requires(Rank >= 1 && Rank <= 4)
   constexpr AnyView(const View<T, Rank>& view) : data(view.data), type(kElementType<T>), rank(Rank) {
-    for (std::size_t d = 0; d < Rank; ++d) {
-      shape[3 - Rank + d] = view.shape[d];
-      strides[3 - Rank + d] = view.strides[d];
+    for (std::size_t d = Rank == 4 ? 1 : 0; d < Rank; ++d) {
+      shape[3 + d - Rank] = view.shape[d];
+      strides[3 + d - Rank] = view.strides[d];
+    }
+    if constexpr (Rank == 4) {
+      outer_extent = view.shape[0];
+      outer_stride = view.strides[0];
     }
   }
 
@@ -37,6 +41,10 @@ struct AnyView {
   std::int64_t shape[3] = {1, 1, 1};
   /// The strides of those dimensions, in elements.
   std::int64_t strides[3] = {0, 0, 0};
+  /// The first dimension of a view of rank 4, which comes before those three.
+  std::int64_t outer_extent = 1;
+  /// The stride of that dimension, in elements.
+  std::int64_t outer_stride = 0;
 };
 
 /// The function that a matmul applies to each element of its result: none, ReLU, GELU computed with erf or
@@ -45,23 +53,23 @@ enum class Activation : int { none, relu, gelu_erf, gelu_tanh, silu };
 
 /// The options of a matmul of floats, which computes:
 ///
-///   out = clamp(activation(alpha * lhs * rhs + beta * out + bias + residual), min, max)
+///   out = clamp(activation(alpha * lhs * rhs + beta * out + bias + residual) * gate, min, max)
 struct MatmulOptions {
   /// Scales the product. If it is 0, lhs and rhs are not read.
   double alpha = 1;
   /// Scales the old contents of out. If it is 0, out is not read.
   double beta = 0;
   /// An optional vector with a value for each column, which is added to every row. It is f64 in an f64
-  /// matmul, and otherwise f32.
+  /// matmul, and otherwise f32. It may also be f16 or bf16, if the rhs has that type or is block-quantized.
   AnyView bias = {};
   /// An optional tensor of out's type and shape, which is added to the result. It may be out itself. If out
   /// is a batch, a single matrix is added to each of its matrices.
   AnyView residual = {};
   /// Applied to each element, after the bias and the residual.
   Activation activation = Activation::none;
-  /// Values below this are raised to it, after the activation.
+  /// Values below this are raised to it, after the activation and the gate.
   double min = -std::numeric_limits<double>::infinity();
-  /// Values above this are lowered to it, after the activation.
+  /// Values above this are lowered to it, after the activation and the gate.
   double max = std::numeric_limits<double>::infinity();
   /// The threads and the workspace to use.
   Context context = {};
@@ -116,9 +124,9 @@ struct QuantizedOptions {
   AnyView residual = {};
   /// Applied to each element, after the bias and the residual.
   Activation activation = Activation::none;
-  /// Values below this are raised to it, after the activation.
+  /// Values below this are raised to it, after the activation and the gate.
   double min = -std::numeric_limits<double>::infinity();
-  /// Values above this are lowered to it, after the activation.
+  /// Values above this are lowered to it, after the activation and the gate.
   double max = std::numeric_limits<double>::infinity();
   /// The scale with which an i8 or u8 out is quantized.
   float out_scale = 1.0F;
@@ -126,6 +134,9 @@ struct QuantizedOptions {
   std::int32_t out_zero_point = 0;
   /// The threads and the workspace to use.
   Context context = {};
+  /// An optional f32 tensor of out's shape, which multiplies the result after the activation. It may be out
+  /// itself.
+  AnyView gate = {};
 };
 
 /// The options of mmt4d.

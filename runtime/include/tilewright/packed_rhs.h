@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <memory>
+#include <span>
 #include <type_traits>
 
 #include "tilewright/matmul_options.h"
@@ -63,6 +64,20 @@ struct PackedMatrix {
   const void* data = nullptr;
 };
 
+/// Matrices that stand side by side, in a list of any form.
+struct RhsParts {
+  const void* list;
+  std::size_t count;
+  AnyView (*at)(const void* list, std::size_t index);
+};
+
+template <class T>
+RhsParts parts_of(std::span<const View<T, 2>> parts) {
+  return {parts.data(), parts.size(), [](const void* list, std::size_t index) {
+            return AnyView(static_cast<const View<T, 2>*>(list)[index]);
+          }};
+}
+
 Result<PackedLayout> preferred_layout(const MatmulTable& table, std::int64_t k, std::int64_t n) noexcept;
 Status check_packed(const char* operation, ElementType type, const PackedLayout& layout, const void* data,
                     std::size_t bytes) noexcept;
@@ -70,7 +85,13 @@ Status pack_rhs(const MatmulTable& table, const AnyView& rhs, const PackedLayout
                 std::size_t bytes, const Context& context) noexcept;
 /// Packs in the preferred layout, into memory that the caller frees with std::free.
 Result<PackedMatrix> pack_rhs(const MatmulTable& table, const AnyView& rhs, const Context& context) noexcept;
+Status pack_rhs(const MatmulTable& table, const RhsParts& parts, const PackedLayout& layout, void* memory,
+                std::size_t bytes, const Context& context) noexcept;
+Result<PackedMatrix> pack_rhs(const MatmulTable& table, const RhsParts& parts,
+                              const Context& context) noexcept;
 Status unpack_rhs(const MatmulTable& table, const PackedMatrix& packed, const AnyView& out) noexcept;
+Status read_columns(const MatmulTable& table, const PackedMatrix& packed,
+                    const View<const std::int32_t, 1>& columns, const AnyView& out) noexcept;
 
 struct Free {
   void operator()(const void* memory) const { std::free(const_cast<void*>(memory)); }
@@ -148,6 +169,38 @@ Result<PackedRhs<std::remove_const_t<T>>> pack_rhs(const View<T, 2>& rhs, const 
   const Status status = detail::pack_rhs(detail::table_for<T>(), rhs, layout, memory, bytes, context);
   if (!status.ok()) return status;
   return PackedRhs<std::remove_const_t<T>>({layout, memory}, false);
+}
+
+/// Packs matrices that have the same k as one, side by side, so that one matmul gives all their products.
+/// Each may have any n. Use it for layers that share an input, such as Q, K and V: `pack_rhs<float>({{q, k,
+/// v}})`.
+template <class T>
+Result<PackedRhs<T>> pack_rhs(std::span<const View<const std::type_identity_t<T>, 2>> parts,
+                              const Context& context = {}) noexcept {
+  const Result<detail::PackedMatrix> packed =
+      detail::pack_rhs(detail::table_for<T>(), detail::parts_of(parts), context);
+  if (!packed.ok()) return packed.status();
+  return PackedRhs<T>(*packed, true);
+}
+
+/// Packs matrices side by side in the given layout, into your own memory. The layout's n is the sum of
+/// theirs.
+template <class T>
+Result<PackedRhs<T>> pack_rhs(std::span<const View<const std::type_identity_t<T>, 2>> parts,
+                              const PackedLayout& layout, void* memory, std::size_t bytes,
+                              const Context& context = {}) noexcept {
+  const Status status =
+      detail::pack_rhs(detail::table_for<T>(), detail::parts_of(parts), layout, memory, bytes, context);
+  if (!status.ok()) return status;
+  return PackedRhs<T>({layout, memory}, false);
+}
+
+/// Copies column `columns[i]` of the k x n matrix to row i of `out`. A file keeps weights as n x k, so these
+/// are its rows. That lets one packed matrix serve as a model's embeddings and as its output layer.
+template <class T>
+Status read_columns(const PackedRhs<T>& packed, const View<const std::int32_t, 1>& columns,
+                    const View<T, 2>& out) noexcept {
+  return detail::read_columns(detail::table_for<T>(), packed, columns, out);
 }
 
 /// Copies a packed matrix, of any layout, back into a plain k x n matrix.

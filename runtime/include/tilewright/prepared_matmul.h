@@ -67,7 +67,8 @@ Result<PreparedMatmul<std::remove_const_t<L>, R, O>> typed(const Result<const Pr
 
 /// Checks the arguments as matmul does, and decides how to run it. It computes nothing, and the three views
 /// may have null data. The options are copied, but not the arrays that they point to, such as a bias, which
-/// every call reads afresh. A residual that is out itself stays so when a call has another out.
+/// every call reads afresh. A residual or a gate that is out itself stays so when a call has another out.
+/// There may be one batch dimension, but not two.
 template <class L, class R, class O, std::size_t LhsRank, std::size_t RhsRank, std::size_t Rank>
   requires detail::MatmulTypes<L, R, O>
 Result<PreparedMatmul<std::remove_const_t<L>, std::remove_const_t<R>, O>> prepare_matmul(

@@ -22,13 +22,21 @@ void read_dims(const tilewright_view& view, int64_t* shape, int64_t* strides) {
   }
 }
 
+/// For a view of at most four dimensions that has passed check_view.
+AnyView any_view_of(const tilewright_view& view) {
+  View<const float, 4> dims = {nullptr, {1, 1, 1, 1}};
+  read_dims(view, dims.shape.data() + 4 - view.rank, dims.strides.data() + 4 - view.rank);
+  AnyView result = dims;
+  result.data = view.data;
+  result.type = type_of(view);
+  result.rank = view.rank;
+  return result;
+}
+
 Status read_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
                  int most_rank, AnyView& result) {
   TILEWRIGHT_TRY(check_view(operation, name, view, least_rank, most_rank));
-  result.data = view->data;
-  result.type = type_of(*view);
-  result.rank = view->rank;
-  read_dims(*view, result.shape + 3 - view->rank, result.strides + 3 - view->rank);
+  result = any_view_of(*view);
   return {};
 }
 
@@ -58,6 +66,17 @@ Status read_matrix(const char* operation, const char* name, const tilewright_vie
   return check_is(operation, name, result.type, type);
 }
 
+Status read_parts(const tilewright_view* views, std::size_t count, ElementType type,
+                  detail::RhsParts& result) {
+  AnyView part;
+  for (std::size_t i = 0; i < count; ++i)
+    TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", views + i, type, part));
+  result = {views, count, [](const void* list, std::size_t index) {
+              return any_view_of(static_cast<const tilewright_view*>(list)[index]);
+            }};
+  return {};
+}
+
 Status read_layout(const char* operation, const tilewright_packed_layout* layout, PackedLayout& result) {
   TILEWRIGHT_TRY(require(operation, "layout", layout));
   TILEWRIGHT_TRY(check_type(operation, "layout", layout->type));
@@ -76,11 +95,16 @@ Status read_packed(const char* operation, const tilewright_packed_rhs* packed, E
 
 bool is_none(const tilewright_view& view) { return view.rank == 0 && view.data == nullptr; }
 
-template <class Options>
-Status read_epilogue(const tilewright_epilogue& epilogue, Options& result) {
-  if (!is_none(epilogue.bias)) TILEWRIGHT_TRY(read_view("matmul", "bias", &epilogue.bias, 1, 3, result.bias));
-  if (!is_none(epilogue.residual))
-    TILEWRIGHT_TRY(read_view("matmul", "residual", &epilogue.residual, 1, 3, result.residual));
+Status read_if_given(const char* name, const tilewright_view& view, AnyView& result) {
+  return is_none(view) ? Status() : read_view("matmul", name, &view, 1, 4, result);
+}
+
+template <class COptions, class Options>
+Status read_epilogue(const COptions& options, Options& result) {
+  const tilewright_epilogue& epilogue = options.epilogue;
+  TILEWRIGHT_TRY(read_if_given("bias", epilogue.bias, result.bias));
+  TILEWRIGHT_TRY(read_if_given("residual", epilogue.residual, result.residual));
+  TILEWRIGHT_TRY(read_if_given("gate", options.gate, result.gate));
   if (epilogue.activation < TILEWRIGHT_NO_ACTIVATION || epilogue.activation > TILEWRIGHT_SILU) {
     return Status::error(kInvalid, "matmul: %d is not an activation", epilogue.activation);
   }
@@ -104,7 +128,8 @@ Status read_per_axis(const char* name, const tilewright_view& view, int most_ran
 Status read_options(const tilewright_matmul_options& options, MatmulOptions& result) {
   if (options.alpha != nullptr) result.alpha = *options.alpha;
   result.beta = options.beta;
-  return read_epilogue(options.epilogue, result);
+  result.keep_float_lhs = options.keep_float_lhs;
+  return read_epilogue(options, result);
 }
 
 Status read_options(const tilewright_quantized_options& options, QuantizedOptions& result) {
@@ -120,7 +145,7 @@ Status read_options(const tilewright_quantized_options& options, QuantizedOption
   result.out_zero_point = out_zero_point.value;
   result.quantize_to = options.quantize_to_i8 ? ElementType::i8 : ElementType::u8;
   result.find_lhs_scale = options.find_lhs_scale;
-  return read_epilogue(options.epilogue, result);
+  return read_epilogue(options, result);
 }
 
 /// Returns use(lhs, rhs, out, options), with the arguments as the library takes them.
@@ -128,15 +153,15 @@ template <class Options, class COptions, class Use>
 Status with_arguments(RhsType rhs, const Operands& operands, const COptions* given,
                       const tilewright_context* context, const Use& use) {
   AnyView lhs, out;
-  TILEWRIGHT_TRY(read_view("matmul", "lhs", operands.lhs, 2, 3, lhs));
-  TILEWRIGHT_TRY(read_view("matmul", "out", operands.out, 2, 3, out));
+  TILEWRIGHT_TRY(read_view("matmul", "lhs", operands.lhs, 2, 4, lhs));
+  TILEWRIGHT_TRY(read_view("matmul", "out", operands.out, 2, 4, out));
   detail::PackedMatrix packed;
   detail::AnyRhs any_rhs{AnyView()};
   if (operands.packed != nullptr) {
     TILEWRIGHT_TRY(read_packed("matmul", operands.packed, rhs.type, packed));
     any_rhs.packed = &packed;
   } else {
-    TILEWRIGHT_TRY(read_view("matmul", "rhs", operands.rhs, 2, 3, any_rhs.plain));
+    TILEWRIGHT_TRY(read_view("matmul", "rhs", operands.rhs, 2, 4, any_rhs.plain));
     TILEWRIGHT_TRY(check_is("matmul", "rhs", any_rhs.plain.type, rhs.type));
   }
   TILEWRIGHT_TRY(check_types("matmul", lhs.type, rhs.type, out.type));
@@ -149,9 +174,13 @@ template <class Options, class COptions>
 Status multiply(RhsType rhs, const Operands& operands, const COptions* given,
                 const tilewright_context* context, Query query) {
   if (query.wanted) TILEWRIGHT_TRY(require("matmul", "bytes", query.bytes));
-  return with_arguments<Options>(rhs, operands, given, context, [&](const auto&... arguments) {
-    return detail::matmul(rhs.table, arguments..., query.bytes);
-  });
+  return with_arguments<Options>(
+      rhs, operands, given, context,
+      [&](const AnyView& lhs, const detail::AnyRhs& any_rhs, const AnyView& out, const Options& options) {
+        return std::max({lhs.rank, any_rhs.plain.rank, out.rank}) == 4
+                   ? detail::nested_matmul(rhs.table, lhs, any_rhs, out, options, query.bytes)
+                   : detail::matmul(rhs.table, lhs, any_rhs, out, options, query.bytes);
+      });
 }
 
 template <class Options, class COptions>
@@ -225,23 +254,38 @@ Status preferred_layout(RhsType rhs, int64_t k, int64_t n, tilewright_packed_lay
   return found.status();
 }
 
-Status pack_rhs(RhsType rhs, const tilewright_view* view, const tilewright_context* context,
-                tilewright_packed_rhs* packed) {
-  AnyView matrix;
-  TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", view, rhs.type, matrix));
+Status pack_rhs(RhsType rhs, const tilewright_view* views, std::size_t count,
+                const tilewright_context* context, tilewright_packed_rhs* packed) {
+  detail::RhsParts parts = {};
+  TILEWRIGHT_TRY(read_parts(views, count, rhs.type, parts));
   TILEWRIGHT_TRY(require("pack_rhs", "packed", packed));
-  const Result<detail::PackedMatrix> made = detail::pack_rhs(rhs.table, matrix, context_of(context));
+  const Result<detail::PackedMatrix> made = detail::pack_rhs(rhs.table, parts, context_of(context));
   if (made.ok()) *packed = {to_c(made->layout), made->data, *packed_bytes(made->layout)};
   return made.status();
 }
 
-Status pack_rhs_into(RhsType rhs, const tilewright_view* view, const tilewright_packed_layout* layout,
-                     void* memory, std::size_t bytes, const tilewright_context* context) {
-  AnyView matrix;
+Status pack_rhs_into(RhsType rhs, const tilewright_view* views, std::size_t count,
+                     const tilewright_packed_layout* layout, void* memory, std::size_t bytes,
+                     const tilewright_context* context) {
+  detail::RhsParts parts = {};
   PackedLayout wanted;
-  TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", view, rhs.type, matrix));
+  TILEWRIGHT_TRY(read_parts(views, count, rhs.type, parts));
   TILEWRIGHT_TRY(read_layout("pack_rhs", layout, wanted));
-  return detail::pack_rhs(rhs.table, matrix, wanted, memory, bytes, context_of(context));
+  return detail::pack_rhs(rhs.table, parts, wanted, memory, bytes, context_of(context));
+}
+
+Status read_columns(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* columns,
+                    const tilewright_view* out) {
+  constexpr const char* kOperation = "read_columns";
+  detail::PackedMatrix matrix;
+  AnyView indices, rows;
+  TILEWRIGHT_TRY(read_packed(kOperation, packed, rhs.type, matrix));
+  TILEWRIGHT_TRY(read_view(kOperation, "columns", columns, 1, 1, indices));
+  TILEWRIGHT_TRY(check_is(kOperation, "columns", indices.type, ElementType::i32));
+  TILEWRIGHT_TRY(read_matrix(kOperation, "out", out, rhs.type, rows));
+  return detail::read_columns(
+      rhs.table, matrix,
+      {static_cast<const int32_t*>(indices.data), {indices.shape[2]}, {indices.strides[2]}}, rows);
 }
 
 Status unpack_rhs(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* out) {

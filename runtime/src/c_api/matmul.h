@@ -38,10 +38,13 @@ Status mmt4d(RhsType rhs, const Operands& operands, bool accumulate, const tilew
              Query query = {});
 Status preferred_tile(RhsType rhs, tilewright_type lhs, int64_t* tile);
 Status preferred_layout(RhsType rhs, int64_t k, int64_t n, tilewright_packed_layout* layout);
-Status pack_rhs(RhsType rhs, const tilewright_view* view, const tilewright_context* context,
-                tilewright_packed_rhs* packed);
-Status pack_rhs_into(RhsType rhs, const tilewright_view* view, const tilewright_packed_layout* layout,
-                     void* memory, std::size_t bytes, const tilewright_context* context);
+Status pack_rhs(RhsType rhs, const tilewright_view* views, std::size_t count,
+                const tilewright_context* context, tilewright_packed_rhs* packed);
+Status pack_rhs_into(RhsType rhs, const tilewright_view* views, std::size_t count,
+                     const tilewright_packed_layout* layout, void* memory, std::size_t bytes,
+                     const tilewright_context* context);
+Status read_columns(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* columns,
+                    const tilewright_view* out);
 Status unpack_rhs(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* out);
 
 }  // namespace tilewright::c_api

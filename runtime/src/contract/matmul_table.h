@@ -18,13 +18,23 @@ enum Stage : std::uint8_t {
   kGeluErf,   // these three apply their function before the clamp
   kGeluTanh,
   kSilu,
-  kAddNarrow,    // as kScaleAdd, with a 16-bit other
-  kStoreNarrow,  // as kScaleAdd, with a 16-bit to
-  kDequantize,   // to = clamp((from * row_scale * other + addend) / scale)
-  kRequantize,   // the same, rounded to 8 bits with the zero point `offset`
-  kQuantize,     // from / scale, rounded likewise
+  kGate,    // to = clamp(from * other)
+  kAddF16,  // as kScaleAdd, with a 16-bit other
+  kAddBf16,
+  kGateF16,  // as kGate, with a 16-bit other and to
+  kGateBf16,
+  kStoreF16,  // as kScaleAdd, with a 16-bit to
+  kStoreBf16,
+  kDequantize,  // to = clamp((from * row_scale * other + addend) / scale)
+  kRequantize,  // the same, rounded to 8 bits with the zero point `offset`
+  kQuantize,    // from / scale, rounded likewise
   kStageCount
 };
+
+/// Of a stage for f16 and its twin for bf16, the one for `narrow`.
+constexpr Stage stage_for(ElementType narrow, Stage of_f16) {
+  return static_cast<Stage>(of_f16 + (narrow == ElementType::bf16 ? 1 : 0));
+}
 
 struct MatmulEntry {
   Isa isa;

@@ -33,7 +33,7 @@ inline bool only_multiplies(const MatmulOptions& options) {
   return (differs(options.alpha, 1) | differs(options.min, -__builtin_inf()) |
           differs(options.max, __builtin_inf()) |
           std::min(differs(options.beta, 0), differs(options.beta, 1)) |
-          static_cast<unsigned>(options.bias.rank | options.residual.rank |
+          static_cast<unsigned>(options.bias.rank | options.residual.rank | options.gate.rank |
                                 static_cast<int>(options.activation) | context.threads >> 31) |
           (context.workspace == nullptr ? context.workspace_bytes : 0)) == 0;
 }

@@ -34,19 +34,25 @@ void Epilogue::combine(Contraction& contraction, double alpha, double beta) {
   if (alpha == 0) contraction.extent[kK] = 0;
   if (contraction.extent[kK] != 0) alpha_ = alpha;
   adds_out_ = beta != 0;
-  if (adds_out_) addends_[count_++] = {out_, beta};
+  if (adds_out_) terms_[addends_++] = {out_, beta};
 }
 
 void Epilogue::add_residual(const Operand& residual) {
-  addends_[count_++] = {residual, 1};
+  terms_[addends_++] = {residual, 1};
   adds_residual_ = true;
 }
 
 void Epilogue::activate(Activation activation, double min, double max) {
   constexpr Stage kStages[] = {kScaleAdd, kScaleAdd, kGeluErf, kGeluTanh, kSilu};
   activation_ = kStages[static_cast<int>(activation)];
-  least_ = activation == Activation::relu ? std::clamp(0.0, min, max) : min;
+  is_relu_ = activation == Activation::relu;
+  least_ = min;
   most_ = max;
+}
+
+void Epilogue::add_gate(const Operand& gate) {
+  terms_[addends_] = {gate, 1};
+  is_gated_ = true;
 }
 
 void Epilogue::quantize(float scale, int32_t zero_point) {
@@ -57,7 +63,7 @@ void Epilogue::quantize(float scale, int32_t zero_point) {
 void Epilogue::transpose(Contraction& contraction) {
   detail::transpose(contraction);
   out_ = out_.transposed();
-  for (Addend& addend : std::span(addends_, count_)) addend.operand = addend.operand.transposed();
+  for (Term& term : terms()) term.operand = term.operand.transposed();
   is_transposed_ = !is_transposed_;
 }
 
@@ -66,8 +72,8 @@ void Epilogue::point_at(Contraction& contraction, Address lhs, Address rhs, Addr
   contraction.rhs.data = is_transposed_ ? lhs : rhs;
   if (contraction.out) contraction.out->data = out;
   if (contraction.start_is_a_total) contraction.start->data = out;
-  for (Addend& addend : std::span(addends_, count_)) {
-    if (addend.operand.data == out_.data) addend.operand.data = out;
+  for (Term& term : terms()) {
+    if (term.operand.data == out_.data) term.operand.data = out;
   }
   out_.data = out;
   contraction.closure = this;
@@ -90,9 +96,10 @@ void Epilogue::fold_batch(Contraction& contraction) {
   if (quantization != nullptr &&
       (quantization->lhs_scale.stride != 0 || quantization->lhs_zero.value_or(Line{}).stride != 0))
     return;
-  Operand* operands[5] = {&contraction.lhs, &out_};
-  for (int i = 0; i < count_; ++i) operands[2 + i] = &addends_[i].operand;
-  const std::span all(operands, 2 + count_);
+  Operand* operands[6] = {&contraction.lhs, &out_};
+  Operand** end = operands + 2;
+  for (Term& term : terms()) *end++ = &term.operand;
+  const std::span all(operands, end);
   if (m > 1 && std::ranges::any_of(all, [&](const Operand* operand) {
         return operand->batch_stride != m * operand->rows.inner;
       }))
@@ -107,16 +114,19 @@ void Epilogue::fold_batch(Contraction& contraction) {
 void Epilogue::attach(Contraction& contraction) {
   transpose_if_better(contraction);
   fold_batch(contraction);
+  // With no gate between them, a ReLU is part of the clamp.
+  if (is_relu_ && !is_gated_) least_ = std::clamp(0.0, least_, most_);
   const bool holds_sums =
       is_quantized(contraction.rhs.type) ? out_.type == ElementType::i32 : out_.type == real();
   // An addend that is out itself, unscaled and first, is just where the sums start.
-  if (holds_sums && adds_out_ && addends_[0].factor == 1 && alpha_ == 1) {
+  if (holds_sums && adds_out_ && terms_[0].factor == 1 && alpha_ == 1) {
     contraction.start = out_;
     contraction.start_is_a_total = true;
-    std::copy(addends_ + 1, addends_ + count_--, addends_);
+    std::ranges::copy(terms().subspan(1), terms_);
+    --addends_;
     adds_out_ = false;
   }
-  if (holds_sums && !adds_out_ && !adds_residual_) contraction.out = out_;
+  if (holds_sums && !adds_out_ && !adds_residual_ && !is_gated_) contraction.out = out_;
   if (holds_sums && only_clamps() && alpha_ == 1 && least_ == -__builtin_inf() && most_ == __builtin_inf())
     return;
   contraction.closure = this;
@@ -132,22 +142,32 @@ void as_stock_library_sees(Contraction& contraction, const Operand& out) {
 void Epilogue::apply(const FinishedTile& tile) const {
   StageCall call = {.scale = alpha_};
   const Operand* other = nullptr;
-  for (int i = 0; i < count_; ++i) {
-    other = &addends_[i].operand;
-    call.other_scale = addends_[i].factor;
+  for (int i = 0; i < addends_; ++i) {
+    other = &terms_[i].operand;
+    call.other_scale = terms_[i].factor;
     const bool wide = other->type == real();
-    if (wide && i + 1 == count_) break;
-    pass(wide ? kScaleAdd : kAddNarrow, call, tile, other, nullptr);
+    if (wide && i + 1 == addends_) break;
+    pass(wide ? kScaleAdd : stage_for(other->type, kAddF16), call, tile, other, nullptr);
     call.scale = 1;
     other = nullptr;
   }
+  const bool narrow = size_of(out_.type) == 2;
+  Stage last = activation_;
+  if (is_gated_) {
+    if (is_relu_) call.least = 0;
+    if (is_relu_ || last != kScaleAdd || other != nullptr || call.scale != 1)
+      pass(last, call, tile, other, nullptr);
+    last = narrow ? stage_for(out_.type, kGateF16) : kGate;
+    other = &terms_[addends_].operand;
+  } else if (narrow && last == kScaleAdd) {
+    last = stage_for(out_.type, kStoreF16);
+  }
   call.least = least_;
   call.most = most_;
-  if (out_.type == real()) return pass(activation_, call, tile, other, &out_);
-  const bool narrow = size_of(out_.type) == 2;
-  if (narrow && activation_ == kScaleAdd) return pass(kStoreNarrow, call, tile, other, &out_);
-  pass(activation_, call, tile, other, nullptr);
-  pass(narrow ? kStoreNarrow : kQuantize,
+  const bool stores = narrow ? last != activation_ : out_.type == real();
+  pass(last, call, tile, other, stores ? &out_ : nullptr);
+  if (stores) return;
+  pass(narrow ? stage_for(out_.type, kStoreF16) : kQuantize,
        {.scale = out_scale_, .offset = out_zero_, .lowest = lowest_of(out_.type)}, tile, nullptr, &out_);
 }
 

@@ -1,5 +1,6 @@
 // The stock library's epilogue: the float steps between a tile's final sums and out. Each is a stage that
 // runs over the tile in the L1 cache, and the last addend, the activation, the clamp and the store share one.
+// A gate comes between the activation and the clamp, so with one the clamp and the store share its stage.
 //
 // A compiled program has an epilogue of its own, in plan/matmul_step.cpp. There the operations are known when
 // it is compiled, so one kernel does exactly those. Here the caller picks them at run time, and a kernel for
@@ -8,6 +9,7 @@
 #pragma once
 
 #include "contract/matmul_table.h"
+#include "contract/types.h"
 #include "matmul/stage.h"
 #include "tilewright/matmul_options.h"
 
@@ -21,11 +23,19 @@ class Epilogue {
   Epilogue(const MatmulEntry& entry, const Movers& movers, const Operand& out)
       : stages_(entry.stages), movers_(movers), out_(out) {}
 
+  /// The type that the stages compute in.
+  ElementType real() const { return out_.type == ElementType::f64 ? ElementType::f64 : ElementType::f32; }
+  /// Whether there is a stage that adds an operand of this type.
+  bool can_add(ElementType type) const {
+    return type == real() || (is_narrow_float(type) && stages_[stage_for(type, kAddF16)] != nullptr);
+  }
+
   // The steps, in the order in which they must be added. Any may be left out.
   void combine(Contraction& contraction, double alpha, double beta);
-  void add_bias(const Operand& bias) { addends_[count_++] = {bias, 1}; }
+  void add_bias(const Operand& bias) { terms_[addends_++] = {bias, 1}; }
   void add_residual(const Operand& residual);
   void activate(Activation activation, double min, double max);
+  void add_gate(const Operand& gate);
   void quantize(float scale, int32_t zero_point);
 
   /// Makes the contraction finish through this, or write straight to out if there is nothing to do. On the
@@ -37,6 +47,11 @@ class Epilogue {
   void transpose(Contraction& contraction);
   /// Gives them other data, with the lhs and the rhs as the caller sees them.
   void point_at(Contraction& contraction, Address lhs, Address rhs, Address out);
+  /// Does the same for the residual and the gate, if there are any. Call it after point_at.
+  void point_terms_at(Address residual, Address gate) {
+    if (adds_residual_) terms_[addends_ - 1].operand.data = residual;
+    if (is_gated_) terms_[addends_].operand.data = gate;
+  }
 
   void apply(const FinishedTile& tile) const;
 
@@ -44,7 +59,7 @@ class Epilogue {
   const void* owner = nullptr;
 
   /// Whether a stage's own clamp is all that is left to do.
-  bool only_clamps() const { return count_ == 0 && activation_ == kScaleAdd; }
+  bool only_clamps() const { return addends_ == 0 && activation_ == kScaleAdd && !is_gated_; }
   double least() const { return least_; }
   double most() const { return most_; }
 
@@ -54,12 +69,12 @@ class Epilogue {
   const Operand& out() const { return out_; }
 
  private:
-  struct Addend {
+  struct Term {
     Operand operand;
     double factor;
   };
 
-  ElementType real() const { return out_.type == ElementType::f64 ? ElementType::f64 : ElementType::f32; }
+  std::span<Term> terms() { return {terms_, terms_ + addends_ + (is_gated_ ? 1 : 0)}; }
   [[gnu::cold]] void pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile,
                                    const Operand* other, const Operand* to) const;
   void transpose_if_better(Contraction& contraction);
@@ -68,11 +83,13 @@ class Epilogue {
   const Kernel* stages_;
   const Movers& movers_;
   Operand out_;
-  Addend addends_[3];
-  int count_ = 0;
+  Term terms_[4];  // the addends, and then the gate
+  int addends_ = 0;
   bool is_transposed_ = false;
   bool adds_out_ = false;
   bool adds_residual_ = false;  // which may be out too
+  bool is_gated_ = false;       // and so may the gate
+  bool is_relu_ = false;
   Stage activation_ = kScaleAdd;
   double alpha_ = 1;
   double least_ = -__builtin_inf();

@@ -1,6 +1,6 @@
 # Matmul and mmt4d. One unit for each type of rhs, so that an app links only its own.
-foreach(name block_copy direct direct_product epilogue gemm kernel_calls long_calls matmul mmt4d observer packed_layout
-    packed_rhs piece_tiles piece_walker prepared quantized recent_products request shared_rhs stage walker zero_points)
+foreach(name block_copy direct direct_product epilogue gemm kernel_calls long_calls matmul mmt4d nested observer
+    packed_layout packed_rhs piece_tiles piece_walker prepared quantized recent_products request shared_rhs stage walker zero_points)
   target_sources(tilewright PRIVATE src/matmul/${name}.cpp)
 endforeach()
 foreach(type IN LISTS TILEWRIGHT_TYPES)

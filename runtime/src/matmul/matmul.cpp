@@ -22,23 +22,32 @@ Status FloatCall::plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out
   if (is_quantized(request.table().rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: an i8 rhs takes quantized options");
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));
+  return plan_described();
+}
+
+Status FloatCall::plan_described() {
   TILEWRIGHT_TRY(check_activation("matmul", options.activation, options.min, options.max));
   Epilogue& epilogue = request.begin_epilogue();
   epilogue.combine(request.contraction, options.alpha, options.beta);
   if (options.bias.rank != 0) {
-    const ElementType type = request.entry->rules.front().sum;
-    if (options.bias.type != type) {
-      return Status::error(StatusCode::invalid_argument, "matmul: bias is %s but must be %s",
-                           name_of(options.bias.type), name_of(type));
+    if (!epilogue.can_add(options.bias.type)) {
+      return Status::error(StatusCode::invalid_argument, "matmul: bias is %s but must be %s%s%s",
+                           name_of(options.bias.type), name_of(epilogue.real()),
+                           epilogue.can_add(ElementType::f16) ? " or f16" : "",
+                           epilogue.can_add(ElementType::bf16) ? " or bf16" : "");
     }
-    TILEWRIGHT_TRY(request.check_line("bias", options.bias, out.shape[2], "columns"));
+    TILEWRIGHT_TRY(request.check_line("bias", options.bias, request.contraction.extent[kN], "columns"));
     epilogue.add_bias(line_operand(options.bias));
   }
   if (options.residual.rank != 0) {
-    TILEWRIGHT_TRY(request.check_residual(options.residual, out.type));
+    TILEWRIGHT_TRY(request.check_like_out("residual", options.residual, request.out.type));
     epilogue.add_residual(operand_of(options.residual));
   }
   epilogue.activate(options.activation, options.min, options.max);
+  if (options.gate.rank != 0) {
+    TILEWRIGHT_TRY(request.check_like_out("gate", options.gate, request.out.type));
+    epilogue.add_gate(operand_of(options.gate));
+  }
   epilogue.attach(request.contraction);
   return request.plan();
 }

@@ -99,4 +99,8 @@ class PieceWalker {
   Line lhs_zero_;
 };
 
+/// Walks one of the job's pieces, which are numbered matrix by matrix, in that worker's part of the
+/// workspace.
+void walk_piece(const Job& job, Address workspace, int worker, int64_t piece);
+
 }  // namespace tilewright::detail

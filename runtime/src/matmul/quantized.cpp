@@ -52,6 +52,7 @@ const char* inexact_option(const QuantizedOptions& options, ElementType lhs) {
   if (is_set(options.rhs_scale)) return "rhs_scale";
   if (options.bias.rank != 0 && options.bias.type != ElementType::i32) return "an f32 bias";
   if (options.residual.rank != 0) return "a residual";
+  if (options.gate.rank != 0) return "a gate";
   const bool clamps = options.min != -__builtin_inf() || options.max != __builtin_inf();
   return options.activation != Activation::none || clamps ? "an activation or a clamp" : nullptr;
 }
@@ -73,7 +74,9 @@ Status check_options(const Request& request, const QuantizedOptions& options) {
       return refuse("bias must be i32 or f32, not ", name_of(options.bias.type));
     TILEWRIGHT_TRY(request.check_line("bias", options.bias, request.contraction.extent[kN], "columns"));
   }
-  if (options.residual.rank != 0) TILEWRIGHT_TRY(request.check_residual(options.residual, ElementType::f32));
+  if (options.residual.rank != 0)
+    TILEWRIGHT_TRY(request.check_like_out("residual", options.residual, ElementType::f32));
+  if (options.gate.rank != 0) TILEWRIGHT_TRY(request.check_like_out("gate", options.gate, ElementType::f32));
   TILEWRIGHT_TRY(check_activation(kOperation, options.activation, options.min, options.max));
   if (size_of(out) == 1) {
     TILEWRIGHT_TRY(check_scale("out_scale", options.out_scale));
@@ -129,6 +132,7 @@ Status QuantizedCall::plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView&
     (options.bias.type == ElementType::i32 ? contraction.start : real_bias_) = line_operand(options.bias);
   if (options.residual.rank != 0) epilogue.add_residual(operand_of(options.residual));
   epilogue.activate(options.activation, options.min, options.max);
+  if (options.gate.rank != 0) epilogue.add_gate(operand_of(options.gate));
   epilogue.quantize(options.out_scale, options.out_zero_point);
   epilogue.attach(contraction);
   if (out.type != ElementType::i32) {

@@ -6,11 +6,13 @@
 #include "contract/select.h"
 #include "matmul/observer.h"
 #include "matmul/walker.h"
-#include "support/scratch.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
 namespace {
+
+/// Whether an input's extent along a batch dimension suits out's.
+bool serves(int64_t input, int64_t out) { return input == 1 || input == out; }
 
 bool same_elements(const Operand& a, const Operand& b) {
   return a.data == b.data && size_of(a.type) == size_of(b.type) && a.batch_stride == b.batch_stride &&
@@ -18,6 +20,14 @@ bool same_elements(const Operand& a, const Operand& b) {
 }
 
 }  // namespace
+
+ViewRegion::ViewRegion(const char* view_name, const AnyView& view)
+    : Region{view_name, view.data, size_of(view.type), std::clamp(view.rank, 0, 4), nullptr, nullptr},
+      shape_{view.outer_extent, view.shape[0], view.shape[1], view.shape[2]},
+      strides_{view.outer_stride, view.strides[0], view.strides[1], view.strides[2]} {
+  shape = std::end(shape_) - rank;
+  strides = std::end(strides_) - rank;
+}
 
 Status Request::check_one(Region region, bool may_move) const {
   const bool has_no_data_yet = purpose_ == Purpose::prepare && may_move && region.data == nullptr;
@@ -50,12 +60,14 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
     shaped = View<const float, 2>{nullptr, {layout.k, layout.n}};
     shaped.type = layout.type;
   }
-  const Region regions[] = {region_of("lhs", lhs), region_of("rhs", shaped), region_of("out", result)};
-  for (const Region& region : regions) {
-    if (region.rank == 2 || region.rank == 3) continue;
+  const ViewRegion left("lhs", lhs);
+  const ViewRegion right("rhs", shaped);
+  const ViewRegion& product = out_view_.emplace("out", result);
+  for (const ViewRegion* region : {&left, &right, &product}) {
+    if (region->rank >= 2 && region->rank <= most_rank) continue;
     return Status::error(StatusCode::invalid_argument,
                          "%s: %s has rank %d but must be a matrix or a batch of them", operation_,
-                         region.name, region.rank);
+                         region->name, region->rank);
   }
   if (shaped.type != table_.rhs || !multiplies(lhs.type, shaped.type, result.type)) {
     return Status::error(StatusCode::invalid_argument, "%s: cannot multiply %s by %s into %s", operation_,
@@ -63,20 +75,20 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
   }
   if (lhs.shape[2] != shaped.shape[1]) {
     return Status::error(StatusCode::invalid_argument, "%s: lhs is %s but rhs is %s", operation_,
-                         ListText(regions[0]).c_str(), ListText(regions[1]).c_str());
+                         ListText(left).c_str(), ListText(right).c_str());
   }
   const auto serves_batch = [&](const AnyView& input) {
-    return input.shape[0] == 1 || input.shape[0] == result.shape[0];
+    return serves(input.shape[0], result.shape[0]) && serves(input.outer_extent, result.outer_extent);
   };
   if (result.shape[1] != lhs.shape[1] || result.shape[2] != shaped.shape[2] || !serves_batch(lhs) ||
       !serves_batch(shaped)) {
     return Status::error(StatusCode::invalid_argument, "%s: lhs is %s and rhs is %s but out is %s",
-                         operation_, ListText(regions[0]).c_str(), ListText(regions[1]).c_str(),
-                         ListText(regions[2]).c_str());
+                         operation_, ListText(left).c_str(), ListText(right).c_str(),
+                         ListText(product).c_str());
   }
-  TILEWRIGHT_TRY(begin(lhs.type, regions[2]));
-  TILEWRIGHT_TRY(check_input(regions[0], true));
-  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(regions[1], true));
+  TILEWRIGHT_TRY(begin(lhs.type, product));
+  TILEWRIGHT_TRY(check_input(left, true));
+  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(right, true));
   contraction.batch = result.shape[0];
   contraction.extent[kM] = result.shape[1];
   contraction.extent[kN] = result.shape[2];
@@ -99,26 +111,30 @@ Status Request::describe_packed(const PackedMatrix& packed) {
 }
 
 Status Request::check_line(const char* name, const AnyView& line, int64_t count, const char* of_what) const {
-  const Region region = region_of(name, line);
-  if (line.rank < 1 || line.rank > 3 || line.shape[0] != 1 || line.shape[1] != 1 || line.shape[2] != count) {
+  const ViewRegion region(name, line);
+  if (line.rank < 1 || line.outer_extent != 1 || line.shape[0] != 1 || line.shape[1] != 1 ||
+      line.shape[2] != count) {
     return Status::error(StatusCode::invalid_argument, "%s: %s is %s but out has %" PRId64 " %s", operation_,
                          name, ListText(region).c_str(), count, of_what);
   }
   return check_input(region);
 }
 
-Status Request::check_residual(const AnyView& residual, ElementType type) const {
-  const Region region = region_of("residual", residual);
-  if (residual.type != type) {
-    return Status::error(StatusCode::invalid_argument, "%s: residual is %s but must be %s", operation_,
-                         name_of(residual.type), name_of(type));
+Status Request::check_like_out(const char* name, const AnyView& view, ElementType type) const {
+  const ViewRegion region(name, view);
+  if (view.type != type) {
+    return Status::error(StatusCode::invalid_argument, "%s: %s is %s but must be %s", operation_, name,
+                         name_of(view.type), name_of(type));
   }
-  if (residual.shape[1] != contraction.extent[kM] || residual.shape[2] != contraction.extent[kN] ||
-      (residual.shape[0] != 1 && residual.shape[0] != contraction.batch)) {
-    return Status::error(StatusCode::invalid_argument, "%s: residual is %s but out is %s", operation_,
+  const int64_t outer_extent = out_region_.rank == 4 ? out_region_.shape[0] : 1;
+  if (view.shape[1] != contraction.extent[kM] || view.shape[2] != contraction.extent[kN] ||
+      !serves(view.shape[0], contraction.batch) || !serves(view.outer_extent, outer_extent)) {
+    return Status::error(StatusCode::invalid_argument, "%s: %s is %s but out is %s", operation_, name,
                          ListText(region).c_str(), ListText(out_region_).c_str());
   }
-  return same_elements(operand_of(residual), out) ? check_one(region, true) : check_input(region);
+  const bool is_out = same_elements(operand_of(view), out) &&
+                      (outer_extent <= 1 || outer_stride_of(view) == out_region_.strides[0]);
+  return is_out ? check_one(region, true) : check_input(region);
 }
 
 Status Request::plan() {
@@ -131,8 +147,8 @@ Status Request::plan() {
                          operation_, layout_->order, layout_->tile_k, layout_->tile_n, name_of(entry->isa));
   }
   if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
-  // Only mmt4d has an out of four dimensions.
-  if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= 3)
+  // The out of an mmt4d has more dimensions than its request allows a view.
+  if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= most_rank)
     report_shape(contraction, out, entry->describe(*rule));
   if (rule->transposes) epilogue_.value.transpose(contraction);
   // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
@@ -149,8 +165,7 @@ Status Request::plan() {
 
 Status Request::run(std::size_t* workspace_bytes) const {
   if (workspace_bytes == nullptr) return rule_ != nullptr ? walk_with_scratch(contraction) : Status();
-  const int64_t bytes = rule_ != nullptr ? workspace_for(blocking_.value.workspace_bytes) : 0;
-  *workspace_bytes = static_cast<std::size_t>(std::min<std::uint64_t>(bytes, SIZE_MAX));
+  *workspace_bytes = rule_ != nullptr ? reported_size(blocking_.value.workspace_bytes) : 0;
   return {};
 }
 

@@ -55,6 +55,19 @@ class WholeOperand {
 
 }  // namespace
 
+void walk_piece(const Job& job, Address workspace, int worker, int64_t piece) {
+  const Blocking& blocking = job.blocking;
+  const auto span = [&](Loop loop, int64_t index) {
+    const int64_t first = index * blocking.piece[loop];
+    return Span{first, std::min(blocking.piece[loop], job.contraction.extent[loop] - first)};
+  };
+  const int64_t per_batch = blocking.pieces[kM] * blocking.pieces[kN];
+  const int64_t in_batch = piece % per_batch;
+  PieceWalker(job, workspace + worker * blocking.worker_bytes, piece / per_batch,
+              span(kM, in_batch % blocking.pieces[kM]), span(kN, in_batch / blocking.pieces[kM]))
+      .run();
+}
+
 void walk(const Contraction& contraction, const Strategy& strategy, const Blocking& blocking,
           const Context& context, std::byte* workspace) {
   const int64_t per_batch = blocking.pieces[kM] * blocking.pieces[kN];
@@ -78,16 +91,8 @@ void walk(const Contraction& contraction, const Strategy& strategy, const Blocki
   const bool whole_sums = blocking.home == Blocking::Home::whole;
   if (whole_sums) job.home = sums.in(memory + blocking.whole_sums, rule.sum, rule.out.order);
 
-  run_pieces(context, blocking.workers, contraction.batch * per_batch, [&](int worker, int64_t piece) {
-    const auto span = [&](Loop loop, int64_t index) {
-      const int64_t first = index * blocking.piece[loop];
-      return Span{first, std::min(blocking.piece[loop], contraction.extent[loop] - first)};
-    };
-    const int64_t in_batch = piece % per_batch;
-    PieceWalker(job, memory + worker * blocking.worker_bytes, piece / per_batch,
-                span(kM, in_batch % blocking.pieces[kM]), span(kN, in_batch / blocking.pieces[kM]))
-        .run();
-  });
+  run_pieces(context, blocking.workers, contraction.batch * per_batch,
+             [&](int worker, int64_t piece) { walk_piece(job, memory, worker, piece); });
   if (whole_sums && contraction.finish == nullptr) sums.copy(job.home, *contraction.out, false);
 }
 
