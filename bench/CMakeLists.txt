@@ -58,6 +58,7 @@ target_include_directories(tilewright-model-threads PRIVATE .)
 target_link_libraries(tilewright-model-threads PRIVATE tilewright tilewright_internal tilewright_files fmt::fmt)
 
 add_custom_target(benchmarks DEPENDS tilewright-bench tilewright-model-threads)
+include(blocks/blocks.cmake)
 include(compiled/compiled.cmake)
 
 foreach(calls 0 1)

@@ -14,11 +14,12 @@ using Json = nlohmann::ordered_json;
 constexpr int kFormat = 1;
 
 Json json_of(const Row& row) {
-  constexpr const char* kRoles[] = {"ours", "peer", "shown"};
+  constexpr const char* kRoles[] = {"ours", "peer", "shown", "limit"};
   Json json = {{"group", row.group}, {"name", row.name},
                {"work", row.work},   {"workspace_bytes_per_thread", row.workspace_bytes},
                {"ratio", nullptr},   {"contenders", Json::array()}};
   if (const auto ratio = row.ratio_to(row.fastest(Role::peer))) json["ratio"] = *ratio;
+  if (const auto share = row.ratio_to(row.fastest(Role::limit))) json["share_of_limit"] = *share;
   for (const Timing& timing : row.timings) {
     json["contenders"].push_back({{"name", timing.name},
                                   {"role", kRoles[static_cast<int>(timing.role)]},

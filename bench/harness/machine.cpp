@@ -83,6 +83,16 @@ bool cpu_has(const std::string& feature) {
   return (" " + cpu_info("flags") + " ").find(" " + feature + " ") != std::string::npos;
 }
 
+std::int64_t largest_cache_bytes() {
+  std::int64_t largest = 0;
+  for (int index = 0;; ++index) {
+    std::ifstream file("/sys/devices/system/cpu/cpu0/cache/index" + std::to_string(index) + "/size");
+    std::int64_t kibibytes = 0;
+    if (!(file >> kibibytes)) return largest;
+    largest = std::max(largest, kibibytes << 10);
+  }
+}
+
 double measure_peak(Peak instruction, int threads) {
   const PeakLoop loop = peak_loop(instruction);
   double peak = 0;

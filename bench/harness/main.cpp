@@ -13,7 +13,7 @@ namespace {
 
 struct Request {
   std::vector<std::string> suites = {"f32"};
-  std::string shape_file = TILEWRIGHT_BENCH_SHAPES;
+  std::string shape_file;
   std::vector<std::string> shapes;
   std::uint64_t seed = 1;
   std::string filter;
@@ -26,8 +26,8 @@ struct Request {
 
 std::vector<Shape> shapes_of(const Request& request) {
   constexpr std::size_t kMaxFileBytes = std::size_t{64} << 20;
-  if (request.shapes.empty())
-    return parse_shapes(gen::read_file(request.shape_file, kMaxFileBytes), request.shape_file);
+  const std::string file = request.shape_file.empty() ? TILEWRIGHT_BENCH_SHAPES : request.shape_file;
+  if (request.shapes.empty()) return parse_shapes(gen::read_file(file, kMaxFileBytes), file);
   std::string list = "m,n,k\n";
   for (std::string shape : request.shapes) {
     std::ranges::replace(shape, 'x', ',');
@@ -43,7 +43,8 @@ class TimedSession : public Session {
         contenders_(request.contenders, std::regex::icase),
         shapes_(shapes_of(request)),
         seed_(request.seed),
-        report_{suite, request.conditions, request.turn_taking, libraries(), suite.columns} {
+        report_{suite, request.conditions, request.turn_taking, libraries(suite), suite.columns} {
+    if (!request.shapes.empty() || !request.shape_file.empty()) given_shapes_ = shapes_;
     std::erase_if(shapes_, [&](const Shape& shape) { return !wants_case(shape.group, shape.name()); });
     std::erase_if(report_.columns, [&](const std::string& column) { return !wants_contender(column); });
     update_peak();
@@ -51,6 +52,7 @@ class TimedSession : public Session {
 
   const Conditions& conditions() const final { return report_.conditions; }
   const std::vector<Shape>& shapes() const final { return shapes_; }
+  const std::vector<Shape>& given_shapes() const final { return given_shapes_; }
   std::uint64_t seed() const final { return seed_; }
   const Report& report() const { return report_; }
 
@@ -78,6 +80,7 @@ class TimedSession : public Session {
   std::regex filter_;
   std::regex contenders_;
   std::vector<Shape> shapes_;
+  std::vector<Shape> given_shapes_;
   std::uint64_t seed_;
   Report report_;
 };

@@ -58,7 +58,7 @@ Reader widest_reader() { return read_16; }
 
 }  // namespace
 
-void add_read_loops(const void* data, std::size_t bytes, Case& to) {
+void add_read_loops(const void* data, std::size_t bytes, Role role, Case& to) {
   const Words words = static_cast<Words>(data);
   const std::size_t count = bytes / sizeof *words;
   std::uint64_t expected = 0;
@@ -75,7 +75,7 @@ void add_read_loops(const void* data, std::size_t bytes, Case& to) {
         (*results)[part] = read(words + first, end - first, streams);
       });
     };
-    to.contenders.push_back({kRead, Role::peer, "streams: " + std::to_string(streams), run});
+    to.contenders.push_back({kRead, role, "streams: " + std::to_string(streams), run});
   }
   to.check = [=, check_others = to.check](const Contender& contender) {
     if (contender.name != kRead) return check_others(contender);

@@ -8,9 +8,10 @@
 namespace tilewright::bench {
 
 inline constexpr const char* kRead = "read";
+inline constexpr std::size_t kReadUnit = 512;
 
-/// Adds a peer for each of 1, 2, 4 and 8 streams, so the best of them sets the ratio. `data` starts on a
-/// cache line, and `bytes` is a multiple of 512.
-void add_read_loops(const void* data, std::size_t bytes, Case& to);
+/// Adds a contender for each of 1, 2, 4 and 8 streams, of which the best counts. `data` starts on a cache
+/// line, and `bytes` is a multiple of kReadUnit.
+void add_read_loops(const void* data, std::size_t bytes, Role role, Case& to);
 
 }  // namespace tilewright::bench

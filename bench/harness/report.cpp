@@ -30,7 +30,7 @@ Summary summary_of(const Report& report, const std::string& label, const RatioOf
     ratios.push_back(*ratio);
     if (++summary.cases == 1 || *ratio < summary.worst) {
       summary.worst = *ratio;
-      summary.worst_case = row.name;
+      summary.worst_case = row.group + " " + row.name;
     }
   }
   summary.mean = std::exp(logarithms / std::max(summary.cases, 1));
@@ -43,16 +43,25 @@ Summary summary_of(const Report& report, const std::string& label, const RatioOf
 
 std::vector<Summary> summarize(const Report& report) {
   const auto to_fastest = [](const Row& row) { return row.ratio_to(row.fastest(Role::peer)); };
-  std::vector<Summary> summaries = {summary_of(report, "the fastest peer", to_fastest)};
+  std::vector<Summary> summaries;
+  const auto add_with_and_without_limits = [&](const std::string& label, const RatioOf& ratio_of) {
+    const Summary all = summary_of(report, label, ratio_of);
+    Summary rest = summary_of(report, label + ", under the limit", [&](const Row& row) {
+      return row.is_at_limit() ? std::nullopt : ratio_of(row);
+    });
+    rest.cases_at_limit = all.cases - rest.cases;
+    summaries.push_back(all);
+    if (rest.cases_at_limit > 0) summaries.push_back(rest);
+  };
+  add_with_and_without_limits("the fastest peer", to_fastest);
   std::vector<std::string> groups;
   for (const Row& row : report.rows) {
     if (std::ranges::count(groups, row.group) == 0) groups.push_back(row.group);
   }
   if (groups.size() == 1) groups.clear();
   for (const std::string& group : groups) {
-    summaries.push_back(summary_of(report, "  on " + group, [&](const Row& row) {
-      return row.group == group ? to_fastest(row) : std::nullopt;
-    }));
+    add_with_and_without_limits(
+        "  on " + group, [&](const Row& row) { return row.group == group ? to_fastest(row) : std::nullopt; });
   }
   for (const std::string& column : report.columns) {
     if (column == report.suite.columns.front()) continue;
@@ -91,7 +100,10 @@ void print_row(const Report& report, const Row& row) {
     const Timing* ours = row.fastest(Role::ours);
     fmt::print("{:>9}", ours != nullptr ? fmt::format("{:.2f}", rate(row, *ours) / report.peak) : "-");
   }
-  fmt::print("{}\n", peer != nullptr ? fmt::format("  {} {}", peer->name, peer->kernel) : "");
+  if (peer != nullptr) fmt::print("  {} {}", peer->name, peer->kernel);
+  if (const std::optional<double> share = row.ratio_to(row.fastest(Role::limit)))
+    fmt::print("  ({:.2f} of the limit)", *share);
+  fmt::print("\n");
   std::fflush(stdout);
 }
 
@@ -99,9 +111,12 @@ void print_summary(const Report& report) {
   if (report.peak > 0)
     fmt::print("Measured peak of the instruction: {:.1f} {}\n", report.peak, report.suite.unit);
   for (const Summary& summary : summarize(report)) {
+    const std::string label = summary.cases_at_limit > 0
+                                  ? fmt::format("    without {} at the limit", summary.cases_at_limit)
+                                  : (summary.label.starts_with(' ') ? "" : "Ratio to ") + summary.label;
     fmt::print("{:<30} geometric mean {:5.2f} over {:3}; 95% at {:5.2f} or more; worst {:5.2f} at {}\n",
-               (summary.label.starts_with(' ') ? "" : "Ratio to ") + summary.label, summary.mean,
-               summary.cases, summary.fifth_percentile, summary.worst, summary.worst_case);
+               label, summary.mean, summary.cases, summary.fifth_percentile, summary.worst,
+               summary.worst_case);
   }
   const auto largest = std::ranges::max_element(report.rows, {}, &Row::workspace_bytes);
   if (largest != report.rows.end() && largest->workspace_bytes > 0) {

@@ -31,10 +31,12 @@ struct Summary {
   double fifth_percentile = 0;
   double worst = 0;
   std::string worst_case = {};
+  /// How many rows were left out because they are at their limit.
+  int cases_at_limit = 0;
 };
 
 /// Against the fastest peer, over all rows and then by group; then against each column. Those that no row has
-/// a ratio for are left out.
+/// a ratio for are left out. Where some rows are at their limit, a summary of the others follows that of all.
 std::vector<Summary> summarize(const Report& report);
 
 void print_heading(const Report& report);

@@ -19,6 +19,7 @@ enum class Role {
   ours,   // one in each case
   peer,   // the fastest correct one sets the ratio
   shown,  // has a column and a geometric mean of its own, but does not set the ratio
+  limit,  // like `shown`, but it only reads the operands, so no contender can be much faster
 };
 
 struct Contender {
@@ -66,6 +67,8 @@ class Session {
   virtual const Conditions& conditions() const = 0;
   /// The rows of the shape file that pass the filter.
   virtual const std::vector<Shape>& shapes() const = 0;
+  /// All the shapes that the command line names, for a suite that has others by default. It may be empty.
+  virtual const std::vector<Shape>& given_shapes() const = 0;
   /// For a suite that makes up its own shapes.
   virtual std::uint64_t seed() const = 0;
   /// Whether a case passes the filter. Ask before building one that is not from shapes().
@@ -73,6 +76,12 @@ class Session {
   /// Whether --contenders leaves this one in. Asking only saves its set-up: measure() drops the others.
   virtual bool wants_contender(const std::string& name) const = 0;
   virtual void measure(Case measured) = 0;
+};
+
+struct Library {
+  std::string name;
+  /// Its version and the kernels that it chose, or "missing".
+  std::string description;
 };
 
 struct Suite {
@@ -87,6 +96,8 @@ struct Suite {
   /// The runs that `make bench` makes. It adds one without AMX where that could matter.
   std::vector<Conditions> runs = {{}};
   bool amx_matters = false;
+  /// Lists the suite's peers, unless they are the usual ones of peers/peers.h.
+  std::vector<Library> (*peers)() = nullptr;
 };
 
 /// Call it from the initializer of a constant in the suite's file.

@@ -13,6 +13,8 @@
 
 namespace tilewright::bench {
 
+inline constexpr double kShareOfLimit = 0.85;
+
 struct TurnTaking {
   int turns = 9;
   double turn_seconds = 0.005;
@@ -42,6 +44,9 @@ struct Row {
   const Timing* fastest(Role role) const;
   /// The other's time divided by ours; nothing unless both exist and are correct.
   std::optional<double> ratio_to(const Timing* other) const;
+  /// Whether we reach kShareOfLimit of a limit's rate. Such a case is as fast as can be asked, whatever its
+  /// ratio.
+  bool is_at_limit() const { return ratio_to(fastest(Role::limit)) >= kShareOfLimit; }
 };
 
 Row time_case(const Case& measured, const TurnTaking& turn_taking);

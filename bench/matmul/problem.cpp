@@ -8,6 +8,8 @@
 #include <random>
 #include <stdexcept>
 
+#include "harness/halves.h"
+
 namespace tilewright::bench {
 namespace {
 
@@ -34,10 +36,6 @@ void randomize(const Matrix& matrix, std::uint64_t state) {
       return generate<std::uint16_t>(matrix, [&] { return (bits() >> 16 & 0x87ff) + 0x3400; });
     default: return generate<std::int8_t>(matrix, [&] { return bits() >> 24; });
   }
-}
-
-double normal_f16(int bits) {
-  return std::ldexp((bits >> 15 != 0 ? -1 : 1) * (0x400 | (bits & 0x3ff)), (bits >> 10 & 0x1f) - 25);
 }
 
 struct Sample {

@@ -36,7 +36,7 @@ void run_case(Session& session, Variant variant, Thin thin, std::int64_t side, c
   measured.name = name;
   measured.work = static_cast<double>(huge.bytes());
   add_tilewright(problem, measured);
-  add_read_loops(huge.data(), huge.bytes(), measured);
+  add_read_loops(huge.data(), huge.bytes(), Role::peer, measured);
   session.measure(std::move(measured));
 }
 

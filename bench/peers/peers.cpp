@@ -21,8 +21,6 @@
 namespace tilewright::bench {
 namespace {
 
-constexpr const char* kMissing = "missing";
-
 std::filesystem::path path_of(const char* library) {
   return std::filesystem::path(TILEWRIGHT_BENCH_PEERS) / "lib" / library;
 }
@@ -71,11 +69,20 @@ std::string describe_libxsmm() {
                      find_function<const char*()>(kLibxsmm, "libxsmm_get_target_arch")());
 }
 
+std::vector<Library> usual_peers() {
+  return {{"OpenBLAS", describe_openblas()},
+          {"BLIS", describe_blis()},
+          {"MKL", describe_mkl()},
+          {"oneDNN", describe_onednn()},
+          {"libxsmm", describe_libxsmm()}};
+}
+
 /// An empty value stands for a variable that must not be set.
 std::map<std::string, std::string> environment_for(const Conditions& conditions) {
   std::map<std::string, std::string> variables = {
       {"OPENBLAS_CORETYPE", ""},
       {"OPENBLAS_L2_SIZE", ""},
+      {"ORT_DISABLE_TELEMETRY", "1"},
       // Idle threads spin for a few milliseconds: far longer than the gap between two calls of a turn, but
       // short enough to wait out between turns.
       {"KMP_BLOCKTIME", "3"},
@@ -120,13 +127,10 @@ void* find_symbol(const char* library, const char* name) {
   return dlsym(handle, name);
 }
 
-std::vector<Library> libraries() {
-  return {{kOurs, fmt::format("{}; kernels: {}", TILEWRIGHT_VERSION, instruction_set())},
-          {"OpenBLAS", describe_openblas()},
-          {"BLIS", describe_blis()},
-          {"MKL", describe_mkl()},
-          {"oneDNN", describe_onednn()},
-          {"libxsmm", describe_libxsmm()}};
+std::vector<Library> libraries(const Suite& suite) {
+  std::vector<Library> all = suite.peers != nullptr ? suite.peers() : usual_peers();
+  all.insert(all.begin(), {kOurs, fmt::format("{}; kernels: {}", TILEWRIGHT_VERSION, instruction_set())});
+  return all;
 }
 
 void restart_under(const Conditions& conditions, char** argv) {

@@ -12,20 +12,17 @@
 
 namespace tilewright::bench {
 
-struct Library {
-  std::string name;
-  /// Its version and the kernels that it chose, or "missing".
-  std::string description;
-};
+inline constexpr const char* kMissing = "missing";
 
-/// Ours and every peer.
-std::vector<Library> libraries();
+/// Ours, and then the suite's peers.
+std::vector<Library> libraries(const Suite& suite);
 
 /// Libraries read their environment as they load. Unless it already says `conditions`, this sets it and
 /// starts the program again.
 void restart_under(const Conditions& conditions, char** argv);
 
-/// The function of that name in a privately loaded library; null if either is missing.
+/// The function of that name in a privately loaded library; null if either is missing. A relative
+/// path starts from the peers' lib folder.
 void* find_symbol(const char* library, const char* name);
 
 template <class Function>
