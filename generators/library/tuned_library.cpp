@@ -12,6 +12,7 @@
 #include "host/toolchain.h"
 #include "kernels/matmul_unit.h"
 #include "kernels/move_unit.h"
+#include "kernels/pack_unit.h"
 #include "library/object_cache.h"
 #include "library/tools.h"
 
@@ -122,6 +123,7 @@ TunedLibrary::TunedLibrary(StockTree stock, const std::vector<Section>& schedule
   folder.tuned.insert(folder.tuned.begin(), schedules.begin(), schedules.end());
   std::vector<Unit> units = matmul_units();
   std::ranges::copy(move_units(), std::back_inserter(units));
+  std::ranges::copy(pack_units(), std::back_inserter(units));
   progress(0, stock_.units.size());
   for (const StockTree::BuiltUnit& built : stock_.units) {
     const Unit& unit = find_unit(units, built.name);

@@ -65,11 +65,15 @@ struct PackedMatrix {
 };
 
 /// Matrices that stand side by side, in a list of any form.
-struct RhsParts {
+template <class Part>
+struct PartList {
   const void* list;
   std::size_t count;
-  AnyView (*at)(const void* list, std::size_t index);
+  Part (*at)(const void* list, std::size_t index);
+
+  Part operator[](std::size_t index) const { return at(list, index); }
 };
+using RhsParts = PartList<AnyView>;
 
 template <class T>
 RhsParts parts_of(std::span<const View<T, 2>> parts) {

@@ -63,12 +63,16 @@ Status check_blocks(const char* operation, const BlockMatrix& matrix, std::size_
                          "%s: the matrix is %s, which is not among the formats that the app named", operation,
                          name_of(matrix.layout.format));
   }
+  return check_block_memory(operation, matrix.data, bytes, needed);
+}
+
+Status check_block_memory(const char* operation, const void* data, std::size_t bytes, int64_t needed) {
   if (bytes < static_cast<std::uint64_t>(needed)) {
     return Status::error(StatusCode::invalid_argument,
                          "%s: the layout needs %" PRId64 " bytes but there are %zu", operation, needed,
                          bytes);
   }
-  if (needed == 0 || (matrix.data != nullptr && address_of(matrix.data) % sizeof(float) == 0)) return {};
+  if (needed == 0 || (data != nullptr && address_of(data) % sizeof(float) == 0)) return {};
   return Status::error(StatusCode::invalid_argument, "%s: the packed data is null or not aligned to 4 bytes",
                        operation);
 }

@@ -55,6 +55,58 @@ Status check_view(const char* operation, const char* name, const tilewright_view
   return Status::error(StatusCode::invalid_argument, "%s: the shape of %s is null", operation, name);
 }
 
+void read_dims(const tilewright_view& view, int64_t* shape, int64_t* strides) {
+  std::uint64_t dense = 1;  // wraps only for a shape that the call refuses
+  for (int d = view.rank; d-- > 0;) {
+    shape[d] = view.shape[d];
+    strides[d] = view.strides != nullptr ? view.strides[d] : static_cast<int64_t>(dense);
+    dense *= static_cast<std::uint64_t>(view.shape[d]);
+  }
+}
+
+AnyView any_view_of(const tilewright_view& view) {
+  View<const float, 4> dims = {nullptr, {1, 1, 1, 1}};
+  read_dims(view, dims.shape.data() + 4 - view.rank, dims.strides.data() + 4 - view.rank);
+  AnyView result = dims;
+  result.data = view.data;
+  result.type = type_of(view);
+  result.rank = view.rank;
+  return result;
+}
+
+Status read_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
+                 int most_rank, AnyView& result) {
+  TILEWRIGHT_TRY(check_view(operation, name, view, least_rank, most_rank));
+  result = any_view_of(*view);
+  return {};
+}
+
+Status check_is(const char* operation, const char* name, ElementType type, ElementType wanted) {
+  if (type == wanted) return {};
+  return Status::error(StatusCode::invalid_argument, "%s: %s is %s but must be %s here", operation, name,
+                       name_of(type), name_of(wanted));
+}
+
+Status read_matrix(const char* operation, const char* name, const tilewright_view* view, ElementType type,
+                   AnyView& result) {
+  TILEWRIGHT_TRY(read_view(operation, name, view, 2, 2, result));
+  return check_is(operation, name, result.type, type);
+}
+
+Status read_indices(const char* operation, const char* name, const tilewright_view* view,
+                    View<const int32_t, 1>& result) {
+  AnyView any;
+  TILEWRIGHT_TRY(read_view(operation, name, view, 1, 1, any));
+  result = {static_cast<const int32_t*>(any.data), {any.shape[2]}, {any.strides[2]}};
+  return check_is(operation, name, any.type, ElementType::i32);
+}
+
+detail::RhsParts parts_of(const tilewright_view* views, std::size_t count) {
+  return {views, count, [](const void* list, std::size_t index) {
+            return any_view_of(static_cast<const tilewright_view*>(list)[index]);
+          }};
+}
+
 }  // namespace tilewright::c_api
 
 int tilewright_default_threads() { return tilewright::default_threads(); }

@@ -31,4 +31,20 @@ Status check_view(const char* operation, const char* name, const tilewright_view
 /// For a view that has passed check_view.
 inline ElementType type_of(const tilewright_view& view) { return static_cast<ElementType>(view.type); }
 
+/// Writes view.rank extents and strides.
+void read_dims(const tilewright_view& view, int64_t* shape, int64_t* strides);
+
+// These two are for views of at most four dimensions that have passed check_view.
+AnyView any_view_of(const tilewright_view& view);
+detail::RhsParts parts_of(const tilewright_view* views, std::size_t count);
+
+Status check_is(const char* operation, const char* name, ElementType type, ElementType wanted);
+
+Status read_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
+                 int most_rank, AnyView& result);
+Status read_matrix(const char* operation, const char* name, const tilewright_view* view, ElementType type,
+                   AnyView& result);
+Status read_indices(const char* operation, const char* name, const tilewright_view* view,
+                    View<const int32_t, 1>& result);
+
 }  // namespace tilewright::c_api

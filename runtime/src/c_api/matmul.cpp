@@ -12,34 +12,6 @@ constexpr StatusCode kInvalid = StatusCode::invalid_argument;
 
 static_assert(TILEWRIGHT_SILU == static_cast<int>(Activation::silu));
 
-/// Writes view.rank extents and strides.
-void read_dims(const tilewright_view& view, int64_t* shape, int64_t* strides) {
-  std::uint64_t dense = 1;  // wraps only for a shape that the call refuses
-  for (int d = view.rank; d-- > 0;) {
-    shape[d] = view.shape[d];
-    strides[d] = view.strides != nullptr ? view.strides[d] : static_cast<int64_t>(dense);
-    dense *= static_cast<std::uint64_t>(view.shape[d]);
-  }
-}
-
-/// For a view of at most four dimensions that has passed check_view.
-AnyView any_view_of(const tilewright_view& view) {
-  View<const float, 4> dims = {nullptr, {1, 1, 1, 1}};
-  read_dims(view, dims.shape.data() + 4 - view.rank, dims.strides.data() + 4 - view.rank);
-  AnyView result = dims;
-  result.data = view.data;
-  result.type = type_of(view);
-  result.rank = view.rank;
-  return result;
-}
-
-Status read_view(const char* operation, const char* name, const tilewright_view* view, int least_rank,
-                 int most_rank, AnyView& result) {
-  TILEWRIGHT_TRY(check_view(operation, name, view, least_rank, most_rank));
-  result = any_view_of(*view);
-  return {};
-}
-
 Status read_tiles(const char* name, const tilewright_view* view, detail::Tiles& result) {
   TILEWRIGHT_TRY(check_view("mmt4d", name, view, 4, 4));
   result.type = type_of(*view);
@@ -48,22 +20,10 @@ Status read_tiles(const char* name, const tilewright_view* view, detail::Tiles& 
   return {};
 }
 
-Status check_is(const char* operation, const char* name, ElementType type, ElementType wanted) {
-  if (type == wanted) return {};
-  return Status::error(kInvalid, "%s: %s is %s but must be %s here", operation, name, name_of(type),
-                       name_of(wanted));
-}
-
 Status check_types(const char* operation, ElementType lhs, ElementType rhs, ElementType out) {
   if (detail::multiplies(lhs, rhs, out)) return {};
   return Status::error(kInvalid, "%s: cannot multiply %s by %s into %s", operation, name_of(lhs),
                        name_of(rhs), name_of(out));
-}
-
-Status read_matrix(const char* operation, const char* name, const tilewright_view* view, ElementType type,
-                   AnyView& result) {
-  TILEWRIGHT_TRY(read_view(operation, name, view, 2, 2, result));
-  return check_is(operation, name, result.type, type);
 }
 
 Status read_parts(const tilewright_view* views, std::size_t count, ElementType type,
@@ -71,9 +31,7 @@ Status read_parts(const tilewright_view* views, std::size_t count, ElementType t
   AnyView part;
   for (std::size_t i = 0; i < count; ++i)
     TILEWRIGHT_TRY(read_matrix("pack_rhs", "rhs", views + i, type, part));
-  result = {views, count, [](const void* list, std::size_t index) {
-              return any_view_of(static_cast<const tilewright_view*>(list)[index]);
-            }};
+  result = parts_of(views, count);
   return {};
 }
 
@@ -123,29 +81,6 @@ Status read_per_axis(const char* name, const tilewright_view& view, int most_ran
   read_dims(view, values.shape.data(), values.strides.data());
   result = view.rank == 0 ? PerAxis<T>(*values.data) : PerAxis<T>(values);
   return {};
-}
-
-Status read_options(const tilewright_matmul_options& options, MatmulOptions& result) {
-  if (options.alpha != nullptr) result.alpha = *options.alpha;
-  result.beta = options.beta;
-  result.keep_float_lhs = options.keep_float_lhs;
-  return read_epilogue(options, result);
-}
-
-Status read_options(const tilewright_quantized_options& options, QuantizedOptions& result) {
-  PerAxis<float> out_scale = result.out_scale;
-  PerAxis<std::int32_t> out_zero_point = result.out_zero_point;
-  TILEWRIGHT_TRY(read_per_axis("lhs.scale", options.lhs.scale, 1, result.lhs_scale));
-  TILEWRIGHT_TRY(read_per_axis("lhs.zero_point", options.lhs.zero_point, 1, result.lhs_zero_point));
-  TILEWRIGHT_TRY(read_per_axis("rhs.scale", options.rhs.scale, 1, result.rhs_scale));
-  TILEWRIGHT_TRY(read_per_axis("rhs.zero_point", options.rhs.zero_point, 1, result.rhs_zero_point));
-  TILEWRIGHT_TRY(read_per_axis("out.scale", options.out.scale, 0, out_scale));
-  TILEWRIGHT_TRY(read_per_axis("out.zero_point", options.out.zero_point, 0, out_zero_point));
-  result.out_scale = out_scale.value;
-  result.out_zero_point = out_zero_point.value;
-  result.quantize_to = options.quantize_to_i8 ? ElementType::i8 : ElementType::u8;
-  result.find_lhs_scale = options.find_lhs_scale;
-  return read_epilogue(options, result);
 }
 
 /// Returns use(lhs, rhs, out, options), with the arguments as the library takes them.
@@ -205,6 +140,29 @@ Status measure(const tilewright_packed_layout* given, std::size_t* bytes) {
 }
 
 }  // namespace
+
+Status read_options(const tilewright_matmul_options& options, MatmulOptions& result) {
+  if (options.alpha != nullptr) result.alpha = *options.alpha;
+  result.beta = options.beta;
+  result.keep_float_lhs = options.keep_float_lhs;
+  return read_epilogue(options, result);
+}
+
+Status read_options(const tilewright_quantized_options& options, QuantizedOptions& result) {
+  PerAxis<float> out_scale = result.out_scale;
+  PerAxis<std::int32_t> out_zero_point = result.out_zero_point;
+  TILEWRIGHT_TRY(read_per_axis("lhs.scale", options.lhs.scale, 1, result.lhs_scale));
+  TILEWRIGHT_TRY(read_per_axis("lhs.zero_point", options.lhs.zero_point, 1, result.lhs_zero_point));
+  TILEWRIGHT_TRY(read_per_axis("rhs.scale", options.rhs.scale, 1, result.rhs_scale));
+  TILEWRIGHT_TRY(read_per_axis("rhs.zero_point", options.rhs.zero_point, 1, result.rhs_zero_point));
+  TILEWRIGHT_TRY(read_per_axis("out.scale", options.out.scale, 0, out_scale));
+  TILEWRIGHT_TRY(read_per_axis("out.zero_point", options.out.zero_point, 0, out_zero_point));
+  result.out_scale = out_scale.value;
+  result.out_zero_point = out_zero_point.value;
+  result.quantize_to = options.quantize_to_i8 ? ElementType::i8 : ElementType::u8;
+  result.find_lhs_scale = options.find_lhs_scale;
+  return read_epilogue(options, result);
+}
 
 Status matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_options* options,
               const tilewright_context* context, Query query) {
@@ -278,14 +236,12 @@ Status read_columns(RhsType rhs, const tilewright_packed_rhs* packed, const tile
                     const tilewright_view* out) {
   constexpr const char* kOperation = "read_columns";
   detail::PackedMatrix matrix;
-  AnyView indices, rows;
+  View<const int32_t, 1> indices;
+  AnyView rows;
   TILEWRIGHT_TRY(read_packed(kOperation, packed, rhs.type, matrix));
-  TILEWRIGHT_TRY(read_view(kOperation, "columns", columns, 1, 1, indices));
-  TILEWRIGHT_TRY(check_is(kOperation, "columns", indices.type, ElementType::i32));
+  TILEWRIGHT_TRY(read_indices(kOperation, "columns", columns, indices));
   TILEWRIGHT_TRY(read_matrix(kOperation, "out", out, rhs.type, rows));
-  return detail::read_columns(
-      rhs.table, matrix,
-      {static_cast<const int32_t*>(indices.data), {indices.shape[2]}, {indices.strides[2]}}, rows);
+  return detail::read_columns(rhs.table, matrix, indices, rows);
 }
 
 Status unpack_rhs(RhsType rhs, const tilewright_packed_rhs* packed, const tilewright_view* out) {

@@ -26,6 +26,9 @@ struct Query {
   std::size_t* bytes = nullptr;
 };
 
+Status read_options(const tilewright_matmul_options& options, MatmulOptions& result);
+Status read_options(const tilewright_quantized_options& options, QuantizedOptions& result);
+
 Status matmul(RhsType rhs, const Operands& operands, const tilewright_matmul_options* options,
               const tilewright_context* context, Query query = {});
 Status matmul(RhsType rhs, const Operands& operands, const tilewright_quantized_options* options,

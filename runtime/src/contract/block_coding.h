@@ -162,4 +162,7 @@ constexpr int64_t panel_bytes_of(const BlockLayout& layout) {
 /// Refuses a layout that is not valid, and otherwise gives its packed size.
 Status measure_blocks(const char* operation, const BlockLayout& layout, int64_t& bytes);
 
+/// Refuses memory that cannot hold `needed` packed bytes.
+Status check_block_memory(const char* operation, const void* data, std::size_t bytes, int64_t needed);
+
 }  // namespace tilewright::detail

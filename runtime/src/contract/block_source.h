@@ -64,6 +64,16 @@ inline constexpr BlockSource kBlockSources[] = {
 
 constexpr const BlockSource& source_of(BlockFormat format) { return kBlockSources[static_cast<int>(format)]; }
 
+constexpr Fit fit_of(const BlockLayout& layout) {
+  return layout.has_zero_points ? Fit::range : source_of(layout.format).fit;
+}
+
+/// Which of a BlockPacker's kernels a valid layout takes.
+constexpr int variant_of(const BlockLayout& layout) {
+  return (layout.block == kLeastGroup ? 1 : 0) + (layout.scale_type == ElementType::f32 ? 2 : 0) +
+         (layout.has_zero_points ? 4 : 0);
+}
+
 /// The bytes that each of a file's n rows takes in the three arrays of a RawBlocks.
 struct RawRowBytes {
   int64_t data;
