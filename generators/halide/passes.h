@@ -53,6 +53,15 @@ void add_lanes_in_halves(LoweredKernel& kernel, Match match = Match::required);
 /// which x86 has an instruction for. The caller knows that no pair overflows.
 void add_pairs_narrowly(LoweredKernel& kernel, Match match = Match::required);
 
+/// The k that an instruction of kByteMatrixProduct takes.
+inline constexpr int kSquareDepth = 8;
+
+/// Multiplies two rows by two columns in each instruction, on a machine with kByteMatrixProduct. `sums` is
+/// i32, in registers, and only ever accessed in vectors of four columns. It matches if an update adds
+/// kSquareDepth products of i8 to each lane, whose one factor is the same for all of a row.
+void multiply_in_squares(LoweredKernel& kernel, const Halide::Func& sums, int rows, int columns,
+                         Match match = Match::required);
+
 struct MaskedTurn {
   std::vector<Halide::ImageParam> buffers;
   Halide::Expr lanes;

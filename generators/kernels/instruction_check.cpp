@@ -19,6 +19,10 @@ constexpr std::string_view kZen4Only[] = {
     "extrq",    "insertq",    "movntsd",     "movntss",                             // SSE4a
 };
 
+/// The same for Armv8.6, and a CPU that has only the features of neon_i8mm.
+constexpr std::string_view kArmV86Only[] = {"frint32", "frint64", "fjcvtzs", "bfcvt",
+                                            "bfdot",   "bfmlal",  "bfmmla"};
+
 constexpr std::string_view kArmF16Arithmetic = "arm_fp16";
 
 /// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths.
@@ -32,9 +36,11 @@ bool computes_in_f16(std::string_view mnemonic, std::string_view line) {
 
 bool is_allowed(std::string_view mnemonic, std::string_view line, Isa isa) {
   const detail::IsaRow& row = detail::row_of(isa);
-  if (row.architecture == detail::Architecture::arm_64) return !computes_in_f16(mnemonic, line);
+  const auto begins = [&](std::string_view start) { return mnemonic.starts_with(start); };
+  if (row.architecture == detail::Architecture::arm_64)
+    return !computes_in_f16(mnemonic, line) && std::ranges::none_of(kArmV86Only, begins);
   if (mnemonic.find("bf16") != std::string_view::npos) return row.features.has(detail::feature::avx512_bf16);
-  return std::ranges::none_of(kZen4Only, [&](std::string_view start) { return mnemonic.starts_with(start); });
+  return std::ranges::none_of(kZen4Only, begins);
 }
 
 }  // namespace

@@ -2,7 +2,8 @@
 //
 // Halide reaches VNNI and BF16 only through its Zen 4 target, which also allows extensions that Cascade Lake
 // and Cooper Lake lack. It reaches the f16 conversions that every Arm CPU has only through f16 arithmetic,
-// which not all have. A kernel that uses one of those extras fails the build, rather than an app.
+// which not all have, and i8mm only through all of Armv8.6. A kernel that uses one of those extras fails the
+// build, rather than an app.
 #pragma once
 
 #include <string_view>

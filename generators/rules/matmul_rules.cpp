@@ -81,6 +81,9 @@ bool has_dot_product(const MatmulSchedule& schedule, int64_t group) {
   if (schedule.types.sum == f32) {
     return lhs == bf16 && rhs == bf16 && group == 2 && schedule.machine.has(detail::kBf16DotProduct);
   }
+  if (group == 8)
+    return lhs == i8 && rhs == i8 && schedule.types.sum == i32 &&
+           schedule.machine.has(detail::kByteMatrixProduct);
   const auto narrow = [](ElementType type) { return type == i8 || type == u8 || type == i16; };
   return schedule.types.sum == i32 && narrow(lhs) && narrow(rhs) && (group == 2 || group == 4);
 }

@@ -12,6 +12,12 @@ using detail::KernelKind;
 
 Match required_if(bool is_sure) { return is_sure ? Match::required : Match::optional; }
 
+/// Only a machine that multiplies in squares has dot products so deep. Its other kernels keep Halide's own.
+bool has_squares(const TileShape& shape) {
+  return shape.kind == KernelKind::dot && shape.tile_k == kSquareDepth && shape.vector_width() == 4 &&
+         !shape.masked && !shape.is_column;
+}
+
 /// Some multiply-adds, such as Arm's, can take one operand from a lane of a register. Broadcasting each lhs
 /// element as it is loaded would then take a vector pipe that a multiply-add could use. These are the cases
 /// in which one load can serve several elements, or none if the kernel would not gain.
@@ -19,6 +25,8 @@ std::vector<AdjacentRuns> lhs_runs(const TileShape& shape, const Machine& machin
   const bool steps_are_runs =
       shape.kind == KernelKind::dot || (shape.kind == KernelKind::rows && shape.tile_k == 1);
   if (!machine.has(detail::kMultipliesByLane) || !steps_are_runs || shape.unroll == 1) return {};
+  // A square takes whole registers, which cost less to join from two loads than to cut from longer ones.
+  if (has_squares(shape)) return {};
   // Where a row's steps are adjacent, one load serves all those that are unrolled.
   std::vector<AdjacentRuns> cases = {{inputs.lhs_step, shape.tile_k, shape.unroll, inputs.lhs_row}};
   // Where a step's rows are adjacent, as in a packed or transposed lhs, one load serves them all. One or two
@@ -63,6 +71,8 @@ void run_tile_passes(LoweredKernel& kernel, const MatmulAlgorithm& matmul, const
   if (shape.kind == KernelKind::along_k && matmul.sums.type().is_float())
     add_lanes_in_halves(kernel, required_if(has_sums));
   if (shape.adds_pairs) add_pairs_narrowly(kernel, required_if(has_sums));
+  if (has_squares(shape))
+    multiply_in_squares(kernel, matmul.sums, shape.rows, shape.columns, required_if(has_sums));
   if (shape.masks_depth) add_masked_turn(kernel, kStepLoop, {{inputs.lhs, inputs.rhs}, inputs.last_depth});
   if (shape.copies_rhs) {
     insert_copy(kernel, kStepLoop,

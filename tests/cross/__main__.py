@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from cross import inner_loops
+from cross import byte_products, inner_loops
 from package.outside import CHECKOUT, App, StepFailed, multiply_with_pkg_config, run
 from program import scalar_cases
 
@@ -34,12 +34,14 @@ class Target:
 
 # The agnostic options make qemu spoil the lanes that RVV leaves undefined, as hardware may.
 RVV = "rv64,v=true,vext_spec=v1.0,rvv_ta_all_1s=true,rvv_ma_all_1s=true"
+# qemu 7.2 has no named core with i8mm. Pointer authentication would only slow it down.
+I8MM = "max,sve=off,sme=off,pauth=off"
 TARGETS = {
     NATIVE: Target("cc", "qemu-x86_64", {"Nehalem": "sse2", "Haswell": "avx2"}),
     "arm-64-linux": Target(
         "aarch64-linux-gnu-gcc",
         "qemu-aarch64 -L /usr/aarch64-linux-gnu",
-        {"cortex-a53": "neon", "neoverse-n1": "neon_dotprod"},
+        {"cortex-a53": "neon", "neoverse-n1": "neon_dotprod", I8MM: "neon_i8mm"},
     ),
     "riscv-64-linux": Target(
         "riscv64-linux-gnu-gcc",
@@ -151,13 +153,34 @@ def check_tune(name, tool, folder):
     report(f"{name}: tune checked and timed {len(records)} candidates with {isa}")
 
 
+def link_command(name, prefix):
+    compiler, *options = TARGETS[name].c_compiler.split()
+    link = [compiler, *options, f"-I{prefix}/include", prefix / "lib/libtilewright.a", "-lpthread"]
+    return [*link, "-Wl,-z,stack-size=1048576"] if "wasm" in name else link
+
+
+def check_byte_products(name, tool, prefix, folder):
+    target = TARGETS[name]
+    products = byte_products.Products()
+    library = products.build(
+        folder / "bytes", tool / "bin/tilewright", link_command(name, prefix), ["--target", name]
+    )
+    emulator = target.emulator.split(maxsplit=2)
+    faults = [f"{cpu}: {fault}" for cpu in target.cpus for fault in products.faults(emulator, QEMU_CPU=cpu)]
+    if "neon_i8mm" in target.cpus.values():
+        listing = run("llvm-objdump-22", "--disassemble", library)
+        for kind in ("direct", "matmul"):
+            if not re.search(rf"_neon_i8mm_{kind}_\w+>:\n(.+\n)*?.*smmla", listing):
+                faults.append(f"no {kind} kernel of the program has smmla")
+    if faults:
+        raise StepFailed("\n".join(faults))
+    report(f"{name}: a program's int8 products are right on each CPU")
+
+
 def check_scalars(name, tool, prefix, folder):
     """Every scalar operation, against exact arithmetic."""
     target = TARGETS[name]
-    compiler, *options = target.c_compiler.split()
-    link = [compiler, *options, f"-I{prefix}/include", prefix / "lib/libtilewright.a", "-lpthread"]
-    if "wasm" in name:
-        link.append("-Wl,-z,stack-size=1048576")
+    link = link_command(name, prefix)
 
     def faults_of(element):
         cases = scalar_cases.Cases(element)
@@ -190,6 +213,7 @@ def check_target(name, tool, folder, quick):
         report(f"{name}: the archive's app passed with {isa} on {cpu}")
     if name != NATIVE:  # `make test` has those
         check_scalars(name, tool, prefix, folder)
+        check_byte_products(name, tool, prefix, folder)
     if not quick or name == "arm-64-linux":
         check_tune(name, tool, folder)
     if quick:

@@ -28,7 +28,7 @@ MULTIPLICATIONS = [
     ("avx", "f", r"vfmadd\d+p[sd]", r"vfmadd"),
     ("avx512_", "i", r"vpdp(bus|wss)d", r"vpdp|v?pmadd|v?pmul|imul"),
     ("sse2|avx", "i", r"v?pmaddwd", r"v?pmadd|v?pmul|imul"),
-    ("neon_dotprod", "i", r"sdot", r"sdot|smull|s?madd"),
+    ("neon_(dotprod|i8mm)", "i", r"sdot", r"sdot|smull|s?madd"),
     ("neon", "f", r"fmla v", r"fmla|fmadd"),
     ("neon", "i", r"smlal2? v", r"smlal|mla|madd"),
     ("rvv", "f", r"vfm(acc|add)\.v", r"v?fm(acc|add)"),
@@ -52,10 +52,19 @@ STREAMING_STORES = {
     "neon": r"stnp\s+q",
 }
 
+# All the instructions of a wide kernel's loop, by its rows. With fewer, each load of the rhs serves fewer.
+MOST_FOR_EACH_SMMLA = {1: 2.5, 2: 2.5, 4: 1.9}
+
 # Neoverse N1 is the Cortex-A76's server twin, and the one of the two that LLVM has a true model of.
-VECTOR_PIPES = {"neoverse-n1": 2, "neoverse-v2": 4}
-MODELLED = [("neon", "f32"), ("neon", "f64"), ("neon_dotprod", "i8")]
-JUDGED_CORE, JUDGED_TYPES, LEAST_SHARE = "neoverse-n1", ("f32", "i8"), 0.85
+VECTOR_PIPES = {"neoverse-n1": 2, "neoverse-n2": 2, "neoverse-v1": 4, "neoverse-v2": 4}
+# An instruction set, a rhs and the cores to model them on. The first core is judged.
+MODELLED = [
+    ("neon", "f32", ["neoverse-n1", "neoverse-v2"]),
+    ("neon", "f64", ["neoverse-n1", "neoverse-v2"]),
+    ("neon_dotprod", "i8", ["neoverse-n1", "neoverse-v2"]),
+    ("neon_i8mm", "i8", ["neoverse-n2", "neoverse-v1"]),
+]
+JUDGED_TYPES, LEAST_SHARE = ("f32", "i8"), 0.85
 
 
 @dataclass
@@ -66,12 +75,17 @@ class Kernel:
     def number(self, part: str) -> int:
         return int(self.name[part])
 
+    def has_squares(self) -> bool:
+        return self.name["kind"] == "dot" and self.number("k") == 8 and self.number("columns") > 1
+
     def multiplication(self) -> str:
         width = self.number("k" if self.name["kind"] == "along_k" else "columns")
         fills_a_vector = width >= self.number("lanes")
         # Thin products do not convert their lhs for the usual instruction, so they widen as they multiply.
         is_thin = self.name["kind"] == "along_k" or "_column_" in self.name[0]
-        has_sdot = (self.name["isa"], self.name["lhs"]) == ("neon_dotprod", "i8")
+        has_sdot = self.name["isa"].startswith("neon_") and self.name["lhs"] == "i8"
+        if self.has_squares():
+            return r"smmla"
         if self.name["isa"].startswith("neon") and self.name["sum"] == "i32" and is_thin and not has_sdot:
             return r"(smull2?|mul) v"
         for isa, sums, vector, scalar in MULTIPLICATIONS:
@@ -108,6 +122,10 @@ class Kernel:
         for loop in self.inner_loops() or [[]]:
             if self.multiplications_in(loop) < least:
                 yield f"its inner loop has too few of {self.multiplication()}"
+            if self.has_squares() and self.number("columns") >= 16:
+                most = MOST_FOR_EACH_SMMLA[min(self.number("rows"), 4)] * self.multiplications_in(loop)
+                if len(loop) > most:
+                    yield f"its inner loop has {len(loop)} instructions, and should have at most {most:.0f}"
             spills = list(filter(SPILL.search, loop))
             if "_copying_" not in self.name[0]:  # which packs the rhs as it goes
                 spills += filter(STORE.search, loop)
@@ -157,20 +175,22 @@ def modelled_cycles(loop: list[str], core: str) -> float:
 
 def model(kernels: list[Kernel]) -> Iterator[str]:
     """Prints the figures for the largest kernel of each type, and yields those that fall short."""
-    for isa, rhs in MODELLED:
+    for isa, rhs, cores in MODELLED:
         family = [k for k in kernels if (k.name["isa"], k.name["rhs"]) == (isa, rhs)]
         if not family:
             continue
-        kernel = max(family, key=lambda k: k.number("rows") * k.number("columns"))
+        kernel = max(
+            family, key=lambda k: (k.number("rows") * k.number("columns"), k.number("k") * k.has_squares())
+        )
         loops = kernel.inner_loops()
         tile = "{rows}x{columns}x{k}".format_map(kernel.name.groupdict())
-        for core, pipes in VECTOR_PIPES.items():
-            peak = kernel.multiplications_in(loops[0]) / pipes
+        for core in cores:
+            peak = kernel.multiplications_in(loops[0]) / VECTOR_PIPES[core]
             cycles = sorted(modelled_cycles(loop, core) for loop in loops)
             figures = ", ".join(f"{each:.0f} ({peak / each:.2f})" for each in cycles)
             print(f"Modelled cycles of {rhs} {tile} on {core}, whose peak takes {peak:.0f}: {figures}")
             # The slowest of three is for a lhs with neither stride adjacent.
-            if core == JUDGED_CORE and rhs in JUDGED_TYPES and peak / max(cycles[:2]) < LEAST_SHARE:
+            if core == cores[0] and rhs in JUDGED_TYPES and peak / max(cycles[:2]) < LEAST_SHARE:
                 yield f"{kernel.name[0]}: below {LEAST_SHARE} of the peak of {core}"
 
 

@@ -47,6 +47,13 @@ TEST(InstructionCheck, AllowsBf16OnlyWhereTheCpuIsAskedForIt) {
   EXPECT_TRUE(allows(Isa::avx512_vnni, "callq\tconvert_bf16_f32"));
 }
 
+TEST(InstructionCheck, TakesOnlyI8mmFromArmv86) {
+  for (const char* line : {"smmla\tv0.4s, v1.16b, v2.16b", "frintn\tv0.4s, v1.4s", "bfi\tw0, w1, #4, #4"})
+    EXPECT_TRUE(allows(Isa::neon_i8mm, line)) << line;
+  for (const char* line : {"frint32z\tv0.4s, v1.4s", "bfcvtn\tv0.4h, v1.4s", "bfmmla\tv0.4s, v1.8h, v2.8h"})
+    EXPECT_FALSE(allows(Isa::neon_i8mm, line)) << line;
+}
+
 TEST(InstructionCheck, LetsArmConvertF16ButNotComputeInIt) {
   for (const char* line :
        {"fcvt\ts0, h0", "fcvtl\tv0.4s, v1.4h", "fcvtl2\tv0.4s, v1.8h", "fcvtn\tv0.4h, v1.4s",

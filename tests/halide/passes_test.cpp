@@ -49,10 +49,11 @@ void expect_no_match(const LoweredKernel& kernel, const std::string& pass, const
 struct Tile {
   explicit Tile(const TileShape& chosen, std::optional<int> steps = {}, ElementType type = ElementType::f32)
       : shape(chosen),
-        factors(tile_factors(builder, {type, type, type}, shape, {1, lhs_step, lhs_row, 64, 256}, 0, 8)),
+        sum(size_of(type) < 4 ? ElementType::i32 : type),
+        factors(tile_factors(builder, {type, type, sum}, shape, {1, lhs_step, lhs_row, 64, 256}, 0, 8)),
         matmul(
-            halide_type(type), factors.lhs, factors.rhs,
-            [&](const Expr&, const Expr&) { return Halide::cast(halide_type(type), 0); }, shape.tile_k,
+            halide_type(sum), factors.lhs, factors.rhs,
+            [&](const Expr&, const Expr&) { return Halide::cast(halide_type(sum), 0); }, shape.tile_k,
             steps ? Expr(*steps) : builder.integer("steps", 40)),
         inputs{factors.lhs_buffer, factors.rhs_buffer, lhs_step, lhs_row, steps},
         kernel(lower()) {}
@@ -66,6 +67,7 @@ struct Tile {
   std::string text() const { return text_of(kernel); }
 
   TileShape shape;
+  ElementType sum;
   KernelBuilder builder;
   Expr address = builder.scalar("address", Halide::UInt(64), 24);
   Expr lhs_step = builder.integer("lhs_step", 32);
@@ -166,6 +168,20 @@ TEST(Passes, AddLanesInHalvesLeavesADotProductAlone) {
   Tile tile({.kind = KernelKind::along_k, .columns = 4, .tile_k = 8, .lanes = 4, .dot_group = 2});
   add_lanes_in_halves(tile.kernel);
   EXPECT_EQ(count(tile.text(), "vector_reduce_add"), 4);
+}
+
+TEST(Passes, MultiplyInSquares) {
+  constexpr TileShape kDeep = {.kind = KernelKind::dot, .rows = 3, .columns = 8, .tile_k = 8, .lanes = 4};
+  const auto multiply = [&](Tile& tile) {
+    multiply_in_squares(tile.kernel, tile.matmul.sums, kDeep.rows, kDeep.columns);
+  };
+  Tile bytes(kDeep, {}, ElementType::i8);
+  multiply(bytes);
+  EXPECT_THAT(bytes.text(), Not(HasSubstr("vector_reduce_add")));
+  EXPECT_EQ(count(bytes.text(), "square_product"), 8) << "four for the two rows, and four for the third";
+
+  Tile words(kDeep, {}, ElementType::i16);
+  expect_no_match(words.kernel, "multiply_in_squares", [&] { multiply(words); });
 }
 
 TEST(Passes, AddMaskedTurn) {

@@ -47,9 +47,16 @@ const tilewright_rule* try_shape(const MatmulRule& rule, const tilewright_rule& 
   const Matrix<typename T::Lhs> lhs(m, k, order_of(lhs_form));
   const Matrix<typename T::Rhs> rhs(k, n, order_of(rhs_form));
   const Matrix<typename T::Out> out(m, n);
+  // Some rules are only there for a rhs that was packed for the instruction set below, with another tile of
+  // k.
+  PackedLayout layout = *preferred_layout<typename T::Rhs>(k, n);
+  if (rule.when_rhs == kPacked && rule.kind == KernelKind::dot && rule.sum == ElementType::i32 && n > 1)
+    layout.tile_k = static_cast<int32_t>(rule.tile[kK]);
+  std::vector<std::byte> memory(rhs_form == kPacked ? *packed_bytes(layout) : 0);
   const auto multiply = [&] {
-    return rhs_form == kPacked ? matmul(lhs.view, *pack_rhs(rhs.view), out.view)
-                               : matmul(lhs.view, rhs.view, out.view);
+    return rhs_form == kPacked
+               ? matmul(lhs.view, *pack_rhs(rhs.view, layout, memory.data(), memory.size()), out.view)
+               : matmul(lhs.view, rhs.view, out.view);
   };
   const tilewright_rule* taken = nullptr;
   const tilewright_shape_observer observer = {[](void* to, const tilewright_matmul_shape* shape) {
