@@ -12,6 +12,8 @@ set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 
 tilewright_add_c_program(c_layouts_test layouts_test.c)
 add_test(NAME c_layouts_test COMMAND c_layouts_test)
+tilewright_add_c_program(c_blocks_test blocks_test.c)
+add_test(NAME c_blocks_test COMMAND c_blocks_test)
 if(TILEWRIGHT_HAS_ALL_TYPES)
   tilewright_add_c_program(c_matmul_test matmul_test.c)
   add_test(NAME c_matmul_test COMMAND c_matmul_test)

@@ -65,12 +65,31 @@ class Linking(unittest.TestCase):
         names = " ".join(symbols(self.link(["tilewright_pack_x16"])))
         self.assertEqual(set(re.findall(r"tilewright_(move_\d|table_\w+)", names)), {"move_2"})
 
-    def added_bytes(self, entry_point):
+    def test_an_app_gets_only_its_block_formats_and_packs_them_only_if_it_asks(self):
+        def formats(*entry_points):
+            """Those of which the app has anything, and those that it can pack."""
+            names = " ".join(symbols(self.link(["tilewright_matmul_blocks", *entry_points])))
+            of_any = re.findall(r"tilewright_\w*?(q\d_[01k]|nbits\d)", names)
+            return set(of_any), set(re.findall(r"tilewright_packer_(\w+)", names))
+
+        self.assertEqual(formats("tilewright_view_blocks", "tilewright_kernels_q4_0"), ({"q4_0"}, set()))
+        packing = ["tilewright_pack_blocks", "tilewright_packing_kernels_q6_k", "tilewright_kernels_nbits4"]
+        self.assertEqual(formats(*packing), ({"q6_k", "nbits4"}, {"q6_k"}))
+
+    def added_bytes(self, *entry_points):
         options = ["-static", "-s", "-Wl,--gc-sections"]
-        return self.link([entry_point], *options).stat().st_size - self.link([], *options).stat().st_size
+        return self.link(entry_points, *options).stat().st_size - self.link([], *options).stat().st_size
 
     def test_f32_matmul_adds_at_most_450_kb(self):
         self.assertLessEqual(self.added_bytes("tilewright_matmul_f32"), 450_000)
+
+    def test_q4_0_matmul_adds_at_most_350_kb(self):
+        entry_points = [
+            "tilewright_matmul_blocks",
+            "tilewright_pack_blocks",
+            "tilewright_packing_kernels_q4_0",
+        ]
+        self.assertLessEqual(self.added_bytes(*entry_points), 350_000)
 
     def test_pack_adds_at_most_200_kb_and_more_only_for_narrow_elements(self):
         """A cache line holds more of those, so their transposes are longer and more."""
