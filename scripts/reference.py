@@ -70,7 +70,8 @@ the [glossary](glossary.md) defines the terms. A heading that ends in `_*` cover
 
 # What a reader sees in place of the private helpers that public declarations mention.
 PUBLIC_SPELLINGS = [
-    (r" requires detail::MatmulTypes<[^>]*>", ""),
+    (r" requires detail::(Block)?MatmulTypes<[^>]*>", ""),
+    (r" requires\(detail::is_block_operand\([^)]*\)\)", ""),
     (r"detail::(Output|InputFor<Out>) ", "class "),
     (r"detail::ElementOf<Out>", "Element"),
     (r"detail::OptionsFor<R>", "Options"),
