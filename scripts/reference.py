@@ -75,7 +75,7 @@ PUBLIC_SPELLINGS = [
     (r"detail::(Output|InputFor<Out>) ", "class "),
     (r"detail::ElementOf<Out>", "Element"),
     (r"detail::OptionsFor<R>", "Options"),
-    (r"detail::kDefaultOptions<R>", "{}"),
+    (r"detail::kDefaultOptions<\w+>", "{}"),
     (r" = detail::type_at\(.*", ""),
     (r"\b_Bool\b", "bool"),  # which is what <stdbool.h> expands to
 ]
