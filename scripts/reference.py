@@ -328,7 +328,8 @@ def topics_of(entries: list[Entry]) -> dict[str, list[Entry]]:
     """Gathers the overloads of a function, and the functions that one line of a macro has declared."""
 
     def family(entry: Entry) -> tuple[str, str]:
-        return entry.name.rpartition("_")[0], entry.comment
+        # The suffix is the last word, or a block format such as q4_0.
+        return re.sub(r"(_q\d_|_|^)[^_]*$", "", entry.name, count=1), entry.comment
 
     families = [family(entry) for entry in entries]
     topics: dict[str, list[Entry]] = {}

@@ -23,10 +23,10 @@ typedef int tilewright_block_format;
 /* The kernels of one format. */
 typedef struct tilewright_block_kernels tilewright_block_kernels;
 
-#define TILEWRIGHT_DECLARE_KERNELS(format, ...)                                     \
-  /* The kernels that use a matrix of the suffix's format once it is packed. */     \
-  extern const tilewright_block_kernels tilewright_kernels_##format;                \
-  /* The same, together with those that pack the format and that quantize to it. */ \
+#define TILEWRIGHT_DECLARE_KERNELS(format, ...)                                 \
+  /* The kernels that use a matrix of the suffix's format once it is packed. */ \
+  extern const tilewright_block_kernels tilewright_kernels_##format;            \
+  /* The kernels that use the suffix's format, pack it and quantize to it. */   \
   extern const tilewright_block_kernels tilewright_packing_kernels_##format;
 
 TILEWRIGHT_BLOCK_FORMATS(TILEWRIGHT_DECLARE_KERNELS)
