@@ -38,10 +38,10 @@ static void applies_the_epilogue(void) {
   float out[] = {1, 1, 1, 3};
   const tilewright_view lhs = DENSE(kLhs, F32, 2, 3), rhs = DENSE(kRhs, F32, 3, 2),
                         result = DENSE(out, F32, 2, 2);
-  const tilewright_matmul_options all = {
-      &(double){2},
-      -1,
-      {DENSE(bias, F32, 2), DENSE(residual, F32, 2, 2), TILEWRIGHT_RELU, &(double){-5}, &(double){12}}};
+  const tilewright_matmul_options all = {.alpha = &(double){2},
+                                         .beta = -1,
+                                         .epilogue = {DENSE(bias, F32, 2), DENSE(residual, F32, 2, 2),
+                                                      TILEWRIGHT_RELU, &(double){-5}, &(double){12}}};
   CHECK_OK(tilewright_matmul_f32(&lhs, &rhs, &result, &all, NULL));
   CHECK_ARRAY(float, out, 12, 9, 0, 1);
 
@@ -138,6 +138,37 @@ static void multiplies_tiles(void) {
   CHECK_ARRAY(float, out, 14, -32, -32, 77);
 }
 
+static void runs_a_decoders_layers(void) {
+  float out[] = {1, 2, 3, -4};
+  const tilewright_view lhs = DENSE(kLhs, F32, 2, 3), rhs = DENSE(kRhs, F32, 3, 2),
+                        result = DENSE(out, F32, 2, 2);
+  const tilewright_matmul_options gated = {.epilogue.activation = TILEWRIGHT_RELU, .gate = result};
+  CHECK_OK(tilewright_matmul_f32(&lhs, &rhs, &result, &gated, NULL));
+  CHECK_ARRAY(float, out, 7, 0, 0, -4);
+
+  const tilewright_view each_row = DENSE(kLhs, F32, 2, 1, 1, 3);
+  const tilewright_view each_column = {kRhs, TILEWRIGHT_F32, 3, INTS(2, 3, 1), INTS(1, 2, 1)};
+  CHECK_OK(tilewright_matmul_f32(&each_row, &each_column, &DENSE(out, F32, 2, 2, 1, 1), NULL, NULL));
+  CHECK_ARRAY(float, out, 7, -1, -16, 1);
+
+  const tilewright_view parts[] = {rhs, DENSE(kLhs, F32, 3, 1)};
+  const int32_t columns[] = {2, 0};
+  float rows[6];
+  tilewright_packed_rhs packed;
+  CHECK_OK(tilewright_pack_joined_rhs_f32(parts, 2, NULL, &packed));
+  CHECK_OK(tilewright_read_columns_f32(&packed, &DENSE(columns, I32, 2), &DENSE(rows, F32, 2, 3)));
+  CHECK_ARRAY(float, rows, 1, 2, 3, 1, 0, 2);
+  CHECK_INVALID(tilewright_read_columns_f32(&packed, &DENSE(kLhs, F32, 2), &DENSE(rows, F32, 2, 3)),
+                "read_columns: columns is f32 but must be i32 here");
+  tilewright_free_packed_rhs(&packed);
+
+  const tilewright_packed_layout by_rows = {TILEWRIGHT_F32, 3, 3, 1, 3, "NKnk"};
+  float joined[9];
+  CHECK_OK(tilewright_pack_joined_rhs_into_f32(parts, 2, &by_rows, joined, sizeof joined, NULL));
+  CHECK_ARRAY(float, joined, 1, 0, 1, 0, 1, 2, 2, -1, 3);
+  CHECK_INVALID(tilewright_pack_joined_rhs_f32(NULL, 2, NULL, &packed), "pack_rhs: rhs is null");
+}
+
 static void runs_prepared_calls(void) {
   const tilewright_view lhs = DENSE(NULL, F32, 2, 3), rhs = DENSE(kRhs, F32, 3, 2),
                         result = DENSE(NULL, F32, 2, 2);
@@ -202,6 +233,7 @@ int main(void) {
   runs_quantized_layers();
   works_in_the_callers_memory();
   multiplies_tiles();
+  runs_a_decoders_layers();
   runs_prepared_calls();
   refuses_what_cpp_would_not_compile();
   return 0;

@@ -14,20 +14,23 @@ template <class L, class R, class O>
 void check_random_steps() {
   SCOPED_TRACE((Types<L, R, O>::name()));
   Random random(11);
-  for (int turn = 0; turn < 120; ++turn) {
+  for (int turn = 0; turn < 200; ++turn) {
     const int64_t m = between(random, 1, 20), n = between(random, 1, 150);
-    const int64_t k = turn % 10 == 0 ? 1100 : between(random, 0, 9);
+    const int64_t k = turn % 15 == 0 ? 1100 : between(random, 0, 9);
     const auto lhs = Matrix<L>(m, k, any_order(random)).whole(random);
     const auto rhs = Matrix<R>(k, n, any_order(random)).whole(random);
     const auto out = Matrix<O>(m, n, any_order(random)).whole(random);
     const auto bias =
         Matrix<std::conditional_t<sizeof(O) == 8, double, float>>(1, n, any_order(random)).whole(random);
     const auto residual = random() % 2 == 0 ? out : Matrix<O>(m, n, any_order(random)).whole(random);
+    const auto narrow_bias = Matrix<R>(1, n, any_order(random)).copy_of(bias.values());
+    const auto gate = random() % 2 == 0 ? out : Matrix<O>(m, n, any_order(random)).whole(random);
     constexpr double kFactors[] = {0, 1, 1, -2, 0.5};
     MatmulOptions options = {.alpha = kFactors[between(random, 0, 4)],
                              .beta = kFactors[between(random, 0, 4)]};
-    if (random() % 2 == 0) options.bias = bias.line();
+    if (random() % 2 == 0) options.bias = turn % 4 < 2 ? AnyView(bias.line()) : AnyView(narrow_bias.line());
     if (random() % 2 == 0) options.residual = residual.view;
+    if (random() % 2 == 0) options.gate = gate.view;
     if (random() % 3 == 0) options.activation = Activation::relu;
     if (random() % 3 == 0) options.min = -9;
     if (random() % 3 == 0) options.max = static_cast<double>(between(random, -3, 9));
@@ -37,8 +40,9 @@ void check_random_steps() {
       double x = options.alpha * expected[at] + options.beta * value_of(out(i, j));
       if (options.bias.rank != 0) x += bias(0, j);
       if (options.residual.rank != 0) x += value_of(residual(i, j));
-      expected[at] =
-          std::clamp(options.activation == Activation::relu ? std::max(x, 0.0) : x, options.min, options.max);
+      if (options.activation == Activation::relu) x = std::max(x, 0.0);
+      if (options.gate.rank != 0) x *= value_of(gate(i, j));
+      expected[at] = std::clamp(x, options.min, options.max);
     }
     ASSERT_OK(turn % 2 == 0 ? matmul(lhs.view, rhs.view, out.view, options)
                             : matmul(lhs.view, *pack_rhs(rhs.view), out.view, options));
@@ -52,6 +56,31 @@ TEST_P(Epilogues, StepsApplyInTheDocumentedOrder) {
   check_random_steps<Float16, Float16, Float16>();
   check_random_steps<BFloat16, BFloat16, BFloat16>();
   check_random_steps<float, BFloat16, float>();
+}
+
+template <class T>
+void check_swiglu(double tolerance) {
+  constexpr int64_t kM = 7, kN = 75, kK = 3000;  // several blocks of k, whose sums must not go through out
+  Random random(13);
+  const auto x = Matrix<T>(kM, kK).fractions(random);
+  const auto weights =
+      Matrix<T>(kK, kN).fill([&](int64_t, int64_t) { return between(random, -4, 4) / 32.0; });
+  const auto hidden = Matrix<T>(kM, kN).fractions(random);
+  const std::vector<double> up = hidden.values();
+  const std::vector<double> sums = product(x, weights);
+  ASSERT_OK(matmul(x.view, *pack_rhs(weights.view), hidden.view,
+                   {.activation = Activation::silu, .gate = hidden.view}));
+  const std::vector<double> actual = hidden.values();
+  for (int64_t at = 0; at < kM * kN; ++at) {
+    const double expected = sums[at] / (1 + std::exp(-sums[at])) * up[at];
+    ASSERT_NEAR(actual[at], expected, 1e-4 + tolerance * std::abs(expected)) << at;
+  }
+}
+
+TEST_P(Epilogues, SiluAndAGateThatIsOutMakeASwiglu) {
+  check_swiglu<float>(0);
+  check_swiglu<Float16>(0x1p-11);
+  check_swiglu<BFloat16>(0x1p-8);
 }
 
 TEST_P(Epilogues, AZeroFactorHidesNan) {

@@ -66,7 +66,7 @@ TEST_P(Prepared, HasTheBitsOfAnOrdinaryCall) {
   });
 }
 
-TEST_P(Prepared, AResidualThatIsOutFollowsIt) {
+TEST_P(Prepared, AResidualOrAGateThatIsOutFollowsIt) {
   Random random(22);
   const auto lhs = Matrix<float>(5, 7).whole(random);
   const auto rhs = Matrix<float>(7, 9).whole(random);
@@ -78,6 +78,12 @@ TEST_P(Prepared, AResidualThatIsOutFollowsIt) {
   ASSERT_OK((*call)(lhs.view.data, rhs.view.data, second.view.data));
   std::vector<double> expected = product(lhs, rhs);
   for (double& value : expected) value += 3;
+  EXPECT_TRUE(second.holds(expected));
+
+  const auto gated = prepare_matmul(lhs.view, rhs.view, first.view, {.gate = first.view});
+  ASSERT_OK(gated.status());
+  ASSERT_OK((*gated)(lhs.view.data, rhs.view.data, second.view.data));
+  for (double& value : expected) value *= value - 3;
   EXPECT_TRUE(second.holds(expected));
 }
 

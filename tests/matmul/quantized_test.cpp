@@ -128,6 +128,18 @@ TEST_P(Quantized, RandomLayersFollowOnnx) {
   }
 }
 
+TEST_P(Quantized, AGateComesBeforeTheClampAndTheRounding) {
+  const auto one = Matrix<int8_t>(1, 1).constant(1);
+  const auto sums = Matrix<int8_t>(1, 4).copy_of({3, -3, 5, 100});
+  const auto gate = Matrix<float>(1, 4).copy_of({-2, -2, 0.5, 2});
+  const Matrix<int8_t> out(1, 4);
+  ASSERT_OK(matmul(one.view, sums.view, out.view,
+                   {.activation = Activation::relu, .max = 50, .out_scale = 0.5, .gate = gate.view}));
+  EXPECT_TRUE(out.holds({-12, 0, 5, 100}));
+  ASSERT_OK(matmul(one.view, sums.view, gate.view, {.rhs_scale = 2.0F, .gate = gate.view}));
+  EXPECT_TRUE(gate.holds({-12, 12, 5, 400}));
+}
+
 TEST_P(Quantized, RoundingTiesToEvenAndSaturates) {
   const auto one = Matrix<int8_t>(1, 1).constant(1);
   const auto sums = Matrix<int8_t>(1, 7).copy_of({1, 3, 5, -1, -3, 127, -128});

@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include "matmul/reference.h"
+#include "tilewright/prepared_matmul.h"
 
 namespace tilewright::test {
 namespace {
@@ -84,6 +85,65 @@ TEST_F(Refusals, Options) {
   expect(matmul(lhs, view(b, {5, 4}, {8, 2}), out,
                 {.alpha = 2, .context = {.workspace = wide, .workspace_bytes = sizeof wide}}),
          workspace_too_small, "workspace");
+}
+
+TEST_F(Refusals, GatesAndNarrowBiases) {
+  Float16 half[20] = {};
+  BFloat16 brain[4] = {};
+  std::int8_t bytes[20] = {};
+  std::int32_t sums[12] = {};
+  expect(matmul(lhs, rhs, out, {.gate = view(a, {4, 3})}), invalid_argument, "gate is 4x3 but out is 3x4");
+  expect(matmul(lhs, rhs, out, {.gate = view(half, {3, 4})}), invalid_argument,
+         "gate is f16 but must be f32");
+  expect(matmul(lhs, rhs, out, {.gate = view(c + 1, {3, 4})}), overlap, "out overlaps gate");
+  expect(matmul(lhs, view(bytes, {5, 4}), view(sums, {3, 4}), {.gate = out}), invalid_argument,
+         "cannot take a gate");
+  expect(matmul(lhs, rhs, out, {.bias = view(half, {4})}), invalid_argument, "bias is f16 but must be f32");
+  expect(matmul(lhs, view(half, {5, 4}), out, {.bias = view(brain, {4})}), invalid_argument,
+         "bias is bf16 but must be f32 or f16");
+}
+
+TEST_F(Refusals, TwoBatches) {
+  const auto many = view(c, {3, 2, 3, 4});
+  expect(matmul(view(a, {2, 2, 3, 5}), rhs, many), invalid_argument,
+         "lhs is 2x2x3x5 and rhs is 5x4 but out is 3x2x3x4");
+  expect(matmul(lhs, view(b, {2, 1, 5, 4}), out), invalid_argument, "rhs is 2x1x5x4 but out is 3x4");
+  expect(matmul(lhs, rhs, many, {.gate = view(a, {2, 2, 3, 4})}), invalid_argument,
+         "gate is 2x2x3x4 but out is 3x2x3x4");
+  expect(matmul(lhs, rhs, out, {.residual = view(a, {2, 1, 3, 4})}), invalid_argument,
+         "residual is 2x1x3x4 but out is 3x4");
+  expect(matmul(lhs, rhs, many, {.bias = view(a, {3, 1, 1, 4})}), invalid_argument, "bias is 3x1x1x4");
+  expect(matmul(lhs, rhs, view(c, {-1, 2, 3, 4})), invalid_argument, "negative");
+  expect(matmul(lhs, rhs, view(c, {3, 2, 3, 4}, {INT64_MIN, 12, 4, 1})), invalid_argument, "too large");
+  expect(prepare_matmul(lhs, rhs, many).status(), invalid_argument, "out has rank 4");
+  // In each of these, the products at the first index of the outer batch are valid.
+  expect(matmul(lhs, rhs, view(c, {3, 2, 3, 4}, {12, 12, 4, 1})), overlap, "out overlaps itself");
+  expect(matmul(view(c + 70, {3, 5}), rhs, many), overlap, "out overlaps lhs");
+  expect(matmul(lhs, view(b, {3, 1, 5, 4}, {150, 0, 4, 1}), many), overlap, "out overlaps rhs");
+  expect(matmul(lhs, rhs, many, {.bias = view(c + 70, {4})}), overlap, "out overlaps bias");
+  expect(matmul(lhs, rhs, many, {.gate = view(c, {2, 3, 4})}), overlap, "out overlaps gate");
+}
+
+TEST_F(Refusals, JoinsAndColumns) {
+  expect(pack_rhs<float>({{rhs, rhs, lhs}}).status(), invalid_argument,
+         "matrix 2 is 3x5 f32 but the first has 5 rows");
+  expect(pack_rhs<float>(std::span<const View<const float, 2>>()).status(), invalid_argument, "no matrices");
+  const View<const float, 2> endless = {nullptr, {0, INT64_MAX}};
+  expect(pack_rhs<float>({{endless, endless}}).status(), invalid_argument, "too many columns");
+  const PackedLayout layout = {ElementType::f32, 5, 8, 1, 8};
+  expect(pack_rhs<float>({{rhs, rhs, rhs}}, layout, c, 160).status(), invalid_argument,
+         "rhs is 5x12 f32 but the layout is for 5x8");
+  expect(pack_rhs<float>({{rhs, view(c + 39, {5, 4})}}, layout, c, 160).status(), overlap, "overlaps rhs");
+
+  const auto packed = pack_rhs(view(b, {4, 6}));
+  const std::int32_t columns[] = {0, 5, 6, 0, 0, -1};
+  expect(read_columns(*packed, view(columns, {3}), out), invalid_argument,
+         "read_columns: columns[2] is 6 but the matrix has 6 columns");
+  expect(read_columns(*packed, view(columns + 3, {3}), out), invalid_argument, "columns[2] is -1");
+  expect(read_columns(*packed, view(columns, {2}), out), invalid_argument, "out is 3x4 but must be 2x4");
+  expect(read_columns(*packed, {nullptr, {3}, {1}}, out), invalid_argument, "its data is null");
+  expect(read_columns(*packed, view(reinterpret_cast<std::int32_t*>(c), {3}), out), overlap,
+         "out overlaps columns");
 }
 
 TEST_F(Refusals, QuantizedOptions) {

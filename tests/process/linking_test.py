@@ -76,6 +76,18 @@ class Linking(unittest.TestCase):
         packing = ["tilewright_pack_blocks", "tilewright_packing_kernels_q6_k", "tilewright_kernels_nbits4"]
         self.assertEqual(formats(*packing), ({"q6_k", "nbits4"}, {"q6_k"}))
 
+    def test_a_cpp_app_gets_two_batch_dimensions_only_if_it_uses_them(self):
+        calls = [
+            name for name in symbols(LIBRARY, "--defined-only", "--extern-only") if "13MatmulOptions" in name
+        ]
+        for function, is_linked in {"6matmul": False, "13nested_matmul": True}.items():
+            (entry,) = (
+                name
+                for name in calls
+                if name.startswith(f"_ZN10tilewright6detail{function}ERKNS0_11MatmulTable")
+            )
+            self.assertEqual("run_nested" in " ".join(symbols(self.link([entry]))), is_linked)
+
     def added_bytes(self, *entry_points):
         options = ["-static", "-s", "-Wl,--gc-sections"]
         return self.link(entry_points, *options).stat().st_size - self.link([], *options).stat().st_size
