@@ -88,6 +88,12 @@ class StageBuilder : public KernelBuilder {
   const Expr& column_stride() const { return column_stride_; }
 
  private:
+  /// One loop, which asks of each vector whether it is whole. The rows of a tile are so short that a loop of
+  /// its own for the tail would cost more to set up than it saves, and double the code.
+  void vectorize_with_tail(Func& to, ElementType widest) const {
+    to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate).never_partition({n});
+  }
+
   Expr stride(Operand operand, const char* suffix, std::size_t offset) {
     Expr& known = strides_[operand.offset + offset];
     if (!known.defined()) known = integer(operand.name + std::string(suffix), operand.offset + offset);
@@ -111,7 +117,7 @@ Func StageBuilder::define(const Expr& value) {
 
 Func StageBuilder::store(const Expr& value, ElementType widest) {
   Func to = define(value);
-  if (lanes(widest) > 1) to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
+  if (lanes(widest) > 1) vectorize_with_tail(to, widest);
   return to;
 }
 
@@ -120,7 +126,7 @@ void StageBuilder::store_interleaved(const Expr& value, ElementType widest) {
   if (lanes(widest) == 1) return;
   const int width = wide_lanes(widest);
   to.specialize(columns % width == 0).vectorize(n, width, Halide::TailStrategy::RoundUp);
-  to.vectorize(n, lanes(widest), Halide::TailStrategy::Predicate);
+  vectorize_with_tail(to, widest);
 }
 
 /// With the rows innermost, what depends on the column alone is computed once. Several vectors at a time then

@@ -42,11 +42,14 @@ constexpr const char* name_of(ElementType type) {
 
 /// The bytes that one element takes on its own.
 constexpr int size_of(ElementType type) {
+// A hexadecimal digit for each type. Every address is worked out from this, and a switch would branch in
+// each.
 #define TILEWRIGHT_ROW(name, NAME, Type, bits, ...) \
-  case ElementType::name: return ((bits) + 7) / 8;
-  switch (type) { TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW) }  // NOLINT(bugprone-branch-clone)
+  | std::uint64_t{((bits) + 7) / 8 - 1} << 4 * static_cast<int>(ElementType::name)
+  constexpr std::uint64_t kSizesLessOne = 0 TILEWRIGHT_ELEMENT_TYPES(TILEWRIGHT_ROW);
 #undef TILEWRIGHT_ROW
-  return 1;
+  const auto index = static_cast<unsigned>(type);
+  return index < 16 ? static_cast<int>(kSizesLessOne >> 4 * index & 15) + 1 : 1;
 }
 
 namespace detail {

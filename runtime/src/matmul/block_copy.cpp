@@ -31,14 +31,18 @@ struct Stretch {
   int64_t size() const { return outer.extent * inner.extent; }
 };
 
-template <class Move>
-void for_each_stretch(const Operand& from, const Operand& to, Span rows, Span columns, const Move& move) {
+/// Without a source, it stores zeros.
+[[gnu::noinline]] void move_block(const Movers& movers, const Operand* source, const Operand& to, Span rows,
+                                  Span columns) {
+  const Operand& from = source != nullptr ? *source : to;
   for (int64_t row = rows.first; row < rows.end();) {
     const Stretch down(from.rows, to.rows, row, rows.end());
     for (int64_t column = columns.first; column < columns.end();) {
       const Stretch across(from.columns, to.columns, column, columns.end());
       Dim dims[] = {across.inner, down.inner, down.outer, across.outer};
-      move(row, column, dims);
+      void* first = pointer_to(to.at(row, column));
+      source != nullptr ? copy(movers.of(to.type), pointer_to(from.at(row, column)), first, dims, 4)
+                        : fill(movers.of(to.type), 0, first, dims, 4);
       column += across.size();
     }
     row += down.size();
@@ -48,15 +52,11 @@ void for_each_stretch(const Operand& from, const Operand& to, Span rows, Span co
 }  // namespace
 
 void copy_block(const Movers& movers, const Operand& from, const Operand& to, Span rows, Span columns) {
-  for_each_stretch(from, to, rows, columns, [&](int64_t row, int64_t column, Dim* dims) {
-    copy(movers.of(to.type), pointer_to(from.at(row, column)), pointer_to(to.at(row, column)), dims, 4);
-  });
+  move_block(movers, &from, to, rows, columns);
 }
 
 void zero_block(const Movers& movers, const Operand& to, Span rows, Span columns) {
-  for_each_stretch(to, to, rows, columns, [&](int64_t row, int64_t column, Dim* dims) {
-    fill(movers.of(to.type), 0, pointer_to(to.at(row, column)), dims, 4);
-  });
+  move_block(movers, nullptr, to, rows, columns);
 }
 
 void pack_block(const Movers& movers, const Operand& from, const Operand& to, Span rows, Span columns,

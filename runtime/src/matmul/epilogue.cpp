@@ -140,35 +140,46 @@ void as_stock_library_sees(Contraction& contraction, const Operand& out) {
 }
 
 void Epilogue::apply(const FinishedTile& tile) const {
-  StageCall call = {.scale = alpha_};
+  Numbers numbers = {alpha_};
   const Operand* other = nullptr;
   for (int i = 0; i < addends_; ++i) {
     other = &terms_[i].operand;
-    call.other_scale = terms_[i].factor;
+    numbers.other_scale = terms_[i].factor;
     const bool wide = other->type == real();
     if (wide && i + 1 == addends_) break;
-    pass(wide ? kScaleAdd : stage_for(other->type, kAddF16), call, tile, other, nullptr);
-    call.scale = 1;
+    step(wide ? kScaleAdd : stage_for(other->type, kAddF16), numbers, tile, other, nullptr);
+    numbers.scale = 1;
     other = nullptr;
   }
   const bool narrow = size_of(out_.type) == 2;
   Stage last = activation_;
   if (is_gated_) {
-    if (is_relu_) call.least = 0;
-    if (is_relu_ || last != kScaleAdd || other != nullptr || call.scale != 1)
-      pass(last, call, tile, other, nullptr);
+    if (is_relu_) numbers.least = 0;
+    if (is_relu_ || last != kScaleAdd || other != nullptr || numbers.scale != 1)
+      step(last, numbers, tile, other, nullptr);
     last = narrow ? stage_for(out_.type, kGateF16) : kGate;
     other = &terms_[addends_].operand;
   } else if (narrow && last == kScaleAdd) {
     last = stage_for(out_.type, kStoreF16);
   }
-  call.least = least_;
-  call.most = most_;
+  numbers.least = least_;
+  numbers.most = most_;
   const bool stores = narrow ? last != activation_ : out_.type == real();
-  pass(last, call, tile, other, stores ? &out_ : nullptr);
+  step(last, numbers, tile, other, stores ? &out_ : nullptr);
   if (stores) return;
-  pass(narrow ? stage_for(out_.type, kStoreF16) : kQuantize,
-       {.scale = out_scale_, .offset = out_zero_, .lowest = lowest_of(out_.type)}, tile, nullptr, &out_);
+  step(narrow ? stage_for(out_.type, kStoreF16) : kQuantize, {out_scale_}, tile, nullptr, &out_);
+}
+
+void Epilogue::step(Stage stage, const Numbers& numbers, const FinishedTile& tile, const Operand* other,
+                    const Operand* to) const {
+  pass(stage,
+       {.scale = numbers.scale,
+        .other_scale = numbers.other_scale,
+        .least = numbers.least,
+        .most = numbers.most,
+        .offset = out_zero_,
+        .lowest = lowest_of(out_.type)},
+       tile, other, to);
 }
 
 void Epilogue::pass(Stage stage, StageCall call, const FinishedTile& tile, const Operand* other,

@@ -74,6 +74,17 @@ class Epilogue {
     double factor;
   };
 
+  /// The numbers of a StageCall that the float stages read.
+  struct Numbers {
+    double scale;
+    double other_scale = 1;
+    double least = -__builtin_inf();
+    double most = __builtin_inf();
+  };
+
+  /// As `pass`. A StageCall is large, so only this builds one.
+  [[gnu::noinline]] void step(Stage stage, const Numbers& numbers, const FinishedTile& tile,
+                              const Operand* other, const Operand* to) const;
   std::span<Term> terms() { return {terms_, terms_ + addends_ + (is_gated_ ? 1 : 0)}; }
   [[gnu::cold]] void pass_in_parts(Stage stage, const StageCall& call, const FinishedTile& tile,
                                    const Operand* other, const Operand* to) const;

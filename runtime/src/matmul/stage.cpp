@@ -23,6 +23,15 @@ StageArguments::Rows narrowed(const Rows& rows) {
   return {rows.data, static_cast<int32_t>(rows.row), static_cast<int32_t>(rows.column)};
 }
 
+/// Runs the two halves of the rows, or else of the columns.
+[[gnu::cold, gnu::noinline]] void run_in_halves(Kernel kernel, const StageCall& call, int64_t rows,
+                                                int64_t columns, bool cuts_rows) {
+  const int64_t half = (cuts_rows ? rows : columns) / 2;
+  const StageCall rest = advanced(call, half, cuts_rows ? &Rows::row : &Rows::column);
+  run_stage(kernel, call, cuts_rows ? half : rows, cuts_rows ? columns : half);
+  run_stage(kernel, rest, cuts_rows ? rows - half : rows, cuts_rows ? columns : columns - half);
+}
+
 }  // namespace
 
 StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride) {
@@ -34,12 +43,9 @@ StageCall advanced(StageCall call, int64_t count, int64_t Rows::* stride) {
 }
 
 void run_stage(Kernel kernel, const StageCall& call, int64_t rows, int64_t columns) {
-  if (beyond_reach(rows, stride_bound(call, &Rows::row))) [[unlikely]] {
-    run_stage(kernel, call, rows / 2, columns);
-    run_stage(kernel, advanced(call, rows / 2, &Rows::row), rows - rows / 2, columns);
-  } else if (beyond_reach(columns, stride_bound(call, &Rows::column))) [[unlikely]] {
-    run_stage(kernel, call, rows, columns / 2);
-    run_stage(kernel, advanced(call, columns / 2, &Rows::column), rows, columns - columns / 2);
+  const bool cuts_rows = beyond_reach(rows, stride_bound(call, &Rows::row));
+  if (cuts_rows || beyond_reach(columns, stride_bound(call, &Rows::column))) [[unlikely]] {
+    run_in_halves(kernel, call, rows, columns, cuts_rows);
   } else if (rows > 0 && columns > 0) {
     const StageArguments arguments = {narrowed(call.from),
                                       narrowed(call.to),

@@ -112,7 +112,7 @@ bool strides_nest(const Region& region) {
 }
 
 /// Whether two indices that first differ in dimension d can meet.
-bool may_repeat_from(const Region& region, int d) {
+[[gnu::cold, gnu::noinline]] bool may_repeat_from(const Region& region, int d) {
   // The difference in d runs over 1 .. extent - 1, and each later one over -(extent - 1) .. extent - 1.
   BoundedSum sum;
   sum.add(magnitude(region.strides[d]), region.shape[d] - 2);
