@@ -77,6 +77,7 @@ set_source_files_properties(halide/riscv_backend.cpp halide/stream_backend.cpp P
 include(kernels/move.cmake)
 include(kernels/matmul.cmake)
 include(kernels/pack.cmake)
+include(kernels/decoder.cmake)
 include(program/program.cmake)
 include(library/library.cmake)
 include(cli/cli.cmake)

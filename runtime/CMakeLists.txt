@@ -51,6 +51,7 @@ include(src/layout/layout.cmake)
 include(src/matmul/matmul.cmake)
 include(src/blocks/blocks.cmake)
 include(src/block_packing/block_packing.cmake)
+include(src/decoder/decoder.cmake)
 include(src/c_api/c_api.cmake)
 include(src/plan/plan.cmake)
 

@@ -70,6 +70,7 @@ the [glossary](glossary.md) defines the terms. A heading that ends in `_*` cover
 
 # What a reader sees in place of the private helpers that public declarations mention.
 PUBLIC_SPELLINGS = [
+    (r" requires detail::CacheType<T>", ""),
     (r" requires detail::(Block)?MatmulTypes<[^>]*>", ""),
     (r" requires\(detail::is_block_operand\([^)]*\)\)", ""),
     (r"detail::(Output|InputFor<Out>) ", "class "),

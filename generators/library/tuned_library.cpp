@@ -10,6 +10,7 @@
 #include "files/files.h"
 #include "host/system.h"
 #include "host/toolchain.h"
+#include "kernels/decoder_unit.h"
 #include "kernels/matmul_unit.h"
 #include "kernels/move_unit.h"
 #include "kernels/pack_unit.h"
@@ -124,6 +125,7 @@ TunedLibrary::TunedLibrary(StockTree stock, const std::vector<Section>& schedule
   std::vector<Unit> units = matmul_units();
   std::ranges::copy(move_units(), std::back_inserter(units));
   std::ranges::copy(pack_units(), std::back_inserter(units));
+  units.push_back(decoder_unit());
   progress(0, stock_.units.size());
   for (const StockTree::BuiltUnit& built : stock_.units) {
     const Unit& unit = find_unit(units, built.name);

@@ -3,6 +3,7 @@
 
 #include "tilewright/block_rhs.h"
 #include "tilewright/context.h"
+#include "tilewright/decoder.h"
 #include "tilewright/dynamic_view.h"
 #include "tilewright/element.h"
 #include "tilewright/layout.h"

@@ -12,10 +12,10 @@
 namespace tilewright::detail {
 
 void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out, double alpha,
-          double beta) noexcept {
+          double beta, const Context& context) noexcept {
   if (out.shape[1] == 0 || out.shape[2] == 0) return;
   if (!observes_shapes() && alpha == 1 && (beta == 0 || beta == 1) &&
-      multiply_directly(table, lhs, rhs, out, beta == 1, {}))
+      multiply_directly(table, lhs, rhs, out, beta == 1, context))
     return;
   const MatmulEntry& entry = *table.find(lhs.type);
   const Movers movers = table.usable_movers();
@@ -29,7 +29,6 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   epilogue.combine(contraction, alpha, beta);
   epilogue.attach(contraction);
 
-  const Context context;
   const Strategy strategy = {select_rule(entry.rules, contraction), entry.kernels, movers};
   if (observes_shapes()) report_shape(contraction, operand_of(out), entry.describe(*strategy.rule));
   if (strategy.rule->transposes) epilogue.transpose(contraction);

@@ -6,10 +6,11 @@
 
 namespace tilewright::detail {
 
-/// out = alpha * lhs * rhs + beta * out, for f32 or f64 matrices. Nothing is checked, and some instruction
-/// set must be usable. Without memory for the rule's blocks it takes smaller ones, on one thread.
+/// out = alpha * lhs * rhs + beta * out, for matrices of floats whose sums have the type of out. Nothing is
+/// checked, and some instruction set must be usable. Without memory for the rule's blocks it takes smaller
+/// ones, on one thread.
 void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, const AnyView& out, double alpha,
-          double beta) noexcept;
+          double beta, const Context& context = {}) noexcept;
 
 inline constexpr int64_t kStackWorkspaceBytes = 48 * 1024;
 

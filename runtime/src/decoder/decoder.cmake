@@ -1,0 +1,12 @@
+# The operations of decoder.h, and their C entry points. Those of attention have an object for each type of cache.
+foreach(name attention checks rows)
+  target_sources(tilewright PRIVATE src/decoder/${name}.cpp)
+endforeach()
+tilewright_add_unit(decoder GENERATOR tilewright_decoder_generator SCHEDULES decoder.toml map.toml ISAS ${TILEWRIGHT_ROOT_ISAS})
+target_sources(tilewright PRIVATE src/c_api/decoder.cpp)
+foreach(type f32 f16 bf16)
+  if(type IN_LIST TILEWRIGHT_TYPES)
+    configure_file(src/c_api/attention.cpp.in c_api/attention_${type}.cpp @ONLY)
+    target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/attention_${type}.cpp)
+  endif()
+endforeach()
