@@ -7,13 +7,14 @@ BENCH_ARGS ?=
 CROSS_ARGS ?=
 MODELS ?= $(BUILD)/models
 MODELS_ARGS ?=
+SMOLLM_ARGS ?=
 TORCH_PYTHON ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test cross-test cluster-test bench minilm models install clean
+.PHONY: all demo test cross-test cluster-test bench minilm smollm models install clean
 .NOTPARALLEL:
 
 all:
@@ -57,6 +58,19 @@ minilm: all
 	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/minilm/prefix")"
 	cmake --build "$(BUILD)/minilm"
 	python examples/minilm/compare.py "$(BUILD)/minilm/minilm" --tilewright "$(BUILD)/minilm/prefix/bin/tilewright"
+
+# The same for the text generator, which answers a question and is then compared with llama.cpp.
+smollm: all
+	scripts/setup.sh smollm
+	cmake --install "$(BUILD)" --prefix "$(BUILD)/smollm/prefix"
+	cmake -S examples/smollm -B "$(BUILD)/smollm" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/smollm/prefix")"
+	cmake --build "$(BUILD)/smollm"
+	python -B examples/smollm/convert.py "$(MODELS)"
+	python -B examples/smollm/chat.py "$(BUILD)/smollm/smollm" --tilewright "$(BUILD)/smollm/prefix/bin/tilewright" \
+	  "$(MODELS)/SmolLM2-135M-Instruct-q4_k_m.gguf" "Why is the sky blue?"
+	python -B examples/smollm/compare.py "$(BUILD)/smollm/smollm" --tilewright "$(BUILD)/smollm/prefix/bin/tilewright" \
+	  "$(MODELS)/SmolLM2-135M-Instruct-q4_0.gguf" "$(MODELS)/SmolLM2-135M-Instruct-q4_k_m.gguf" $(SMOLLM_ARGS)
 
 # Compiles whole models, and compares them with ONNX Runtime. PyTorch is needed only until MODELS has the last export.
 models: all

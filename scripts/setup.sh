@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the named jobs need and this machine lacks: system packages with apt, as root or through sudo,
 # and Python packages into .venv in the checkout.
-#   scripts/setup.sh [build] [test] [bench] [iree] [minilm] [models] [export] [lint] [cross] [cluster]
+#   scripts/setup.sh [build] [test] [bench] [iree] [minilm] [smollm] [models] [export] [lint] [cross] [cluster]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,6 +12,7 @@ declare -A packages_for=(
   [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"
   [iree]=""
   [minilm]=""
+  [smollm]=""
   [models]=""
   [export]=""
   [lint]="git clang-format-22 clang-tidy-22"
