@@ -62,6 +62,9 @@ inline constexpr int kSquareDepth = 8;
 void multiply_in_squares(LoweredKernel& kernel, const Halide::Func& sums, int rows, int columns,
                          Match match = Match::required);
 
+/// Selects that instruction for sums in 16 bits of two such products. The caller knows that none overflows.
+void multiply_byte_pairs(LoweredKernel& kernel);
+
 struct MaskedTurn {
   std::vector<Halide::ImageParam> buffers;
   Halide::Expr lanes;
@@ -83,6 +86,11 @@ struct Prefetch {
 /// non-temporal, which keeps a line out of the very caches that it is wanted in. It matches if the loop's
 /// extent is not a constant.
 void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Prefetch& prefetch);
+
+/// The same, of `lines` adjacent cache lines from `offset(turn)` bytes after a UInt(64) address.
+void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Halide::Expr& address,
+                     const std::function<Halide::Expr(const Halide::Expr& turn)>& offset, int lines,
+                     int cache);
 
 /// One row for each turn. Strides count elements.
 struct RowCopy {

@@ -1,9 +1,12 @@
 # Matmul's rules and kernels, for the stock library's generator and for the tilewright command.
-target_sources(tilewright_schedules PRIVATE rules/matmul_keys.cpp rules/matmul_rules.cpp)
+target_sources(tilewright_schedules PRIVATE rules/block_rules.cpp rules/matmul_keys.cpp rules/matmul_rules.cpp)
 add_library(tilewright_matmul_kernels STATIC
+  algorithms/blocks.cpp
+  kernels/block_kernels.cpp
   kernels/matmul_kernels.cpp
   kernels/matmul_unit.cpp
   kernels/stage_kernels.cpp
+  scheduling/block_schedule.cpp
   scheduling/tile_passes.cpp
   scheduling/tile_schedule.cpp)
 target_link_libraries(tilewright_matmul_kernels PUBLIC tilewright_codegen)

@@ -8,6 +8,7 @@
 
 #include "contract/cover.h"
 #include "halide/kernel_builder.h"
+#include "kernels/block_kernels.h"
 #include "kernels/stage_kernels.h"
 #include "scheduling/tile_passes.h"
 #include "scheduling/tile_schedule.h"
@@ -163,14 +164,18 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
                          const TileShape& shape) {
   LoweredKernel tile = lower_one_tile(symbol, machine, types, shape);
   if (!shape.repeats) return tile;
-  if (!shape.is_shallow) return {symbol, {kKernelArguments}, repeated(tile)};
+  if (!shape.is_shallow) return repeating(tile);
   const Statement fresh = repeated_in_registers(lower_one_tile(symbol, machine, types, shape, true));
   return {symbol,
           {kKernelArguments},
           Statement::when(given(offsetof(TileArguments, is_fresh)) != 0, fresh, repeated(tile))};
 }
 
-/// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
+}  // namespace
+
+LoweredKernel repeating(const LoweredKernel& tile) {
+  return {tile.symbol(), {kKernelArguments}, repeated(tile)};
+}
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(
@@ -191,7 +196,16 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
       machine.isa_name());
 }
 
-}  // namespace
+KernelRecipe tile_recipe(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
+  TileShape repeats = shape;
+  repeats.repeats = true;
+  TileShape shallow = repeats;
+  shallow.is_shallow = true;
+  return {tile_name(machine, types, shape),
+          machine,
+          [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); },
+          {tile_name(machine, types, repeats), tile_name(machine, types, shallow)}};
+}
 
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c) {
   const detail::MatmulRule& rule = schedule.rule;
@@ -243,22 +257,14 @@ TileFactors tile_factors(KernelBuilder& builder, const MatmulTypes& types, const
 }
 
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule) {
+  if (schedule.types.blocks) return block_rule_kernels(schedule);
   const detail::MatmulRule& rule = schedule.rule;
   const MatmulTypes types = {rule.kernel_lhs, schedule.types.rhs, rule.sum};
   // Only dot products gain from an extension, and other kernels are shared with the machine below it.
   const Machine machine = rule.kind == KernelKind::dot || rule.kind == KernelKind::along_k
                               ? schedule.machine
                               : root_machine(schedule.machine);
-  const auto recipe = [&](const TileShape& shape) {
-    TileShape repeating = shape;
-    repeating.repeats = true;
-    TileShape shallow = repeating;
-    shallow.is_shallow = true;
-    return KernelRecipe{tile_name(machine, types, shape),
-                        machine,
-                        [=](const std::string& symbol) { return lower_tile(symbol, machine, types, shape); },
-                        {tile_name(machine, types, repeating), tile_name(machine, types, shallow)}};
-  };
+  const auto recipe = [&](const TileShape& shape) { return tile_recipe(machine, types, shape); };
   std::vector<KernelRecipe> kernels;
   for (int r = 0; r < rule.row_sizes; ++r) {
     for (int c = 0; c < rule.column_sizes; ++c) kernels.push_back(recipe(tile_shape(schedule, r, c)));

@@ -26,7 +26,16 @@ struct KernelRecipe {
 /// The list that a rule's first_kernel points to: its tile kernels, and then one place for each Helper.
 std::vector<KernelRecipe> rule_kernels(const MatmulSchedule& schedule);
 
-// The parts of a tile kernel that a compiled program's kernels of static shape share with it.
+// The parts of a tile kernel that others share: a compiled program's of static shape, and those for
+// block-quantized weights.
+
+KernelRecipe tile_recipe(const Machine& machine, const MatmulTypes& types, const TileShape& shape);
+
+/// As in matmul_u8xi8_i32_6x64x4_dot_v16_masked_u2_p1l2_avx512_vnni.
+std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape);
+
+/// The kernel that does as many tiles as TileArguments asks for, from the kernel for one.
+LoweredKernel repeating(const LoweredKernel& tile);
 
 /// Of the kernel for the rule's rows[r] and columns[c].
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c);

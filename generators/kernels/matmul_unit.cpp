@@ -6,7 +6,9 @@
 #include <bit>
 #include <map>
 #include <set>
+#include <utility>
 
+#include "kernels/block_kernels.h"
 #include "kernels/rule_descriptions.h"
 #include "kernels/stage_kernels.h"
 
@@ -49,9 +51,10 @@ Entry entry_of(Isa isa, detail::Cpu cpu, const MatmulTypes& types, const MatmulR
 }
 
 /// An extension has entries only for the types that it has rules for, and so has a family of CPUs.
-std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& schedules, ElementType rhs) {
+std::vector<Entry> entries_of(const Machine& machine, const ScheduleFolder& schedules,
+                              const std::vector<MatmulTypes>& all_types) {
   std::vector<Entry> entries;
-  for (const MatmulTypes& types : stock_types(rhs)) {
+  for (const MatmulTypes& types : all_types) {
     const MatmulRules common(schedules, machine, types);
     for (const detail::Cpu cpu : common.tuned_cpus()) {
       const MatmulRules tuned(schedules, machine, types, cpu);
@@ -100,24 +103,26 @@ class TableWriter {
                                    stages, name_of(entry.cpu), array("tilewright_rule", described)));
   }
 
-  std::string finish(ElementType rhs) {
+  /// Returns what a MatmulTable of the entries so far is initialized with, and forgets them.
+  std::string table(ElementType rhs, const std::vector<ElementType>& moved) {
     std::vector<std::string> movers(4, "nullptr");
-    for (const auto& [lhs, same, sum, has_small_rhs] : stock_types(rhs)) {
-      // An 8-bit lhs may be converted to 16 bits.
-      for (const int bytes :
-           {size_of(lhs), size_of(rhs), size_of(sum), size_of(rhs) == 1 ? 2 : size_of(rhs)}) {
-        movers[std::countr_zero<unsigned>(bytes)] = fmt::format("&tilewright_matmul_move_{}", bytes);
-      }
-    }
-    const std::string entries = array("MatmulEntry", entries_);
+    for (const ElementType type : moved)
+      movers[std::countr_zero<unsigned>(size_of(type))] =
+          fmt::format("&tilewright_matmul_move_{}", size_of(type));
+    const std::string entries = array("MatmulEntry", std::exchange(entries_, {}));
+    return fmt::format("{{ElementType::{0}, {1}, {{{2}}}, direct_paths_of(ElementType::{0}), kTunedRules}}",
+                       name_of(rhs), entries, fmt::join(movers, ", "));
+  }
+
+  /// The whole source, which ends in `definitions`.
+  std::string finish(const std::string& definitions) {
     const std::string tuned = descriptions_.define_tuned(source_);
     return fmt::format(
-        "#include <array>\n#include <bit>\n\n#include \"contract/matmul_table.h\"\n\nnamespace "
+        "#include <array>\n#include <bit>\n\n#include \"contract/block_table.h\"\n\nnamespace "
         "tilewright::detail {{\n"
-        "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{0}"
-        "extern \"C\" constinit const MatmulTable tilewright_table_{1} = {{ElementType::{1}, {2}, "
-        "{{{3}}}, direct_paths_of(ElementType::{1}), {4}}};\n}}\n",
-        source_, name_of(rhs), entries, fmt::join(movers, ", "), tuned);
+        "using RuleBytes = std::array<unsigned char, sizeof(MatmulRule)>;\n{}"
+        "static constexpr std::span<const tilewright_rule> kTunedRules = {};\n{}}}\n",
+        source_, tuned, definitions);
   }
 
  private:
@@ -144,20 +149,80 @@ class TableWriter {
   std::vector<std::string> entries_;
 };
 
-UnitContents matmul_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
-                             ElementType rhs) {
+/// Gathers the kernels and the tables of one unit.
+struct UnitBuilder {
+  UnitBuilder(const std::vector<Machine>& for_machines, const ScheduleFolder& folder)
+      : machines(for_machines), schedules(folder), descriptions(folder), writer(descriptions) {}
+
+  /// Returns what the MatmulTable of these types is initialized with.
+  std::string add_table(const std::vector<MatmulTypes>& types, const std::vector<ElementType>& moved) {
+    std::vector<Entry> best_first;
+    for (const Machine& machine : machines) {
+      const std::vector<Entry> entries = entries_of(machine, schedules, types);
+      for (const Entry& entry : entries) list_kernels(entry, listed, kernels);
+      best_first.insert(best_first.begin(), entries.begin(), entries.end());
+    }
+    for (const Entry& entry : best_first) writer.add(entry);
+    return writer.table(types.front().rhs, moved);
+  }
+
+  UnitContents finish(const std::string& definitions) {
+    return {kernels, writer.finish(definitions), descriptions.tuned_rules()};
+  }
+
+  const std::vector<Machine>& machines;
+  const ScheduleFolder& schedules;
   std::vector<UnitKernel> kernels;
   std::set<std::string> listed;
-  std::vector<Entry> best_first;
-  for (const Machine& machine : machines) {
-    const std::vector<Entry> entries = entries_of(machine, schedules, rhs);
-    for (const Entry& entry : entries) list_kernels(entry, listed, kernels);
-    best_first.insert(best_first.begin(), entries.begin(), entries.end());
+  RuleDescriptions descriptions;
+  TableWriter writer;
+};
+
+UnitContents matmul_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
+                             ElementType rhs) {
+  std::vector<ElementType> moved;
+  for (const MatmulTypes& types : stock_types(rhs)) {
+    // An 8-bit lhs may be converted to 16 bits.
+    moved.insert(moved.end(), {types.lhs, rhs, types.sum, size_of(rhs) == 1 ? ElementType::i16 : rhs});
   }
-  RuleDescriptions descriptions(schedules);
-  TableWriter table(descriptions);
-  for (const Entry& entry : best_first) table.add(entry);
-  return {kernels, table.finish(rhs), descriptions.tuned_rules()};
+  UnitBuilder unit(machines, schedules);
+  return unit.finish(fmt::format("extern \"C\" constinit const MatmulTable tilewright_table_{} = {};\n",
+                                 name_of(rhs), unit.add_table(stock_types(rhs), moved)));
+}
+
+/// With the kernels that the formats share.
+UnitContents format_contents(const std::vector<Machine>& machines, const ScheduleFolder& schedules,
+                             BlockFormat format) {
+  using enum ElementType;
+  UnitBuilder unit(machines, schedules);
+  std::vector<std::string> codings;
+  for (const BlockTypes& blocks : codings_of(format)) {
+    const auto& [bits, group, shift, scale_type, has_sub_scales, is_expanded] = blocks.coding;
+    codings.push_back(fmt::format(
+        "{{{{{}, {}, Shift{{{}}}, ElementType::{}, {}}}, {}}}", bits, group, static_cast<int>(shift),
+        name_of(scale_type), has_sub_scales,
+        unit.add_table({block_matmul_types(i8, blocks), block_matmul_types(f32, blocks)}, {f16, f32})));
+  }
+  return unit.finish(fmt::format(
+      "static constexpr CodingTable codings[] = {{\n    {1}}};\n"
+      "extern \"C\" constinit const BlockTable tilewright_table_{0} = {{BlockFormat::{0}, codings}};\n",
+      name_of(format), fmt::join(codings, ",\n    ")));
+}
+
+bool is_shared_by_formats(const UnitKernel& kernel) {
+  return kernel.symbol.find(kSharedByFormats) != std::string::npos;
+}
+
+UnitContents shared_by_formats(const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
+  UnitContents contents;
+  std::set<std::string> listed;
+  for (const detail::BlockFormatRow& row : detail::kBlockFormats) {
+    for (const UnitKernel& kernel : format_contents(machines, schedules, row.format).kernels) {
+      if (is_shared_by_formats(kernel) && listed.insert(kernel.symbol).second)
+        contents.kernels.push_back(kernel);
+    }
+  }
+  return contents;
 }
 
 }  // namespace
@@ -171,6 +236,16 @@ std::vector<Unit> matmul_units() {
                      },
                      std::ranges::count(row.lhs(), ElementType::f16) != 0});
   }
+  for (const detail::BlockFormatRow& row : detail::kBlockFormats) {
+    const auto contents = [format = row.format](const std::vector<Machine>& machines,
+                                                const ScheduleFolder& schedules) {
+      UnitContents own = format_contents(machines, schedules, format);
+      std::erase_if(own.kernels, is_shared_by_formats);
+      return own;
+    };
+    units.push_back({fmt::format("matmul_{}", name_of(row.format)), contents, true});
+  }
+  units.push_back({fmt::format("matmul_{}", kSharedByFormats), shared_by_formats, true});
   return units;
 }
 

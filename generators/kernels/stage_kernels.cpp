@@ -11,6 +11,7 @@
 #include "contract/matmul_arguments.h"
 #include "contract/matmul_table.h"
 #include "halide/kernel_builder.h"
+#include "kernels/block_kernels.h"
 
 namespace tilewright::gen {
 namespace {
@@ -277,8 +278,12 @@ void add_products_stage(StageBuilder& stage) {
 
 }  // namespace
 
+KernelRecipe widening_kernel(const Machine& machine, ElementType from) {
+  return recipe(machine, fmt::format("convert_{}_f32", name_of(from)), convert_lhs(from, f32, false));
+}
+
 std::vector<KernelRecipe> helper_kernels(const MatmulSchedule& schedule) {
-  const auto& [lhs, rhs, sum, has_small_rhs] = schedule.types;
+  const auto& [lhs, rhs, sum, has_small_rhs, blocks] = schedule.types;
   const ElementType as = schedule.rule.kernel_lhs;
   const bool quantized = sum == i32 && rhs == i8;
   const bool quantizes = quantized && lhs == f32;
@@ -316,6 +321,7 @@ std::vector<KernelRecipe> float_stages(const Machine& machine, ElementType real,
 }
 
 std::vector<KernelRecipe> epilogue_kernels(const Machine& machine, const MatmulTypes& types) {
+  if (types.blocks) return float_stages(machine, f32, {f16, bf16}, kSharedByFormats);
   std::vector<ElementType> narrow;
   if (detail::is_narrow_float(types.rhs)) narrow.push_back(types.rhs);
   std::vector<KernelRecipe> kernels =

@@ -5,6 +5,9 @@
 
 namespace tilewright::gen {
 
+/// Converts 16-bit floats to f32.
+KernelRecipe widening_kernel(const Machine& machine, ElementType from);
+
 /// One for each detail::Helper.
 std::vector<KernelRecipe> helper_kernels(const MatmulSchedule& schedule);
 

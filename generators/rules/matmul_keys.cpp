@@ -44,8 +44,10 @@ std::string power_of_two(std::string_view name, const Numbers& number) {
 
 std::string spelling_of(const MatmulKeys::TypePattern& pattern) {
   if (pattern.is_small) return "u8xi7";
-  return pattern.lhs ? fmt::format("{}x{}", name_of(*pattern.lhs), name_of(pattern.rhs))
-                     : name_of(pattern.rhs);
+  const char* rhs = pattern.format      ? name_of(*pattern.format)
+                    : pattern.is_blocks ? "blocks"
+                                        : name_of(pattern.rhs);
+  return pattern.lhs ? fmt::format("{}x{}", name_of(*pattern.lhs), rhs) : rhs;
 }
 
 std::vector<MatmulKeys::TypePattern> all_type_patterns() {
@@ -55,6 +57,12 @@ std::vector<MatmulKeys::TypePattern> all_type_patterns() {
     for (const detail::TypeRow& lhs : detail::kTypes) patterns.push_back({lhs.type, rhs.type});
   }
   patterns.push_back({ElementType::u8, ElementType::i8, true});
+  for (const std::optional<ElementType> lhs :
+       {std::optional<ElementType>(), {ElementType::i8}, {ElementType::f32}}) {
+    patterns.push_back({.lhs = lhs, .rhs = detail::kBlockBytes, .is_blocks = true});
+    for (const detail::BlockFormatRow& row : detail::kBlockFormats)
+      patterns.push_back({.lhs = lhs, .rhs = detail::kBlockBytes, .is_blocks = true, .format = row.format});
+  }
   return patterns;
 }
 

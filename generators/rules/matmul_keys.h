@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "contract/block_table.h"
 #include "contract/cpu_family.h"
 #include "contract/isa.h"
 #include "contract/matmul_rule.h"
@@ -25,7 +26,9 @@ struct MatmulKeys {
   struct TypePattern {
     std::optional<ElementType> lhs;
     ElementType rhs;
-    bool is_small = false;  // "u8xi7"
+    bool is_small = false;   // "u8xi7"
+    bool is_blocks = false;  // "blocks", or with a format "q4_0"; the lhs is then i8 or f32
+    std::optional<BlockFormat> format = {};
   };
 
   /// An empty list or name matches everything.

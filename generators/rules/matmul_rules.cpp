@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "contract/cover.h"
+#include "rules/block_rules.h"
 
 namespace tilewright::gen {
 namespace {
@@ -254,7 +255,9 @@ void settle_thin_kernels(MatmulSchedule& schedule) {
 /// Turns the shares of the caches into what a block's size is multiplied by.
 void settle_caches(MatmulSchedule& schedule) {
   MatmulRule& rule = schedule.rule;
-  const int64_t bytes[] = {size_of(rule.kernel_lhs), size_of(schedule.types.rhs)};
+  // A block-quantized rhs is expanded to the type of the lhs.
+  const int64_t bytes[] = {size_of(rule.kernel_lhs),
+                           size_of(schedule.types.blocks ? rule.kernel_lhs : schedule.types.rhs)};
   const auto share = [](int64_t used, const MatmulKeys::Number& percent) {
     return percent.value_or(0) == 0 ? 0 : detail::ceil_div(used * 100, *percent);
   };
@@ -323,13 +326,25 @@ void MatmulRules::read_tuned(const ScheduleFolder& stock) {
   special_.insert(special_.begin(), tuned.begin(), tuned.end());
 }
 
+std::vector<MatmulKeys> MatmulRules::stock_file(const ScheduleFolder& stock) const {
+  if (!types_.blocks) return read_matmul_keys(stock(machine_.isa_name() + ".toml"));
+  std::vector<MatmulKeys> rules = read_matmul_keys(stock("blocks.toml"));
+  // A rule that names no instruction set is for those that extend none.
+  std::erase_if(rules, [&](const MatmulKeys& keys) {
+    return keys.when.isas.empty() ? machine_.is_extension()
+                                  : std::ranges::count(keys.when.isas, machine_.isa) == 0;
+  });
+  return rules;
+}
+
 void MatmulRules::read_stock(const ScheduleFolder& stock) {
   for (const MatmulKeys& keys : read_matmul_keys(stock("defaults.toml"))) {
-    if (selects(keys)) general_ = general_.source ? inherit(general_, keys) : keys;
+    if ((types_.blocks && keys.when.types.empty()) || selects(keys))
+      general_ = general_.source ? inherit(general_, keys) : keys;
   }
   // An extension with no rule for these types takes those of its base.
   for (;; machine_ = find_machine(machine_.target, name_of(detail::row_of(machine_.isa).base))) {
-    for (const MatmulKeys& keys : read_matmul_keys(stock(machine_.isa_name() + ".toml"))) {
+    for (const MatmulKeys& keys : stock_file(stock)) {
       if (!selects(keys)) continue;
       if (is_general(keys.when)) {
         general_ = inherit(keys, general_);
@@ -344,9 +359,13 @@ void MatmulRules::read_stock(const ScheduleFolder& stock) {
 bool MatmulRules::applies(const MatmulKeys& keys) const {
   const auto& [types, isas] = std::tie(keys.when.types, keys.when.isas);
   const auto has_types = [&](const auto& pattern) {
-    return (types_.has_small_rhs || !pattern.is_small) && pattern.rhs == types_.rhs &&
-           pattern.lhs.value_or(types_.lhs) == types_.lhs;
+    if (pattern.lhs.value_or(types_.lhs) != types_.lhs || pattern.is_blocks != types_.blocks.has_value())
+      return false;
+    if (types_.blocks) return pattern.format.value_or(types_.blocks->format) == types_.blocks->format;
+    return (types_.has_small_rhs || !pattern.is_small) && pattern.rhs == types_.rhs;
   };
+  // Block-quantized weights take few of the keys, so a rule must ask for them.
+  if (types.empty() && types_.blocks) return false;
   const auto has_isa = [&](Isa isa) { return isa == asked_ || isa == machine_.isa; };
   return (types.empty() || std::ranges::any_of(types, has_types)) &&
          (isas.empty() || std::ranges::any_of(isas, has_isa));
@@ -364,12 +383,18 @@ MatmulSchedule MatmulRules::resolve(const MatmulKeys& written, const StaticExten
   matmul_key_table().fill(keys, schedule.rule);
   schedule.rule.sum = types_.sum;
   schedule.rule.kernel_lhs = kernel_lhs(types_, keys.lhs_as);
-  settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}), extents);
-  settle_kind(schedule);
-  settle_kernels(schedule);
-  settle_thin_kernels(schedule);
+  settle_tile(schedule, general_.tile.value_or(MatmulKeys::Triple{1, 1, 1}),
+              types_.blocks ? StaticExtents{} : extents);
+  if (types_.blocks) {
+    settle_block_kernels(schedule);
+  } else {
+    settle_kind(schedule);
+    settle_kernels(schedule);
+    settle_thin_kernels(schedule);
+  }
   settle_walk(keys, schedule.rule);
   settle_caches(schedule);
+  if (types_.blocks) settle_block_walk(schedule);
   return schedule;
 }
 

@@ -3,12 +3,14 @@
 // A key that a rule leaves out comes from the machine's general rule for those types, which is the first in
 // its stock file with no other condition, and failing that from defaults.toml. Its row in matmul_keys.cpp
 // says when it is not inherited, and what it is if no file has it. Tuned rules go before the stock file's.
+// The stock file for block-quantized weights is blocks.toml, for every machine.
 #pragma once
 
 #include <optional>
 #include <set>
 #include <vector>
 
+#include "contract/block_table.h"
 #include "contract/types.h"
 #include "rules/matmul_keys.h"
 #include "rules/schedule_file.h"
@@ -20,13 +22,31 @@ namespace tilewright::gen {
 /// Two products of a u8 with an i8 of at most this magnitude add up within 16 bits.
 inline constexpr int kMostSmallWeight = 64;
 
+/// Block-quantized weights, as far as a kernel can tell them apart.
+struct BlockTypes {
+  BlockFormat format;
+  detail::BlockCoding coding;
+
+  bool operator==(const BlockTypes&) const = default;
+};
+
 struct MatmulTypes {
   ElementType lhs;
   ElementType rhs;
   ElementType sum;
   /// Every element of the rhs is known to be that small, as in a model that was quantized to 7 bits.
   bool has_small_rhs = false;
+  /// With these, the lhs is i8 if it is quantized and otherwise f32, whatever the caller gave.
+  std::optional<BlockTypes> blocks = {};
 };
+
+/// `lhs` is i8 or f32.
+inline MatmulTypes block_matmul_types(ElementType lhs, const BlockTypes& blocks) {
+  return {lhs, detail::kBlockBytes, ElementType::f32, false, blocks};
+}
+
+/// Every coding that a matrix of this format may have.
+std::vector<BlockTypes> codings_of(BlockFormat format);
 
 /// A rule with every key settled.
 struct MatmulSchedule {
@@ -73,6 +93,7 @@ class MatmulRules {
  private:
   bool selects(const MatmulKeys& keys);
   void read_stock(const ScheduleFolder& stock);
+  std::vector<MatmulKeys> stock_file(const ScheduleFolder& stock) const;
   void read_tuned(const ScheduleFolder& stock);
 
   Machine machine_;

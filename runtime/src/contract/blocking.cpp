@@ -88,6 +88,7 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
                                      !needs_adjacent_rows(rule));
   rhs = contraction.prepacked ? PackLevel::edges : rule.rhs.pack;
   if (rhs == PackLevel::edges && !rule_reads_rhs(rule, contraction.rhs, n, tile[kN])) rhs = PackLevel::block;
+  if (contraction.coded_rhs != nullptr) rhs = rule.rhs.pack;
   reads_start = !contraction.start || rule_reads_sums(rule, *contraction.start, n, tile[kN]);
 
   const Quantization* quantization = contraction.quantization;
@@ -131,7 +132,8 @@ void Blocking::choose_depth(const Contraction& contraction, const MatmulRule& ru
   // Where each tile of k is a call of its own, a chain can end only with a block.
   if ((lhs == PackLevel::tile || rhs == PackLevel::tile) && may_cut_chains(contraction, rule))
     limit(most, kLongestChain);
-  block[kK] = even_part(regular_k, most, tile[kK]);
+  block[kK] = even_part(regular_k, most,
+                        contraction.coded_rhs != nullptr ? contraction.coded_rhs->depth_unit : tile[kK]);
   k_blocks = std::max<int64_t>(ceil_div(regular_k, block[kK]) + (regular_k != k ? 1 : 0), 1);
 }
 
@@ -315,7 +317,8 @@ void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& 
 void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& rule) {
   const auto& [m, n, k] = contraction.extent;
   if (contraction.batch == 0 || m == 0 || n == 0) return;
-  const ElementType rhs_type = contraction.rhs.type;
+  const ElementType rhs_type =
+      contraction.coded_rhs != nullptr ? contraction.coded_rhs->room : contraction.rhs.type;
   const auto in_lines = [](int64_t count, ElementType type) {
     return round_up(count, kCacheLine / size_of(type));
   };

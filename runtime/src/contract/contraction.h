@@ -47,6 +47,17 @@ struct FinishedTile {
 
 using Finish = void (*)(const void* closure, const FinishedTile& tile);
 
+/// A rhs of block-quantized weights, which no mover can copy. Its rule alone says whether it is packed by
+/// block, and `expand` then does that.
+struct CodedRhs {
+  /// Every block of k begins at a multiple of this.
+  int64_t depth_unit;
+  /// A packed block is at most as large as one of this type.
+  ElementType room;
+  /// Returns the block as it lies in `buffer`.
+  Operand (*expand)(const CodedRhs& self, Span depth, Span columns, Address buffer);
+};
+
 struct Contraction {
   int64_t batch = 1;
   int64_t extent[3] = {};  // by Loop; any may be 0
@@ -66,6 +77,7 @@ struct Contraction {
   Finish finish = nullptr;
   const void* closure = nullptr;
   const Quantization* quantization = nullptr;
+  const CodedRhs* coded_rhs = nullptr;
 };
 
 /// A rule with the kernels that it runs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "contract/block_table.h"
 #include "contract/select.h"
 #include "matmul/block_copy.h"
 #include "tilewright/matmul.h"
@@ -116,8 +117,9 @@ void Epilogue::attach(Contraction& contraction) {
   fold_batch(contraction);
   // With no gate between them, a ReLU is part of the clamp.
   if (is_relu_ && !is_gated_) least_ = std::clamp(0.0, least_, most_);
-  const bool holds_sums =
-      is_quantized(contraction.rhs.type) ? out_.type == ElementType::i32 : out_.type == real();
+  // Kernels for block-quantized weights store whole panels, for which out has no room.
+  const bool holds_sums = contraction.rhs.type != kBlockBytes &&
+                          out_.type == (is_quantized(contraction.rhs.type) ? ElementType::i32 : real());
   // An addend that is out itself, unscaled and first, is just where the sums start.
   if (holds_sums && adds_out_ && terms_[0].factor == 1 && alpha_ == 1) {
     contraction.start = out_;

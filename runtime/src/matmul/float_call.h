@@ -15,8 +15,8 @@ struct FloatCall {
       : options(given), request("matmul", table, given.context, purpose) {}
 
   Status plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out);
-  /// The rest of `plan`, for a caller that has described the operands to the request itself.
-  Status plan_described();
+  /// Checks the options and attaches their epilogue, once the operands are described.
+  Status attach_epilogue();
 
   /// Interval arithmetic needs sums that follow the caller's rounding mode. These two hold only to nearest.
   bool rounds_to_nearest() const {

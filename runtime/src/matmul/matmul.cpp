@@ -22,10 +22,11 @@ Status FloatCall::plan(const AnyView& lhs, const AnyRhs& rhs, const AnyView& out
   if (is_quantized(request.table().rhs))
     return Status::error(StatusCode::invalid_argument, "matmul: an i8 rhs takes quantized options");
   TILEWRIGHT_TRY(request.describe(lhs, rhs, out));
-  return plan_described();
+  TILEWRIGHT_TRY(attach_epilogue());
+  return request.plan();
 }
 
-Status FloatCall::plan_described() {
+Status FloatCall::attach_epilogue() {
   TILEWRIGHT_TRY(check_activation("matmul", options.activation, options.min, options.max));
   Epilogue& epilogue = request.begin_epilogue();
   epilogue.combine(request.contraction, options.alpha, options.beta);
@@ -49,7 +50,7 @@ Status FloatCall::plan_described() {
     epilogue.add_gate(operand_of(options.gate));
   }
   epilogue.attach(request.contraction);
-  return request.plan();
+  return {};
 }
 
 [[gnu::hot]] Status matmul(const MatmulTable& table, const AnyView& lhs, const AnyRhs& rhs,

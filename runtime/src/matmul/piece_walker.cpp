@@ -112,6 +112,10 @@ int64_t PieceWalker::prepare_rhs(const Block& block) {
   if (rhs_.held_others == columns && rhs_.held_depth == depth) return 0;
   rhs_.held_others = columns;
   rhs_.held_depth = depth;
+  if (const CodedRhs* coded = contraction_.coded_rhs; coded != nullptr) {
+    rhs_.current = coded->expand(*coded, depth, columns, scratch_ + blocking_.buffers.rhs);
+    return 0;
+  }
   if (shared_rhs_ != nullptr && shared_rhs_->obtain(strategy_.movers, block.k_index, depth, columns)) {
     rhs_.current = shared_rhs_->packed();
     return 0;

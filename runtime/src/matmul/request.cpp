@@ -60,6 +60,18 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
     shaped = View<const float, 2>{nullptr, {layout.k, layout.n}};
     shaped.type = layout.type;
   }
+  if (shaped.type != table_.rhs || !multiplies(lhs.type, shaped.type, result.type)) {
+    return Status::error(StatusCode::invalid_argument, "%s: cannot multiply %s by %s into %s", operation_,
+                         name_of(lhs.type), name_of(shaped.type), name_of(result.type));
+  }
+  TILEWRIGHT_TRY(describe_all_but_rhs(lhs, shaped, result, lhs.type));
+  if (rhs.packed != nullptr) return describe_packed(*rhs.packed);
+  contraction.rhs = operand_of(rhs.plain);
+  return check_input(ViewRegion("rhs", shaped), true);
+}
+
+Status Request::describe_all_but_rhs(const AnyView& lhs, const AnyView& shaped, const AnyView& result,
+                                     ElementType entry_lhs) {
   const ViewRegion left("lhs", lhs);
   const ViewRegion right("rhs", shaped);
   const ViewRegion& product = out_view_.emplace("out", result);
@@ -68,10 +80,6 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
     return Status::error(StatusCode::invalid_argument,
                          "%s: %s has rank %d but must be a matrix or a batch of them", operation_,
                          region->name, region->rank);
-  }
-  if (shaped.type != table_.rhs || !multiplies(lhs.type, shaped.type, result.type)) {
-    return Status::error(StatusCode::invalid_argument, "%s: cannot multiply %s by %s into %s", operation_,
-                         name_of(lhs.type), name_of(shaped.type), name_of(result.type));
   }
   if (lhs.shape[2] != shaped.shape[1]) {
     return Status::error(StatusCode::invalid_argument, "%s: lhs is %s but rhs is %s", operation_,
@@ -86,15 +94,13 @@ Status Request::describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& r
                          operation_, ListText(left).c_str(), ListText(right).c_str(),
                          ListText(product).c_str());
   }
-  TILEWRIGHT_TRY(begin(lhs.type, product));
+  TILEWRIGHT_TRY(begin(entry_lhs, product));
   TILEWRIGHT_TRY(check_input(left, true));
-  TILEWRIGHT_TRY(rhs.packed != nullptr ? describe_packed(*rhs.packed) : check_input(right, true));
   contraction.batch = result.shape[0];
   contraction.extent[kM] = result.shape[1];
   contraction.extent[kN] = result.shape[2];
   contraction.extent[kK] = lhs.shape[2];
   contraction.lhs = operand_of(lhs);
-  if (rhs.packed == nullptr) contraction.rhs = operand_of(rhs.plain);
   out = operand_of(result);
   return {};
 }

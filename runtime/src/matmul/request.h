@@ -92,6 +92,9 @@ class Request {
 
   /// Calls the two above, and fills in the extents, lhs, rhs and `out`.
   Status describe(const AnyView& lhs, const AnyRhs& rhs, const AnyView& result);
+  /// The part of that which needs only the shape of the rhs. It takes the table's entry for `entry_lhs`.
+  Status describe_all_but_rhs(const AnyView& lhs, const AnyView& shaped, const AnyView& result,
+                              ElementType entry_lhs);
   /// One value for each of `count` rows or columns.
   Status check_line(const char* name, const AnyView& line, int64_t count, const char* of_what) const;
   /// A residual or a gate, which has out's shape and may be out itself.

@@ -34,6 +34,12 @@ Region region_of(const char* name, const View<T, Rank>& view, int element_bytes)
   return {name, view.data, element_bytes, Rank, view.shape.data(), view.strides.data()};
 }
 
+/// Borrows `count` too.
+inline Region bytes_region(const char* name, const void* data, const int64_t& count) {
+  static constexpr int64_t kAdjacent = 1;
+  return {name, data, 1, 1, &count, &kAdjacent};
+}
+
 /// A list of numbers for a message, such as "3x5" or "?x5". Too long a list is cut.
 class ListText {
  public:

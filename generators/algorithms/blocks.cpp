@@ -1,0 +1,181 @@
+#include "algorithms/blocks.h"
+
+#include <bit>
+#include <limits>
+
+#include "contract/types.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::BlockCoding;
+using detail::kPanelColumns;
+using detail::kQuad;
+using detail::Shift;
+using Halide::cast;
+using Halide::Expr;
+
+constexpr int kHalfCodeBits = 4;
+
+/// How many products of a code of `bits` with one of the lhs an i16 can hold.
+constexpr int narrow_room(int bits) { return INT16_MAX / (((1 << bits) - 1) * detail::kLargestLhsCode); }
+
+}  // namespace
+
+BlockWeights::BlockWeights(const BlockCoding& coding, Memory memory, Expr groups, Expr panel_bytes)
+    : coding_(coding),
+      memory_(std::move(memory)),
+      groups_(std::move(groups)),
+      panel_bytes_(std::move(panel_bytes)) {}
+
+Expr BlockWeights::offset_of(std::int64_t (BlockCoding::*place)(std::int64_t) const) const {
+  const auto at = [&](int groups) { return static_cast<int>((coding_.*place)(groups)); };
+  return at(0) + (at(1) - at(0)) * groups_;
+}
+
+Expr BlockWeights::place_in_block(const Expr& g) const { return g & (groups_ - 1); }
+
+Expr BlockWeights::load(Halide::Type type, const Expr& at, const Expr& index, const Expr& g,
+                        const Expr& n) const {
+  const Expr block = g >> cast<unsigned>(Halide::count_trailing_zeros(groups_));
+  const int bytes = type.bytes();
+  return memory_(type, n / kPanelColumns * (panel_bytes_ / bytes) +
+                           block * (offset_of(&BlockCoding::block_bytes) / bytes) + at / bytes + index);
+}
+
+Expr BlockWeights::field(ElementType type, const Expr& at, const Expr& g, const Expr& n) const {
+  const detail::TypeRow& row = detail::row_of(type);
+  const Halide::Type stored = row.is_float()            ? Halide::Float(row.bits)
+                              : type == ElementType::i8 ? Halide::Int(8)
+                                                        : Halide::UInt(8);
+  const Expr value = load(stored, at, n % kPanelColumns, g, n);
+  return cast<float>(row.is_float() ? value : cast<int>(value));
+}
+
+/// `type` is one byte, or four that are all treated alike.
+Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Expr& quad, const Expr& g,
+                                 const Expr& n) const {
+  const Expr group = offset_of(&BlockCoding::codes_at) + place_in_block(g) * int(coding_.group_bytes());
+  Expr code = cast(type, 0);
+  for (int p = 0; p < coding_.planes(); ++p) {
+    const detail::Plane plane = coding_.plane(p);
+    const Expr stored = load(type, group + quad % plane.lines * detail::kCodeLineBytes, index, g, n);
+    if (plane.bits == 8) return stored;
+    const unsigned mask = ((1U << plane.bits) - 1) * 0x01010101U >> (32 - type.bits());
+    code = code | (stored >> cast(type, quad / plane.lines * plane.bits) & cast(type, Expr(mask)))
+                      << plane.low_bit;
+  }
+  return code;
+}
+
+Expr BlockWeights::code(const Expr& j, const Expr& quad, const Expr& g, const Expr& n) const {
+  return joined_planes(Halide::UInt(8), n % kPanelColumns * kQuad + j, quad, g, n);
+}
+
+Expr BlockWeights::codes(const Expr& quad, const Expr& g, const Expr& n) const {
+  return joined_planes(Halide::UInt(32), n % kPanelColumns, quad, g, n);
+}
+
+Expr BlockWeights::scale(const Expr& g, const Expr& n) const {
+  const Expr of_block = field(coding_.scale_type, 0, g, n);
+  if (!coding_.has_sub_scales) return of_block;
+  const Expr at = int(coding_.sub_scales_at()) + place_in_block(g) * kPanelColumns;
+  return times(of_block, field(ElementType::i8, at, g, n));
+}
+
+Expr BlockWeights::shift(const Expr& g, const Expr& n) const {
+  const Expr of_block = field(coding_.shift_type(), int(coding_.shifts_at()), g, n);
+  if (!coding_.has_sub_scales) return of_block;
+  const Expr at = offset_of(&BlockCoding::sub_offsets_at) + place_in_block(g) * kPanelColumns;
+  return times(of_block, field(ElementType::i8, at, g, n));
+}
+
+Expr BlockWeights::value(const Expr& j, const Expr& quad, const Expr& g, const Expr& n) const {
+  const Expr q = cast<int>(codes(quad, g, n) >> cast<unsigned>(8 * j) & 0xff);
+  switch (coding_.shift) {
+    case Shift::none: return times(cast<float>(q - coding_.middle()), scale(g, n));
+    case Shift::zero: return times(minus(cast<float>(q), shift(g, n)), scale(g, n));
+    // The product is exact, so it does not matter whether the two are fused. The sum must stay apart from
+    // whatever it is multiplied with and added to.
+    default: return plus(times(cast<float>(q), scale(g, n)), shift(g, n));
+  }
+}
+
+BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const BlockWeights& rhs,
+                                           const MatmulAlgorithm::Start& start, const Expr& groups,
+                                           ByteSums way)
+    : step(0, groups, "step") {
+  const BlockCoding& coding = rhs.coding();
+  const bool is_centred = way.is_signed && coding.bits == 8;
+  const auto lhs_sum = [&](Halide::Type type, const Expr& group) {
+    return lhs.word(type, detail::lhs_sum_at(coding.group), group, m);
+  };
+  dot(n, m, g) = coding.shift == Shift::none && !is_centred ? lhs_sum(Halide::Int(32), g) : 0;
+  if (way.neighbours != 0) {
+    add_narrowly(lhs, rhs, way.neighbours);
+  } else {
+    terms = Halide::RDom(0, kQuad, 0, coding.quads(), "terms");
+    Expr code = rhs.code(terms.x, terms.y, g, n);
+    if (way.is_signed) code = Halide::reinterpret<std::int8_t>(is_centred ? code ^ 0x80 : code);
+    dot(n, m, g) += cast<int>(code) * cast<int>(lhs.code(kQuad * terms.y + terms.x, g, m));
+  }
+
+  // LLVM may fuse and reorder what is not written as an exact operation. Each such sum here has two terms, of
+  // which one is such a product, so there is one way to fuse it, and every kernel gives the same bits.
+  const Expr products = cast<float>(dot(n, m, step));
+  const Expr scale = rhs.scale(step, n);
+  Expr of_group = times(products, scale);
+  if (coding.shift == Shift::offset) {
+    of_group = products * scale + times(rhs.shift(step, n), lhs_sum(Halide::Float(32), step));
+  } else if (coding.shift == Shift::zero) {
+    const Expr zero = is_centred ? minus(rhs.shift(step, n), coding.middle()) : rhs.shift(step, n);
+    of_group = times(products - zero * lhs_sum(Halide::Float(32), step), scale);
+  }
+  sums(n, m) = start(n, m);
+  sums(n, m) += of_group * lhs.word(Halide::Float(32), detail::lhs_scale_at(coding.group), step, m);
+}
+
+void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, int neighbours) {
+  const BlockCoding& coding = rhs.coding();
+  const int halves = narrow_room(coding.bits) < 2 ? 2 : 1;
+  const int room = narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
+  const int quads = std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
+  auto& [part, chain, quad, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
+
+  adjacent = Halide::RDom(0, neighbours, "adjacent");
+  const Expr j = part * neighbours + adjacent;
+  const Expr in_group = chain / halves * quads + quad;
+  const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
+  Expr code = rhs.code(j, in_group, g, n);
+  if (halves == 2) code = code >> cast<std::uint8_t>(low_bit(chain)) & 0xf;
+  products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
+  products(part, n, m, quad, chain, g) +=
+      cast<std::int16_t>(code) * cast<std::int16_t>(lhs.code(kQuad * in_group + j, g, m));
+
+  in_chain = Halide::RDom(0, quads, "in_chain");
+  narrow_sums(part, n, m, chain, g) = cast<std::int16_t>(0);
+  narrow_sums(part, n, m, chain, g) =
+      products(part, n, m, in_chain, chain, g) - narrow_sums(part, n, m, chain, g);
+
+  terms = Halide::RDom(0, kQuad / neighbours, 0, coding.quads() / quads * halves, "terms");
+  dot(n, m, g) += cast<int>(narrow_sums(terms.x, n, m, terms.y, g)) * (1 << low_bit(terms.y));
+}
+
+QuantizeGroups::QuantizeGroups(const Input& x, int group, const Expr& factor, ByteSums way)
+    : in_group(0, group, "in_group") {
+  // As integers, magnitudes keep their order, and a NaN is the largest.
+  largest(g) = 0;
+  largest(g) = Halide::max(largest(g), Halide::reinterpret<int>(x(in_group, g)) & INT32_MAX);
+  scale(g) = over(Halide::reinterpret<float>(largest(g)), detail::kLargestLhsCode);
+  // The inverse of a subnormal scale could overflow. Such a group gets smaller codes than it asks for.
+  const Expr normal = Halide::max(bits_of(scale(g)), bits_of(std::numeric_limits<float>::min()));
+  const auto sign = [&](const Expr& place) { return way.alternates() ? place / kQuad % 2 * 2 - 1 : 1; };
+  const Expr inverse = times(over(1.0F, Halide::reinterpret<float>(normal)), sign(k));
+  // Only a group that is not finite can leave the range, and no code of it matters.
+  code(k, g) = cast<std::int8_t>(bits_of(Rounded(times(x(k, g), inverse)).shifted));
+  total(g) = cast<std::int16_t>(0);
+  total(g) += cast<std::int16_t>(code(in_group, g)) * cast<std::int16_t>(sign(in_group));
+  sum(g) = Halide::select(factor == 0, bits_of(cast<float>(total(g))), bits_of(cast<int>(total(g)) * factor));
+}
+
+}  // namespace tilewright::gen

@@ -1,0 +1,145 @@
+// What a matmul with block-quantized weights computes. contract/block_coding.h describes the weights, and
+// contract/block_table.h the quantized lhs. Halide lists dimensions innermost first.
+#pragma once
+
+#include <Halide.h>
+
+#include <optional>
+
+#include "algorithms/matmul.h"
+#include "contract/block_table.h"
+
+namespace tilewright::gen {
+
+/// One stretch of memory, read as any type. An index counts values of that type.
+using Memory = std::function<Halide::Expr(Halide::Type type, const Halide::Expr& index)>;
+
+/// The parts of a packed matrix, by group g and column n. All else follows from the coding.
+class BlockWeights {
+ public:
+  /// A block has `groups` groups, which is a power of two.
+  BlockWeights(const detail::BlockCoding& coding, Memory memory, Halide::Expr groups,
+               Halide::Expr panel_bytes);
+
+  const detail::BlockCoding& coding() const { return coding_; }
+
+  /// The u8 code of weight j of a quad.
+  Halide::Expr code(const Halide::Expr& j, const Halide::Expr& quad, const Halide::Expr& g,
+                    const Halide::Expr& n) const;
+  /// The four codes of a quad, as the bytes of a u32.
+  Halide::Expr codes(const Halide::Expr& quad, const Halide::Expr& g, const Halide::Expr& n) const;
+
+  // These are f32, and exact.
+  Halide::Expr scale(const Halide::Expr& g, const Halide::Expr& n) const;
+  /// The offset or the zero, for a coding that has one.
+  Halide::Expr shift(const Halide::Expr& g, const Halide::Expr& n) const;
+
+  /// The weight itself, rounded once.
+  Halide::Expr value(const Halide::Expr& j, const Halide::Expr& quad, const Halide::Expr& g,
+                     const Halide::Expr& n) const;
+
+ private:
+  /// `at` counts bytes from the start of g's block, and `index` counts values from there.
+  Halide::Expr load(Halide::Type type, const Halide::Expr& at, const Halide::Expr& index,
+                    const Halide::Expr& g, const Halide::Expr& n) const;
+  Halide::Expr field(ElementType type, const Halide::Expr& at, const Halide::Expr& g,
+                     const Halide::Expr& n) const;
+  Halide::Expr joined_planes(Halide::Type type, const Halide::Expr& index, const Halide::Expr& quad,
+                             const Halide::Expr& g, const Halide::Expr& n) const;
+  Halide::Expr place_in_block(const Halide::Expr& g) const;
+  /// One of BlockCoding's offsets, for blocks of this size.
+  Halide::Expr offset_of(std::int64_t (detail::BlockCoding::*place)(std::int64_t) const) const;
+
+  detail::BlockCoding coding_;
+  Memory memory_;
+  Halide::Expr groups_;
+  Halide::Expr panel_bytes_;
+};
+
+/// A row of the lhs as quantized groups. The memory holds row m.
+struct QuantizedRows {
+  int group;
+  std::function<Memory(const Halide::Expr& m)> row;
+
+  Halide::Expr code(const Halide::Expr& k, const Halide::Expr& g, const Halide::Expr& m) const {
+    return row(m)(Halide::Int(8), g * detail::lhs_group_bytes(group) + k);
+  }
+  Halide::Expr word(Halide::Type type, int at, const Halide::Expr& g, const Halide::Expr& m) const {
+    return row(m)(type, g * (detail::lhs_group_bytes(group) / 4) + at / 4);
+  }
+};
+
+/// How the products of codes are added up. The sums are exact, so every way gives the same.
+struct ByteSums {
+  /// 8-bit codes are multiplied as signed numbers, less 128. Narrower ones are the same either way.
+  bool is_signed = false;
+  /// If not 0, products are first added in 16 bits: this many neighbours along k, from each of as many quads
+  /// as cannot overflow. Where even one quad could, each half of a code is multiplied on its own.
+  int neighbours = 0;
+
+  /// Each quad's products then have the sum so far taken from them, and so the even quads of the lhs are
+  /// stored negated. LLVM would turn a chain of additions into a tree, for which there are too few registers.
+  bool alternates() const { return neighbours != 0; }
+};
+
+/// sums[m, n] = start[m, n] + the sum over groups g of
+///
+///   lhs_scale[m, g] * (scale[g, n] * (dot[m, g, n] - zero[g, n] * sum[m, g]) + offset[g, n] * sum[m, g])
+///
+/// where dot is the sum of the products of the group's codes, and sum is that of the codes of the lhs.
+struct BlockMatmulAlgorithm {
+  BlockMatmulAlgorithm(const QuantizedRows& lhs, const BlockWeights& rhs, const MatmulAlgorithm::Start& start,
+                       const Halide::Expr& groups, ByteSums way);
+
+  Halide::Var n{"n"};
+  Halide::Var m{"m"};
+  Halide::Var g{"g"};
+  Halide::RDom step;  // over the groups
+  /// The x counts within a quad and the y counts quads. With narrow sums, they count those of one column, and
+  /// chains.
+  Halide::RDom terms;
+  Halide::Func dot{"dot"};
+  Halide::Func sums{"sums"};
+
+  /// A chain is the quads whose products one 16-bit sum takes.
+  struct Narrow {
+    Halide::Var part{"part"};
+    Halide::Var chain{"chain"};
+    Halide::Var quad{"quad"};
+    Halide::RDom neighbours;
+    Halide::RDom quads;                 // of a chain
+    Halide::Func products{"products"};  // of one quad
+    Halide::Func sums{"narrow"};
+  };
+  std::optional<Narrow> narrow;
+
+ private:
+  void add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, int neighbours);
+};
+
+/// out[m, n] = start[m, n] + the sum over k of lhs[m, k] * rhs[k, n], for a lhs of floats. It is
+/// MatmulAlgorithm with a group as its tile of k, and this as its rhs.
+inline MatmulAlgorithm::Input values_of(const BlockWeights& rhs) {
+  return [=](const Halide::Expr& k, const Halide::Expr& g, const Halide::Expr& n) {
+    return rhs.value(k % detail::kQuad, k / detail::kQuad, g, n);
+  };
+}
+
+/// Quantizes groups of floats to i8, so that the largest magnitude in each becomes 127. A NaN or an infinity
+/// makes its group's scale one too. `factor` is an lhs_sum_factor.
+struct QuantizeGroups {
+  using Input = std::function<Halide::Expr(const Halide::Expr& k, const Halide::Expr& g)>;
+  QuantizeGroups(const Input& x, int group, const Halide::Expr& factor, ByteSums way);
+
+  Halide::Var k{"k"};
+  Halide::Var g{"g"};
+  Halide::RDom in_group;
+  Halide::Func largest{"largest"};  // as the bits of an f32
+  Halide::Func total{"total"};
+  // The parts of a quantized group.
+  Halide::Func scale{"scale"};
+  Halide::Func code{"code"};
+  Halide::Func sum{"sum"};
+};
+
+}  // namespace tilewright::gen

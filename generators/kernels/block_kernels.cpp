@@ -1,0 +1,246 @@
+#include "kernels/block_kernels.h"
+
+#include <fmt/format.h>
+
+#include <cstddef>
+#include <map>
+#include <memory>
+
+#include "contract/cover.h"
+#include "contract/matmul_arguments.h"
+#include "halide/passes.h"
+#include "kernels/stage_kernels.h"
+#include "scheduling/block_schedule.h"
+
+namespace tilewright::gen {
+namespace {
+
+using detail::BlockCoding;
+using detail::ExpandArguments;
+using detail::kPanelColumns;
+using detail::StageArguments;
+using detail::TileAddresses;
+using detail::TileArguments;
+using Halide::Expr;
+using Halide::Func;
+using Halide::Var;
+
+/// The memory whose address is at `offset`. Halide wants a buffer for each type that it is read as.
+Memory memory_at(KernelBuilder& builder, const std::string& name, std::size_t offset) {
+  auto buffers = std::make_shared<std::map<std::string, Halide::ImageParam>>();
+  return [&builder, name, offset, buffers](Halide::Type type, const Expr& index) {
+    const std::string typed = fmt::format("{}_{}_{}", name, static_cast<int>(type.code()), type.bits());
+    if (!buffers->contains(typed)) buffers->emplace(typed, builder.input(typed, type, offset, {{1}}));
+    return buffers->at(typed)(index);
+  };
+}
+
+/// The groups in a block. Where the format leaves them open, they follow from the block's bytes.
+Expr groups_in_block(const BlockTypes& types, const Expr& block_bytes) {
+  const BlockCoding& coding = types.coding;
+  if (coding.is_expanded) return 1;
+  if (const int block = detail::row_of(types.format).block; block != 0) return block / coding.group;
+  return (block_bytes - int(coding.block_bytes(0))) / int(coding.block_bytes(1) - coding.block_bytes(0));
+}
+
+/// As in q4_k, or nbits4_g32_f16_zero. An expanded form has no type of scale.
+std::string name_of(const BlockTypes& types) {
+  const BlockCoding& coding = types.coding;
+  std::string name = name_of(types.format);
+  if (detail::row_of(types.format).block == 0) {
+    name += fmt::format("_g{}", coding.group);
+    if (!coding.is_expanded) name += fmt::format("_{}", name_of(coding.scale_type));
+    if (coding.shift == detail::Shift::zero) name += "_zero";
+  }
+  return coding.is_expanded ? name + "_expanded" : name;
+}
+
+/// A kernel that reads the packed matrix fetches ahead in each of its panels, as many lines as a group takes.
+/// Near their ends it goes on in the panels of the next tile.
+void prefetch_panels(LoweredKernel& kernel, const BlockCoding& coding, const TileShape& shape,
+                     const Expr& rhs, const Expr& ahead, const Expr& group_bytes, const Expr& panel_bytes) {
+  const int panels = shape.columns / kPanelColumns;
+  const int lines = static_cast<int>(detail::ceil_div(coding.group_bytes() + 1, detail::kCacheLine));
+  for (int panel = 0; panel < panels; ++panel) {
+    const auto offset = [=](const Expr& step) {
+      const Expr place = ahead + step * group_bytes;
+      return place + Halide::select(place < panel_bytes, panel, panel + panels - 1) * panel_bytes;
+    };
+    insert_prefetch(kernel, kStepLoop, rhs, offset, std::min(lines, shape.prefetch_lines),
+                    shape.prefetch_cache);
+  }
+}
+
+LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine, const BlockTypes& types,
+                               ElementType lhs_type, const TileShape& shape) {
+  KernelBuilder builder;
+#define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(TileArguments, name))
+  TILEWRIGHT_FIELD(prefetch_step);
+  TILEWRIGHT_FIELD(steps);
+  TILEWRIGHT_FIELD(lhs_row);
+  TILEWRIGHT_FIELD(lhs_inner);
+  TILEWRIGHT_FIELD(rhs_step);
+  TILEWRIGHT_FIELD(rhs_panel);
+  TILEWRIGHT_FIELD(start_row);
+  TILEWRIGHT_FIELD(sums_row);
+#undef TILEWRIGHT_FIELD
+  const auto at = [](std::size_t member) { return offsetof(TileArguments, at) + member; };
+  const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
+  const Expr rhs_address = builder.scalar("rhs_address", Halide::UInt(64), at(offsetof(TileAddresses, rhs)));
+  const BlockCoding& coding = types.coding;
+  const Expr groups = groups_in_block(types, rhs_step);
+  const BlockWeights rhs(coding, memory_at(builder, "rhs", at(offsetof(TileAddresses, rhs))), groups,
+                         rhs_panel);
+  const Memory lhs = memory_at(builder, "lhs", at(offsetof(TileAddresses, lhs)));
+  const Halide::ImageParam start_buffer =
+      builder.input("start", Halide::Float(32), at(offsetof(TileAddresses, start)), {{1}, {start_row}});
+  const auto start = [&](const Expr& n, const Expr& m) { return start_buffer(n, m); };
+  const auto lowered = [&](const Func& out) {
+    builder.output(out, at(offsetof(TileAddresses, sums)), {{1, shape.columns}, {sums_row, shape.rows}});
+    return builder.lower(symbol, machine);
+  };
+
+  LoweredKernel kernel = [&] {
+    if (lhs_type == ElementType::f32) {
+      const auto floats = [&](const Expr& k, const Expr& g, const Expr& m) {
+        return lhs(Halide::Float(32), (g * coding.group + k) * lhs_inner + m * lhs_row);
+      };
+      MatmulAlgorithm matmul(Halide::Float(32), floats, values_of(rhs), start, coding.group, steps);
+      schedule_decoding_tile(matmul, shape);
+      return lowered(matmul.out);
+    }
+    const auto row = [&](const Expr& m) -> Memory {
+      return [&, m](Halide::Type type, const Expr& index) {
+        return lhs(type, m * (lhs_row / 4) * (4 / type.bytes()) + index);
+      };
+    };
+    const ByteSums way = byte_sums_for(machine);
+    BlockMatmulAlgorithm matmul({coding.group, row}, rhs, start, steps, way);
+    schedule_block_tile(matmul, shape);
+    LoweredKernel tile = lowered(matmul.sums);
+    if (way.neighbours == 2) multiply_byte_pairs(tile);
+    return tile;
+  }();
+  if (shape.prefetch_lines > 0 && coding.is_expanded) {
+    insert_prefetch(kernel, kStepLoop,
+                    {prefetch, prefetch_step, 1, shape.prefetch_lines, shape.prefetch_cache});
+  } else if (shape.prefetch_lines > 0) {
+    const Expr group_bytes = rhs_step >> Halide::cast<unsigned>(Halide::count_trailing_zeros(groups));
+    prefetch_panels(kernel, coding, shape, rhs_address, Halide::cast<int>(prefetch - rhs_address),
+                    group_bytes, rhs_panel);
+  }
+  return shape.repeats ? repeating(kernel) : kernel;
+}
+
+/// Stores each group of each panel as 32-bit words: the lines of its expanded form, or those of its floats.
+LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine, const BlockTypes& types,
+                              bool to_floats) {
+  KernelBuilder builder;
+#define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(ExpandArguments, name))
+  TILEWRIGHT_FIELD(first_group);
+  TILEWRIGHT_FIELD(groups);
+  TILEWRIGHT_FIELD(panels);
+  TILEWRIGHT_FIELD(block_bytes);
+  TILEWRIGHT_FIELD(from_panel);
+  TILEWRIGHT_FIELD(to_panel);
+#undef TILEWRIGHT_FIELD
+  const BlockCoding& coding = types.coding;
+  const Memory packed = memory_at(builder, "from", offsetof(ExpandArguments, from));
+  const Var n("n"), line("line"), g("g"), panel("panel");
+  const auto in_panel = [&](Halide::Type type, const Expr& index) {
+    return packed(type, panel * (from_panel / type.bytes()) + index);
+  };
+  const BlockWeights weights(coding, in_panel, groups_in_block(types, block_bytes), 0);
+  const Expr group = first_group + g;
+  const int fields = static_cast<int>(coding.expanded().codes_at(1) / detail::kCodeLineBytes);
+  const int lines = to_floats ? coding.group : fields + coding.quads();
+
+  Func to("to");
+  if (to_floats) {
+    to(n, line, g, panel) = values_of(weights)(line, group, n);
+  } else {
+    const Expr scale = bits_of(weights.scale(group, n));
+    to(n, line, g, panel) =
+        Halide::select(line == 0, scale, line < fields, fields > 1 ? bits_of(weights.shift(group, n)) : scale,
+                       weights.codes(Halide::max(line - fields, 0), group, n));
+  }
+  builder.output(
+      to, offsetof(ExpandArguments, to),
+      {{1, kPanelColumns}, {kPanelColumns, lines}, {kPanelColumns * lines, groups}, {to_panel, panels}});
+  schedule_expansion(to, machine.lanes(4), to_floats);
+  return builder.lower(symbol, machine);
+}
+
+LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine, int group, ByteSums way) {
+  KernelBuilder builder;
+  const Expr groups = builder.integer("groups", offsetof(StageArguments, columns));
+  const Expr factor = builder.integer("factor", offsetof(StageArguments, factor));
+  const Halide::ImageParam from =
+      builder.input("from", Halide::Float(32), offsetof(StageArguments, from), {{1}, {group}});
+  QuantizeGroups quantize([&](const Expr& k, const Expr& g) { return from(k, g); }, group, factor, way);
+  const int bytes = detail::lhs_group_bytes(group);
+  builder.output(quantize.scale, offsetof(StageArguments, row_scale), {{bytes / 4, groups}});
+  builder.output(quantize.code, offsetof(StageArguments, to), {{1, group}, {bytes, groups}});
+  builder.output(quantize.sum, offsetof(StageArguments, row_zero), {{bytes / 4, groups}});
+  schedule_quantizing(quantize, group, machine.lanes(4));
+  return builder.lower(symbol, machine);
+}
+
+KernelRecipe block_tile(const MatmulSchedule& schedule, const TileShape& shape) {
+  const ElementType lhs = schedule.rule.kernel_lhs;
+  const bool expands = schedule.rule.rhs.pack == detail::PackLevel::block;
+  const Machine machine = lhs == ElementType::f32 ? root_machine(schedule.machine) : schedule.machine;
+  if (lhs == ElementType::f32 && expands) {
+    KernelRecipe ordinary = tile_recipe(machine, {lhs, lhs, lhs}, shape);
+    return {fmt::format("{}_{}", kSharedByFormats, ordinary.name), machine, ordinary.lower};
+  }
+  BlockTypes types = schedule.types.blocks.value();
+  if (expands) types.coding = types.coding.expanded();
+  return {fmt::format("{}_{}", name_of(types),
+                      tile_name(machine, {lhs, detail::kBlockBytes, ElementType::f32}, shape)),
+          machine,
+          [=](const std::string& symbol) { return lower_block_tile(symbol, machine, types, lhs, shape); }};
+}
+
+}  // namespace
+
+std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
+  const detail::MatmulRule& rule = schedule.rule;
+  std::vector<KernelRecipe> kernels;
+  for (int r = 0; r < rule.row_sizes; ++r) {
+    for (int c = 0; c < rule.column_sizes; ++c) {
+      TileShape shape = tile_shape(schedule, r, c);
+      shape.masked = false;
+      kernels.push_back(block_tile(schedule, shape));
+    }
+  }
+  kernels.resize(rule.helper(detail::kHelperCount));
+
+  const Machine machine = root_machine(schedule.machine);
+  const BlockTypes types = schedule.types.blocks.value();
+  const bool is_floats = rule.kernel_lhs == ElementType::f32;
+  const auto add = [&](detail::BlockHelper helper, const std::string& name, const auto& lower) {
+    kernels[place_of(rule, helper)] = {fmt::format("{}_{}", name, machine.isa_name()), machine, lower};
+  };
+  for (const auto& [helper, type] :
+       {std::pair{detail::kWidenF16, ElementType::f16}, {detail::kWidenBf16, ElementType::bf16}})
+    add(helper, fmt::format("{}_widen_{}", kSharedByFormats, name_of(type)),
+        widening_kernel(machine, type).lower);
+  if (!is_floats) {
+    const ByteSums way = byte_sums_for(schedule.machine);
+    add(detail::kQuantizeLhs,
+        fmt::format("{}_quantize_g{}{}", kSharedByFormats, types.coding.group,
+                    way.alternates() ? "_alternating" : ""),
+        [=](const std::string& symbol) {
+          return lower_quantizing(symbol, machine, types.coding.group, way);
+        });
+  }
+  // Any rule for floats may be the one that unpacks the matrix.
+  if (is_floats || rule.rhs.pack == detail::PackLevel::block) {
+    add(detail::kExpandRhs, name_of(types) + (is_floats ? "_to_floats" : "_expand"),
+        [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats); });
+  }
+  return kernels;
+}
+
+}  // namespace tilewright::gen

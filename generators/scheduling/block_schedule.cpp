@@ -1,0 +1,89 @@
+#include "scheduling/block_schedule.h"
+
+namespace tilewright::gen {
+namespace {
+
+using namespace Halide;
+
+/// Vectors across n, and a statement for each vector and row.
+Stage spread(Stage loops, const Var& n, const Var& m, int lanes) {
+  const Var lane("lane");
+  if (lanes > 1) loops.split(n, n, lane, lanes, TailStrategy::GuardWithIf).vectorize(lane);
+  return loops.unroll(n).unroll(m);
+}
+
+/// As `spread`, with the reduction over `terms.x` inside each lane.
+void spread_terms(Stage loops, const RDom& terms, const Var& n, const Var& m, int lanes) {
+  lanes > 1 ? loops.atomic().vectorize(terms.x) : loops.unroll(terms.x);
+  spread(loops, n, m, lanes).unroll(terms.y);
+}
+
+}  // namespace
+
+ByteSums byte_sums_for(const Machine& machine) {
+  if (machine.has(detail::kSignedByteDotProduct)) return {.is_signed = true};
+  if (machine.has(detail::kMixedByteDotProduct)) return {};
+  return {.neighbours = machine.has(detail::kBytePairProduct) ? 2 : 0};
+}
+
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape) {
+  const Var& n = matmul.n;
+  const Var& m = matmul.m;
+  const int lanes = shape.lanes;
+  // The sums change once in a group, so they can stay in memory and leave the registers to the dot products.
+  spread(matmul.sums, n, m, lanes);
+
+  // One row is wide so as to read several panels at once. It has nothing to share between them, so it does
+  // one after another, which takes few registers.
+  const Var pass("pass");
+  const int width = shape.rows == 1 ? detail::kPanelColumns : shape.columns;
+  Stage steps = matmul.sums.update();
+  steps.split(n, pass, n, width, TailStrategy::RoundUp).reorder(n, m, pass, matmul.step).unroll(pass);
+  spread(steps, n, m, lanes).rename(matmul.step, RVar(kStepLoop));
+
+  spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, lanes);
+  spread_terms(matmul.dot.update().reorder(matmul.terms.x, n, m, matmul.terms.y), matmul.terms, n, m, lanes);
+  if (!matmul.narrow) return;
+
+  auto& [part, chain, quad, neighbours, quads, products, narrow] = *matmul.narrow;
+  narrow.compute_at(matmul.dot, matmul.terms.y).store_in(MemoryType::Register);
+  spread(narrow.vectorize(part), n, m, lanes);
+  spread(narrow.update().reorder(part, n, m, quads).vectorize(part), n, m, lanes).unroll(quads);
+  products.compute_at(narrow, n).store_in(MemoryType::Register).vectorize(part).vectorize(n);
+  products.update().reorder(neighbours, part, n).atomic().vectorize(neighbours).vectorize(part).vectorize(n);
+}
+
+void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
+  const Var& n = matmul.n;
+  const Var& m = matmul.m;
+  spread(matmul.out, n, m, shape.lanes);
+  matmul.sums.compute_at(matmul.out, Var::outermost()).store_in(MemoryType::Register);
+  spread(matmul.sums, n, m, shape.lanes);
+  // The quads stay a loop, since decoding each of their weights is a lot of code.
+  const RVar quad("quad");
+  const RVar j("j");
+  Stage steps = matmul.sums.update();
+  steps.split(matmul.k.x, quad, j, detail::kQuad).reorder(m, j, n, quad, matmul.k.y).unroll(j);
+  spread(steps, n, m, shape.lanes).rename(matmul.k.y, RVar(kStepLoop));
+}
+
+void schedule_expansion(Func& to, int lanes, bool is_floats) {
+  const Var n = to.args()[0];
+  const Var line = to.args()[1];
+  // Floats are four times as many lines, so only those of one quad are unrolled.
+  if (is_floats) to.split(line, Var("quad"), line, detail::kQuad, TailStrategy::RoundUp);
+  spread(to, n, line, lanes);
+}
+
+void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {
+  quantize.scale.compute_root();
+  quantize.code.compute_root();
+  quantize.largest.compute_at(quantize.scale, quantize.g).store_in(MemoryType::Register);
+  quantize.total.compute_at(quantize.sum, quantize.g).store_in(MemoryType::Register);
+  if (lanes == 1) return;
+  quantize.code.vectorize(quantize.k, group, TailStrategy::RoundUp);
+  for (Func* reduced : {&quantize.largest, &quantize.total})
+    reduced->update().atomic().vectorize(quantize.in_group);
+}
+
+}  // namespace tilewright::gen

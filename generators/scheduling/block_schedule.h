@@ -1,0 +1,26 @@
+// The scheduling steps of the kernels for block-quantized weights.
+#pragma once
+
+#include "algorithms/blocks.h"
+#include "halide/lowered_kernel.h"
+#include "rules/targets.h"
+#include "scheduling/tile_schedule.h"
+
+namespace tilewright::gen {
+
+/// The way that the machine's instructions suit.
+ByteSums byte_sums_for(const Machine& machine);
+
+/// `matmul.sums` is one tile, of the shape's rows and columns.
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape);
+
+/// The same for a lhs of floats, whose kernel decodes each weight as it multiplies.
+void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape);
+
+/// `to` is (n, line, group, panel), with constant extents for the first two.
+void schedule_expansion(Halide::Func& to, int lanes, bool is_floats);
+
+/// The three parts are outputs.
+void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes);
+
+}  // namespace tilewright::gen
