@@ -20,6 +20,9 @@ constexpr int kHalfCodeBits = 4;
 /// How many products of a code of `bits` with one of the lhs an i16 can hold.
 constexpr int narrow_room(int bits) { return INT16_MAX / (((1 << bits) - 1) * detail::kLargestLhsCode); }
 
+/// Halide wants bounds for every index, and finds none for a mask or a shift that only the call knows.
+Expr bounded(const Expr& count) { return Halide::unsafe_promise_clamped(count, 0, detail::kMostBlockDepth); }
+
 }  // namespace
 
 BlockWeights::BlockWeights(const BlockCoding& coding, Memory memory, Expr groups, Expr panel_bytes)
@@ -33,13 +36,13 @@ Expr BlockWeights::offset_of(std::int64_t (BlockCoding::*place)(std::int64_t) co
   return at(0) + (at(1) - at(0)) * groups_;
 }
 
-Expr BlockWeights::place_in_block(const Expr& g) const { return g & (groups_ - 1); }
+Expr BlockWeights::place_in_block(const Expr& g) const { return bounded(g & (groups_ - 1)); }
 
 Expr BlockWeights::load(Halide::Type type, const Expr& at, const Expr& index, const Expr& g,
-                        const Expr& n) const {
-  const Expr block = g >> cast<unsigned>(Halide::count_trailing_zeros(groups_));
+                        const Expr& panel) const {
+  const Expr block = bounded(g >> cast<unsigned>(Halide::count_trailing_zeros(groups_)));
   const int bytes = type.bytes();
-  return memory_(type, n / kPanelColumns * (panel_bytes_ / bytes) +
+  return memory_(type, panel * (panel_bytes_ / 4) * (4 / bytes) +
                            block * (offset_of(&BlockCoding::block_bytes) / bytes) + at / bytes + index);
 }
 
@@ -48,18 +51,19 @@ Expr BlockWeights::field(ElementType type, const Expr& at, const Expr& g, const 
   const Halide::Type stored = row.is_float()            ? Halide::Float(row.bits)
                               : type == ElementType::i8 ? Halide::Int(8)
                                                         : Halide::UInt(8);
-  const Expr value = load(stored, at, n % kPanelColumns, g, n);
+  const Expr value = load(stored, at, n % kPanelColumns, g, n / kPanelColumns);
   return cast<float>(row.is_float() ? value : cast<int>(value));
 }
 
 /// `type` is one byte, or four that are all treated alike.
 Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Expr& quad, const Expr& g,
-                                 const Expr& n) const {
+                                 const Expr& panel) const {
   const Expr group = offset_of(&BlockCoding::codes_at) + place_in_block(g) * int(coding_.group_bytes());
   Expr code = cast(type, 0);
   for (int p = 0; p < coding_.planes(); ++p) {
     const detail::Plane plane = coding_.plane(p);
-    const Expr stored = load(type, group + quad % plane.lines * detail::kCodeLineBytes, index, g, n);
+    const Expr stored =
+        load(type, group + (plane.first_line + quad % plane.lines) * detail::kCodeLineBytes, index, g, panel);
     if (plane.bits == 8) return stored;
     const unsigned mask = ((1U << plane.bits) - 1) * 0x01010101U >> (32 - type.bits());
     code = code | (stored >> cast(type, quad / plane.lines * plane.bits) & cast(type, Expr(mask)))
@@ -68,12 +72,13 @@ Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Exp
   return code;
 }
 
-Expr BlockWeights::code(const Expr& j, const Expr& quad, const Expr& g, const Expr& n) const {
-  return joined_planes(Halide::UInt(8), n % kPanelColumns * kQuad + j, quad, g, n);
+Expr BlockWeights::code(const Expr& byte, const Expr& quad, const Expr& g) const {
+  return joined_planes(Halide::UInt(8), byte % detail::kCodeLineBytes, quad, g,
+                       byte / detail::kCodeLineBytes);
 }
 
 Expr BlockWeights::codes(const Expr& quad, const Expr& g, const Expr& n) const {
-  return joined_planes(Halide::UInt(32), n % kPanelColumns, quad, g, n);
+  return joined_planes(Halide::UInt(32), n % kPanelColumns, quad, g, n / kPanelColumns);
 }
 
 Expr BlockWeights::scale(const Expr& g, const Expr& n) const {
@@ -115,9 +120,11 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
     add_narrowly(lhs, rhs, way.neighbours);
   } else {
     terms = Halide::RDom(0, kQuad, 0, coding.quads(), "terms");
-    Expr code = rhs.code(terms.x, terms.y, g, n);
-    if (way.is_signed) code = Halide::reinterpret<std::int8_t>(is_centred ? code ^ 0x80 : code);
-    dot(n, m, g) += cast<int>(code) * cast<int>(lhs.code(kQuad * terms.y + terms.x, g, m));
+    const Expr code = rhs.code(byte, quad, g);
+    codes(byte, quad, g) =
+        way.is_signed ? Halide::reinterpret<std::int8_t>(is_centred ? code ^ 0x80 : code) : code;
+    dot(n, m, g) += cast<int>(codes(kQuad * n + terms.x, terms.y, g)) *
+                    cast<int>(lhs.code(kQuad * terms.y + terms.x, g, m));
   }
 
   // LLVM may fuse and reorder what is not written as an exact operation. Each such sum here has two terms, of
@@ -140,17 +147,17 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const int halves = narrow_room(coding.bits) < 2 ? 2 : 1;
   const int room = narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
   const int quads = std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
-  auto& [part, chain, quad, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
+  auto& [part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
 
   adjacent = Halide::RDom(0, neighbours, "adjacent");
   const Expr j = part * neighbours + adjacent;
   const Expr in_group = chain / halves * quads + quad;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
-  Expr code = rhs.code(j, in_group, g, n);
-  if (halves == 2) code = code >> cast<std::uint8_t>(low_bit(chain)) & 0xf;
+  const Expr code = rhs.code(byte, in_group, g);
+  codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;
   products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
-  products(part, n, m, quad, chain, g) +=
-      cast<std::int16_t>(code) * cast<std::int16_t>(lhs.code(kQuad * in_group + j, g, m));
+  products(part, n, m, quad, chain, g) += cast<std::int16_t>(codes(kQuad * n + j, quad, chain, g)) *
+                                          cast<std::int16_t>(lhs.code(kQuad * in_group + j, g, m));
 
   in_chain = Halide::RDom(0, quads, "in_chain");
   narrow_sums(part, n, m, chain, g) = cast<std::int16_t>(0);
@@ -169,13 +176,14 @@ QuantizeGroups::QuantizeGroups(const Input& x, int group, const Expr& factor, By
   scale(g) = over(Halide::reinterpret<float>(largest(g)), detail::kLargestLhsCode);
   // The inverse of a subnormal scale could overflow. Such a group gets smaller codes than it asks for.
   const Expr normal = Halide::max(bits_of(scale(g)), bits_of(std::numeric_limits<float>::min()));
-  const auto sign = [&](const Expr& place) { return way.alternates() ? place / kQuad % 2 * 2 - 1 : 1; };
+  // It is -1 where a code is stored negated, and otherwise 1.
+  const auto sign = [&](const Expr& place) { return way.alternates() ? (place & kQuad) / 2 - 1 : 1; };
   const Expr inverse = times(over(1.0F, Halide::reinterpret<float>(normal)), sign(k));
   // Only a group that is not finite can leave the range, and no code of it matters.
   code(k, g) = cast<std::int8_t>(bits_of(Rounded(times(x(k, g), inverse)).shifted));
-  total(g) = cast<std::int16_t>(0);
-  total(g) += cast<std::int16_t>(code(in_group, g)) * cast<std::int16_t>(sign(in_group));
-  sum(g) = Halide::select(factor == 0, bits_of(cast<float>(total(g))), bits_of(cast<int>(total(g)) * factor));
+  total(g) = 0;
+  total(g) += cast<int>(code(in_group, g)) * sign(in_group);
+  sum(g) = Halide::select(factor == 0, bits_of(cast<float>(total(g))), bits_of(total(g) * factor));
 }
 
 }  // namespace tilewright::gen

@@ -23,9 +23,8 @@ class BlockWeights {
 
   const detail::BlockCoding& coding() const { return coding_; }
 
-  /// The u8 code of weight j of a quad.
-  Halide::Expr code(const Halide::Expr& j, const Halide::Expr& quad, const Halide::Expr& g,
-                    const Halide::Expr& n) const;
+  /// A u8 code of a quad. That of weight j of column n is byte 4 * n + j.
+  Halide::Expr code(const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
   /// The four codes of a quad, as the bytes of a u32.
   Halide::Expr codes(const Halide::Expr& quad, const Halide::Expr& g, const Halide::Expr& n) const;
 
@@ -41,11 +40,11 @@ class BlockWeights {
  private:
   /// `at` counts bytes from the start of g's block, and `index` counts values from there.
   Halide::Expr load(Halide::Type type, const Halide::Expr& at, const Halide::Expr& index,
-                    const Halide::Expr& g, const Halide::Expr& n) const;
+                    const Halide::Expr& g, const Halide::Expr& panel) const;
   Halide::Expr field(ElementType type, const Halide::Expr& at, const Halide::Expr& g,
                      const Halide::Expr& n) const;
   Halide::Expr joined_planes(Halide::Type type, const Halide::Expr& index, const Halide::Expr& quad,
-                             const Halide::Expr& g, const Halide::Expr& n) const;
+                             const Halide::Expr& g, const Halide::Expr& panel) const;
   Halide::Expr place_in_block(const Halide::Expr& g) const;
   /// One of BlockCoding's offsets, for blocks of this size.
   Halide::Expr offset_of(std::int64_t (detail::BlockCoding::*place)(std::int64_t) const) const;
@@ -94,10 +93,13 @@ struct BlockMatmulAlgorithm {
   Halide::Var n{"n"};
   Halide::Var m{"m"};
   Halide::Var g{"g"};
+  Halide::Var byte{"byte"};
+  Halide::Var quad{"quad"};
   Halide::RDom step;  // over the groups
   /// The x counts within a quad and the y counts quads. With narrow sums, they count those of one column, and
   /// chains.
   Halide::RDom terms;
+  Halide::Func codes{"codes"};  // of the rhs, as they are multiplied
   Halide::Func dot{"dot"};
   Halide::Func sums{"sums"};
 
@@ -105,7 +107,6 @@ struct BlockMatmulAlgorithm {
   struct Narrow {
     Halide::Var part{"part"};
     Halide::Var chain{"chain"};
-    Halide::Var quad{"quad"};
     Halide::RDom neighbours;
     Halide::RDom quads;                 // of a chain
     Halide::Func products{"products"};  // of one quad

@@ -43,12 +43,18 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape) {
 
   spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, lanes);
   spread_terms(matmul.dot.update().reorder(matmul.terms.x, n, m, matmul.terms.y), matmul.terms, n, m, lanes);
-  if (!matmul.narrow) return;
+  Func& codes = matmul.codes;
+  codes.store_in(MemoryType::Register).vectorize(matmul.byte, detail::kQuad * lanes).unroll(matmul.byte);
+  if (!matmul.narrow) {
+    codes.compute_at(matmul.dot, matmul.terms.y);
+    return;
+  }
 
-  auto& [part, chain, quad, neighbours, quads, products, narrow] = *matmul.narrow;
+  auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
   narrow.compute_at(matmul.dot, matmul.terms.y).store_in(MemoryType::Register);
   spread(narrow.vectorize(part), n, m, lanes);
   spread(narrow.update().reorder(part, n, m, quads).vectorize(part), n, m, lanes).unroll(quads);
+  codes.compute_at(narrow, quads);
   products.compute_at(narrow, n).store_in(MemoryType::Register).vectorize(part).vectorize(n);
   products.update().reorder(neighbours, part, n).atomic().vectorize(neighbours).vectorize(part).vectorize(n);
 }
@@ -59,11 +65,11 @@ void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
   spread(matmul.out, n, m, shape.lanes);
   matmul.sums.compute_at(matmul.out, Var::outermost()).store_in(MemoryType::Register);
   spread(matmul.sums, n, m, shape.lanes);
-  // The quads stay a loop, since decoding each of their weights is a lot of code.
+  // A turn adds one product to each sum. With more, LLVM could reorder them, and change the bits.
   const RVar quad("quad");
   const RVar j("j");
   Stage steps = matmul.sums.update();
-  steps.split(matmul.k.x, quad, j, detail::kQuad).reorder(m, j, n, quad, matmul.k.y).unroll(j);
+  steps.split(matmul.k.x, quad, j, detail::kQuad).reorder(m, n, j, quad, matmul.k.y);
   spread(steps, n, m, shape.lanes).rename(matmul.k.y, RVar(kStepLoop));
 }
 
@@ -82,8 +88,16 @@ void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {
   quantize.total.compute_at(quantize.sum, quantize.g).store_in(MemoryType::Register);
   if (lanes == 1) return;
   quantize.code.vectorize(quantize.k, group, TailStrategy::RoundUp);
-  for (Func* reduced : {&quantize.largest, &quantize.total})
-    reduced->update().atomic().vectorize(quantize.in_group);
+  // Halide cannot add up more than one vector of widened bytes at once.
+  for (Func* reduced : {&quantize.largest, &quantize.total}) {
+    const RVar vector("vector");
+    const RVar place("place");
+    const Var lane("lane");
+    Func partial = reduced->update().split(quantize.in_group, vector, place, lanes).rfactor(place, lane);
+    partial.compute_at(*reduced, quantize.g).store_in(MemoryType::Register).vectorize(lane);
+    partial.update().reorder(lane, vector).vectorize(lane).unroll(vector);
+    reduced->update().atomic().vectorize(place);
+  }
 }
 
 }  // namespace tilewright::gen

@@ -25,8 +25,6 @@ static_assert(formats_are_sound(),
 
 Status measure_blocks(const char* operation, const BlockLayout& layout, int64_t& bytes) {
   constexpr int64_t kMaxBytes = sizeof(void*) == 8 ? int64_t{1} << 60 : INT32_MAX;
-  // Kernels reach across a few panels with 32 bits.
-  constexpr int64_t kMaxDepth = int64_t{1} << 21;
   if (!is_block_format(static_cast<int>(layout.format))) {
     return Status::error(StatusCode::invalid_argument, "%s: %d is not a block format", operation,
                          static_cast<int>(layout.format));
@@ -48,7 +46,7 @@ Status measure_blocks(const char* operation, const BlockLayout& layout, int64_t&
   } else if (!is_one_of(layout.scale_type, ElementType::f16, ElementType::f32)) {
     return refuse("its scales must be f16 or f32");
   }
-  if (layout.k > kMaxDepth) return refuse("its k may be at most %" PRId64, kMaxDepth);
+  if (layout.k > kMostBlockDepth) return refuse("its k may be at most %" PRId64, kMostBlockDepth);
   if (__builtin_mul_overflow(ceil_div(layout.n, kPanelColumns), panel_bytes_of(layout), &bytes) ||
       bytes > kMaxBytes || layout.n > kMaxBytes / 8)
     return refuse("that is too large for any memory");

@@ -32,6 +32,8 @@ inline constexpr int kCodeLineBytes = kPanelColumns * kQuad;
 inline constexpr int kLeastGroup = 16;
 inline constexpr int kMostGroup = 32;
 inline constexpr int kMostBlock = 1 << 16;
+/// Of a matrix. Kernels reach across a few panels with 32 bits.
+inline constexpr int kMostBlockDepth = 1 << 21;
 
 /// What a block has besides its scale.
 enum class Shift : std::uint8_t {
