@@ -1,10 +1,6 @@
 #include "c_api/convert.h"
 #include "weights/file.h"
 
-struct tilewright_weights {
-  tilewright::Weights weights;
-};
-
 namespace tilewright::detail {
 namespace {
 
@@ -21,12 +17,6 @@ Status hand_over(Result<Weights> opened, tilewright_weights** weights) {
   return {};
 }
 
-Status require_all(const tilewright_weights* weights, const char* name, const void* result) {
-  TILEWRIGHT_TRY(require("weights", "the handle", weights));
-  TILEWRIGHT_TRY(require("weights", "the name", name));
-  return require("weights", "the pointer to the result", result);
-}
-
 Status find_view(const tilewright_weights* weights, const char* name, tilewright_view* view) {
   TILEWRIGHT_TRY(require_all(weights, name, view));
   const Result<PlainTensor> found = find_plain(weights->weights.file(), name);
@@ -38,6 +28,12 @@ Status find_view(const tilewright_weights* weights, const char* name, tilewright
 }
 
 }  // namespace
+
+Status require_all(const tilewright_weights* weights, const char* name, const void* result) {
+  TILEWRIGHT_TRY(require("weights", "the handle", weights));
+  TILEWRIGHT_TRY(require("weights", "the name", name));
+  return require("weights", "the pointer to the result", result);
+}
 
 tilewright_status find_rhs_for_c(const tilewright_weights* weights, const MatmulTable& table,
                                  const char* name, const tilewright_context* context,
@@ -79,6 +75,10 @@ const char* tilewright_weights_tensor_name(const tilewright_weights* weights, si
 const char* tilewright_weights_metadata(const tilewright_weights* weights, const char* key) {
   if (weights == nullptr || key == nullptr) return nullptr;
   return weights->weights.metadata(key).value_or(std::string_view()).data();
+}
+
+bool tilewright_weights_contains(const tilewright_weights* weights, const char* name) {
+  return weights != nullptr && name != nullptr && weights->weights.contains(name);
 }
 
 bool tilewright_weights_is_packed(const tilewright_weights* weights, const char* name) {

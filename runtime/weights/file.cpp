@@ -20,12 +20,6 @@ Status no_memory(std::size_t bytes) {
   return Status::error(StatusCode::out_of_memory, "cannot allocate %zu bytes", bytes);
 }
 
-Status about(std::string_view subject, const Status& cause) {
-  char text[150] = {};
-  std::copy_n(subject.begin(), std::min(subject.size(), sizeof text - 1), text);
-  return Status::error(cause.code(), "weights: %s: %s", text, cause.message());
-}
-
 /// The first cache line of an allocation, whose others hold the matrix.
 struct Repacked {
   PackedMatrix matrix;
@@ -34,6 +28,12 @@ struct Repacked {
 static_assert(sizeof(Repacked) <= kCacheLine);
 
 }  // namespace
+
+Status about(std::string_view subject, const Status& cause) {
+  char text[150] = {};
+  std::copy_n(subject.begin(), std::min(subject.size(), sizeof text - 1), text);
+  return Status::error(cause.code(), "weights: %s: %s", text, cause.message());
+}
 
 struct WeightsFile {
   WeightsFile() = default;
@@ -182,14 +182,19 @@ Result<PackedMatrix> find_rhs(const WeightsFile* file, const MatmulTable& table,
   return found;
 }
 
-Result<BlockMatrix> find_blocks(const WeightsFile* file, std::string_view name,
-                                const BlockTable* (*table_of)(BlockFormat)) noexcept {
+Result<BlockMatrix> find_stored_blocks(const WeightsFile* file, std::string_view name) {
   const StoredTensor* stored = find_stored(file, name);
   if (const Status status = check_has_blocks(stored); !status.ok()) return about(name, status);
-  const BlockMatrix matrix = {*stored->blocks, file->data + stored->begin, table_of(stored->blocks->format)};
-  if (const Status status = check_blocks("block_rhs", matrix, stored->end - stored->begin); !status.ok())
-    return about(name, status);
-  return matrix;
+  return BlockMatrix{*stored->blocks, file->data + stored->begin};
+}
+
+Result<BlockMatrix> find_blocks(const WeightsFile* file, std::string_view name,
+                                const BlockTable* (*table_of)(BlockFormat)) noexcept {
+  Result<BlockMatrix> found = find_stored_blocks(file, name);
+  if (!found.ok()) return found;
+  found->table = table_of(found->layout.format);
+  const Status status = check_blocks("block_rhs", *found, *packed_block_bytes(found->layout));
+  return status.ok() ? found : about(name, status);
 }
 
 }  // namespace tilewright::detail

@@ -1,6 +1,7 @@
 # The optional library that reads weights files. Like the stock library, a C compiler can link it.
 add_library(tilewright_weights STATIC
   src/os/mapped_file.cpp
+  weights/c_block_rhs.cpp
   weights/c_weights.cpp
   weights/file.cpp
   weights/header.cpp

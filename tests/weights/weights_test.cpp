@@ -7,6 +7,7 @@
 #include <cstring>
 #include <random>
 #include <string>
+#include <vector>
 
 #include "support/guarded.h"
 #include "tilewright/matmul.h"
@@ -27,7 +28,8 @@ std::string replaced(std::string text, std::string_view old, std::string_view re
   return text.replace(text.find(old), old.size(), replacement);
 }
 
-/// A 2x4 matrix of 1 to 8 in tiles of 1x3, which no schedule wants, and then a bias.
+/// A file of format 1. It has a 2x4 matrix of 1 to 8 in tiles of 1x3, which no schedule wants, and then a
+/// bias.
 const std::string kHeader =
     R"({"__metadata__":{"tilewright.format":"1","tilewright.packed.w":"f32 k=2 n=4 tile_k=1 tile_n=3 order=NKkn"},)"
     R"("w":{"dtype":"U8","shape":[64],"data_offsets":[0,64]},)"
@@ -99,6 +101,71 @@ TEST(Weights, NamesWhatIsWrongWithARequest) {
   EXPECT_THAT((askew.weights->tensor<float, 1>("a").status().message()),
               HasSubstr("it is BOOL, which has no view"));
   EXPECT_THAT((askew.weights->tensor<float, 1>("b").status().message()), HasSubstr("not aligned to 4 bytes"));
+}
+
+/// A 32x3 matrix of q8_0, in one panel of 16 scales and 512 codes, and then a bias.
+const std::string kBlockHeader =
+    R"({"__metadata__":{"tilewright.format":"2","tilewright.packed.w":"q8_0 k=32 n=3"},)"
+    R"("w":{"dtype":"U8","shape":[576],"data_offsets":[0,576]},)"
+    R"("b":{"dtype":"F32","shape":[1,2],"data_offsets":[576,584]}})";
+
+/// Every scale is 2, and every code of column j stands for j + 1.
+std::string block_data() {
+  std::string data(584, '\0');
+  for (int column = 0; column < 3; ++column) {
+    data[2 * column + 1] = 0x40;
+    for (int k = 0; k < 32; ++k) data[32 + k / 4 * 64 + column * 4 + k % 4] = static_cast<char>(129 + column);
+  }
+  return data;
+}
+
+TEST(Weights, UsesBlocksWhereTheyLie) {
+  const Loaded loaded(file_of(kBlockHeader, block_data()));
+  ASSERT_TRUE(loaded.weights.ok()) << loaded.weights.status().message();
+  const Weights& weights = *loaded.weights;
+  EXPECT_EQ(weights.block_layout("w"), (BlockLayout{BlockFormat::q8_0, 32, 3}));
+  EXPECT_FALSE(weights.block_layout("b") || weights.block_layout("c") || weights.is_packed("w"));
+  EXPECT_TRUE(weights.contains("w") && weights.contains("b") && !weights.contains("c"));
+  const auto rhs = weights.block_rhs<BlockFormat::q4_0, BlockFormat::q8_0>("w");
+  ASSERT_TRUE(rhs.ok()) << rhs.status().message();
+  EXPECT_EQ(rhs->data(), &loaded.memory[loaded.memory.size() - 584 / 8]);
+  EXPECT_EQ(weights.repacked_bytes(), 0U);
+  const std::vector<float> lhs(32, 127);
+  float out[3];
+  ASSERT_TRUE(matmul(view(lhs.data(), {1, 32}), *rhs, view(out, {1, 3})).ok());
+  EXPECT_THAT(out, ElementsAre(8128, 2 * 8128, 3 * 8128));
+}
+
+TEST(Weights, NamesTheRightWayToReadATensor) {
+  const Loaded blocks(file_of(kBlockHeader, block_data())), tiles(file_of(kHeader, kData));
+  const char* const is_in_blocks = "weights: w: it is block-quantized as q8_0; read it as a block rhs";
+  EXPECT_STREQ(blocks.weights->rhs<float>("w").status().message(), is_in_blocks);
+  EXPECT_STREQ((blocks.weights->tensor<std::uint8_t, 1>("w").status().message()), is_in_blocks);
+  const auto refusal = [](const Weights& weights, const char* name) -> std::string {
+    return weights.block_rhs<BlockFormat::q4_0>(name).status().message();
+  };
+  EXPECT_THAT(refusal(*blocks.weights, "w"),
+              HasSubstr("w: block_rhs: the matrix is q8_0, which is not among"));
+  EXPECT_EQ(refusal(*blocks.weights, "b"),
+            "weights: b: it is not block-quantized but plain F32; read it as a tensor");
+  EXPECT_EQ(refusal(*tiles.weights, "w"),
+            "weights: w: it is not block-quantized but packed f32; read it as a rhs");
+  EXPECT_EQ(refusal(Weights(), "w"), "weights: w: there is no such tensor");
+}
+
+TEST(Weights, ChecksTheLayoutOfBlocks) {
+  const auto with = [](const char* old, const char* replacement) {
+    return file_of(replaced(kBlockHeader, old, replacement), block_data());
+  };
+  EXPECT_EQ(Loaded(with("q8_0 k=32 n=3", "nbits8 k=30 n=3 block=32 scales=f16 zero_points"))
+                .weights->block_layout("w"),
+            (BlockLayout{BlockFormat::nbits8, 30, 3, 32, ElementType::f16, true}));
+  EXPECT_THAT(refusal_of(with(R"(:"2")", R"(:"1")")), HasSubstr("but format 1 has no blocks"));
+  EXPECT_THAT(refusal_of(with("n=3", "n=17")), HasSubstr("but the tensor is not U8 of the size"));
+  EXPECT_THAT(refusal_of(with("k=32", "k=31")),
+              HasSubstr("tensor 'w': packed_block_bytes: the matrix is 31x3"));
+  for (const char* layout : {"q8_1 k=32 n=3", "q8_0 k=32 n=3 block=32", "nbits8 k=32 n=3", "q8_0 k=32"})
+    EXPECT_THAT(refusal_of(with("q8_0 k=32 n=3", layout)), HasSubstr("but that is not a layout"));
 }
 
 TEST(Weights, ReadsAnySpellingOfTheJson) {

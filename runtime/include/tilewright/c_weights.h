@@ -7,6 +7,7 @@
 #define TILEWRIGHT_C_WEIGHTS_H
 
 #include "tilewright/c_api.h"
+#include "tilewright/c_blocks.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -30,9 +31,15 @@ size_t tilewright_weights_tensor_count(const tilewright_weights* weights);
 const char* tilewright_weights_tensor_name(const tilewright_weights* weights, size_t index);
 /* The value of a key in the file's metadata, or null if it is not there. */
 const char* tilewright_weights_metadata(const tilewright_weights* weights, const char* key);
-/* Whether the tensor is a packed matrix, which you read with a function such as
- * tilewright_weights_rhs_f32. */
+/* Whether the file has a tensor of this name. */
+bool tilewright_weights_contains(const tilewright_weights* weights, const char* name);
+/* Whether the tensor is a packed matrix that you read with a function such as tilewright_weights_rhs_f32. It
+ * is false for a block-quantized one. */
 bool tilewright_weights_is_packed(const tilewright_weights* weights, const char* name);
+/* Whether the tensor is a block-quantized matrix, which you read with tilewright_weights_block_rhs. If it is,
+ * and `layout` is not null, that gets its format and its size. */
+bool tilewright_weights_block_layout(const tilewright_weights* weights, const char* name,
+                                     tilewright_block_layout* layout);
 /* The total size of the matrices that have been repacked so far. It stays 0 if the file was packed for
  * this CPU. */
 size_t tilewright_weights_repacked_bytes(const tilewright_weights* weights);
@@ -50,6 +57,12 @@ tilewright_status tilewright_weights_tensor(const tilewright_weights* weights, c
 
 TILEWRIGHT_RHS_TYPES(TILEWRIGHT_DECLARE_RHS)
 #undef TILEWRIGHT_DECLARE_RHS
+
+/* Gives a block-quantized matrix, ready for a matmul. It is used where it lies, on any CPU. `kernels` lists
+ * the formats that it may have, and ends in a null pointer, as for tilewright_view_blocks. */
+tilewright_status tilewright_weights_block_rhs(const tilewright_weights* weights,
+                                               const tilewright_block_kernels* const* kernels,
+                                               const char* name, tilewright_block_rhs* rhs);
 
 #ifdef __cplusplus
 }
