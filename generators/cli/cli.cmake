@@ -12,12 +12,22 @@ target_link_libraries(tilewright_cli PRIVATE
   tilewright tilewright_compiler tilewright_files tilewright_stock_schedules tilewright_tuned_library CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
 
-target_sources(tilewright_cli PRIVATE cli/pack.cpp weights/header_writer.cpp weights/model.cpp weights/tensor_writer.cpp)
-target_link_libraries(tilewright_cli PRIVATE tilewright_weights)
+# What `tilewright pack` does. Its loops over a tokenizer's strings and over all weights are optimised.
+add_library(tilewright_packing_loops STATIC files/gguf.cpp files/gguf_reader.cpp weights/value_error.cpp)
+target_link_libraries(tilewright_packing_loops PUBLIC tilewright_files tilewright_internal)
+target_compile_options(tilewright_packing_loops PRIVATE -O1)
+add_library(tilewright_packing STATIC)
+foreach(name gguf_parts header_writer joins matrix_reader model packing_plan tensor_writer)
+  target_sources(tilewright_packing PRIVATE weights/${name}.cpp)
+endforeach()
+target_link_libraries(tilewright_packing PUBLIC tilewright_packing_loops tilewright_stock_schedules tilewright_weights)
+tilewright_use_precompiled(tilewright_packing tilewright_plain_headers)
+target_sources(tilewright_cli PRIVATE cli/pack.cpp)
+target_link_libraries(tilewright_cli PRIVATE tilewright_packing)
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   string(APPEND tables "TILEWRIGHT_TABLE(${type})")
 endforeach()
-set_property(SOURCE weights/tensor_writer.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TABLES=${tables})
+set_property(SOURCE weights/matrix_reader.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TABLES=${tables})
 
 # The installed command brings its own Halide, in a folder where no other program looks for one.
 include(GNUInstallDirs)

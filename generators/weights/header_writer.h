@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "tilewright/status.h"
+#include "tilewright/block_rhs.h"
+#include "tilewright/packed_rhs.h"
 
 namespace tilewright::gen {
 
@@ -16,10 +18,14 @@ struct HeaderTensor {
   std::string_view dtype;
   std::vector<std::int64_t> shape;
   std::int64_t bytes;
+  // At most one of these is set.
+  std::optional<PackedLayout> packed = {};
+  std::optional<BlockLayout> blocks = {};
 };
 
 /// All that comes before the tensors, which then start on a cache line and follow in this order with no gaps.
-/// The format's version is added to the metadata. A message gives only the cause, and callers name the file.
+/// The layouts and the format's version are added to the metadata. A message gives only the cause, and
+/// callers name the file.
 tilewright::Result<std::string> weights_file_header(std::map<std::string, std::string> metadata,
                                                     const std::vector<HeaderTensor>& tensors);
 

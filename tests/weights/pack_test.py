@@ -2,56 +2,25 @@
 
 import json
 import os
-import shlex
 import subprocess
-import tempfile
 import unittest
-from pathlib import Path
 
 import numpy as np
-from safetensors import safe_open
+from packing import (
+    COMMAND,
+    EMULATOR,
+    RANDOM,
+    TARGET,
+    TYPES,
+    InFolder,
+    matrix,
+    on_the_build_machine,
+    pack_as_documented,
+)
 from safetensors.numpy import load_file, save_file
 from support.memory import peak_bytes
 
-COMMAND = os.environ["TILEWRIGHT_COMMAND"]
-TARGET = os.environ["TILEWRIGHT_TARGET"]
-APP = [*shlex.split(os.environ["EMULATOR"]), os.environ["WEIGHTS_APP"]]
-TYPES = {"f32": np.float32, "f64": np.float64, "f16": np.float16, "bf16": np.uint16, "i8": np.int8}
-RANDOM = np.random.default_rng(1)
-
-
-def matrix(dtype, *shape):
-    return RANDOM.integers(-128, 128, shape).astype(dtype)
-
-
-def pack_as_documented(weights, description):
-    """The bytes of a K x N matrix, from docs/weights.md alone."""
-    name, *fields = description.split()
-    layout = dict(field.split("=") for field in fields)
-    k, n, tile_k, tile_n = (int(layout[key]) for key in ("k", "n", "tile_k", "tile_n"))
-    assert (weights.shape, weights.dtype) == ((k, n), TYPES[name])
-    padded = np.pad(weights, [(0, -k % tile_k), (0, -n % tile_n)])
-    tiles = padded.reshape(len(padded) // tile_k, tile_k, padded.shape[1] // tile_n, tile_n)
-    parts = [tiles.transpose(["KkNn".index(letter) for letter in layout["order"]]).tobytes()]
-    if name == "i8":
-        parts.append(weights.sum(axis=0, dtype=np.int32).tobytes())
-    return b"".join(part + bytes(-len(part) % 64) for part in parts)
-
-
-class InFolder(unittest.TestCase):
-    def setUp(self):
-        self.folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
-        self.source, self.packed = self.folder / "in.safetensors", self.folder / "out.safetensors"
-
-    def run_pack(self, *options, source=None):
-        command = [COMMAND, "pack", source or self.source, "-o", self.packed, *options]
-        return subprocess.run(command, capture_output=True, text=True, check=False)
-
-    def pack(self, *options, source=None):
-        done = self.run_pack(*options, source=source)
-        self.assertEqual(done.returncode, 0, done.stderr)
-        with safe_open(self.packed, "numpy") as file:
-            return file.metadata()
+APP = [*EMULATOR, os.environ["WEIGHTS_APP"]]
 
 
 class Load(InFolder):
@@ -82,27 +51,14 @@ class Load(InFolder):
             repacked += self.load()
         self.assertGreater(repacked, 0)
 
-    @unittest.skipIf(os.environ["EMULATOR"], "the command runs on another CPU")
+    @unittest.skipIf(EMULATOR, "the command runs on another CPU")
     def test_packs_for_this_cpu_by_default(self):
         self.pack()
         self.assertEqual(self.load(), 0)
 
 
-@unittest.skipIf(os.environ["EMULATOR"], "the command is tested in the build machine's own build")
+@on_the_build_machine
 class Command(InFolder):
-    def assert_packed(self, name, k_by_n):
-        with safe_open(self.packed, "numpy") as file:
-            description = file.metadata()[f"tilewright.packed.{name}"]
-            self.assertEqual(file.get_tensor(name).tobytes(), pack_as_documented(k_by_n, description))
-
-    def assert_refused(self, cause, *options):
-        self.packed.write_text("old")
-        done = self.run_pack(*options)
-        self.assertEqual(done.returncode, 1)
-        self.assertIn(cause, done.stderr)
-        self.assertEqual(self.packed.read_text(), "old")
-        self.assertLessEqual(set(self.folder.iterdir()), {self.source, self.packed})
-
     def test_every_type_has_the_documented_bytes(self):
         matrices = {name: matrix(dtype, 70, 37) for name, dtype in TYPES.items()}
         matrices |= {"no rows": matrix(np.int8, 0, 3), "no columns": matrix(np.int8, 3, 0)}
@@ -214,7 +170,7 @@ class Command(InFolder):
             self.assertLess(peak(count, *shape) - least, 16 << 20)
 
 
-@unittest.skipIf(os.environ["EMULATOR"], "the command is tested in the build machine's own build")
+@on_the_build_machine
 class Shards(InFolder):
     def setUp(self):
         super().setUp()
