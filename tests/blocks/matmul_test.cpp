@@ -190,6 +190,31 @@ TEST_P(BlockMatmul, LargeProductsTakeSeveralBlocksPiecesAndBands) {
   }
 }
 
+TEST_P(BlockMatmul, TwoBatchDimensionsHaveTheBitsOfOneTallLhs) {
+  Random random(16);
+  constexpr int64_t kOuter = 3, kInner = 2, kM = 5, kRows = kOuter * kInner * kM;
+  const Layer layer(random_raw({BlockFormat::q4_0, 96, 21}, random));
+  const int64_t k = layer.k, n = layer.n;
+  const std::vector<float> lhs = activations(kRows * k, random);
+  const std::vector<float> gate = activations(kRows * n, random);
+  for (const bool floats : {false, true}) {
+    const std::vector<float> expected =
+        multiply(lhs, kRows, layer, {.gate = view(gate.data(), {kRows, n}), .keep_float_lhs = floats});
+    // The first order is one batch to the library, and the second is not.
+    for (const auto& [outer, inner] : {std::pair{kInner * kM, kM}, {kM, kOuter * kM}}) {
+      const Guarded<float> y(kRows * n);
+      std::ranges::copy(gate, y.begin());
+      const auto out = view(y.data(), {kOuter, kInner, kM, n}, {outer * n, inner * n, n, 1});
+      const Status status = matmul(view(lhs.data(), {kOuter, kInner, kM, k}, {outer * k, inner * k, k, 1}),
+                                   layer.rhs, out, {.gate = out, .keep_float_lhs = floats});
+      ASSERT_TRUE(status.ok()) << status.message();
+      EXPECT_TRUE(same_bits(y.data(), expected.data(), kRows * n));
+    }
+  }
+  float* const none = nullptr;
+  EXPECT_TRUE(matmul(view(none, {0, kInner, kM, k}), layer.rhs, view(none, {0, kInner, kM, n})).ok());
+}
+
 TEST_P(BlockMatmul, ANumberThatIsNotFiniteSpoilsOnlyItsRow) {
   Random random(5);
   constexpr float kInfinity = std::numeric_limits<float>::infinity();

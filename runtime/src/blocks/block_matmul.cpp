@@ -1,16 +1,18 @@
 // The entry point for matmuls with block-quantized weights.
-#include <algorithm>
-
 #include "blocks/block_walk.h"
 #include "matmul/float_call.h"
+#include "matmul/nested.h"
 #include "os/float_state.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
 
-Status matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, const MatmulOptions& options,
-              std::size_t* workspace_bytes) noexcept {
+namespace {
+
+template <int kMostRank>
+Status multiply(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, const MatmulOptions& options,
+                std::size_t* workspace_bytes) {
   constexpr const char* kOperation = "matmul";
   const BlockLayout& layout = rhs.layout;
   int64_t packed_bytes = 0;
@@ -21,26 +23,55 @@ Status matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, co
   }
   FloatCall call(rhs.table->products_for(layout), options, purpose_of(workspace_bytes));
   Request& request = call.request;
+  request.most_rank = kMostRank;
   TILEWRIGHT_TRY(request.describe_all_but_rhs(lhs, View<const float, 2>{nullptr, {layout.k, layout.n}}, out,
                                               options.keep_float_lhs ? ElementType::f32 : ElementType::i8));
   TILEWRIGHT_TRY(request.check_input(bytes_region("the packed rhs", rhs.data, packed_bytes)));
   request.contraction.rhs = operand_of(layout, address_of(rhs.data));
   request.contraction.prepacked = true;
   TILEWRIGHT_TRY(call.attach_epilogue());
+  if constexpr (kMostRank == 4) {
+    if (NestedViews views = {lhs, {}, out, options.residual, options.gate}; views.merge_batches())
+      return matmul(views.lhs, rhs, views.out, views.in(options), workspace_bytes);
+  }
 
-  BlockWalk walk(request.contraction, layout, address_of(rhs.data), request.entry->rules,
-                 thread_limit(options.context));
-  const int64_t bytes = walk.workspace_bytes();
+  const auto walk_of = [&](const Contraction& contraction) {
+    return BlockWalk(contraction, layout, address_of(rhs.data), request.entry->rules,
+                     thread_limit(options.context));
+  };
+  BlockWalk walk = walk_of(request.contraction);
+  const int64_t bytes = out.outer_extent != 0 ? walk.workspace_bytes() : 0;
   if (workspace_bytes != nullptr) {
-    *workspace_bytes = static_cast<std::size_t>(std::min<std::uint64_t>(workspace_for(bytes), SIZE_MAX));
+    *workspace_bytes = reported_size(bytes);
     return {};
   }
   if (bytes == 0) return {};
   Scratch scratch;
   TILEWRIGHT_TRY(scratch.acquire(kOperation, options.context, bytes));
   const os::RoundingToNearest rounding(call.rounds_to_nearest() || !options.keep_float_lhs);
-  walk.run({&walk.rule(), request.entry->kernels, request.movers}, options.context, scratch.data());
+  const Strategy strategy = {&walk.rule(), request.entry->kernels, request.movers};
+  walk.run(strategy, options.context, scratch.data());
+  if constexpr (kMostRank == 4) {
+    // All threads read one prepared lhs at a time, so the products take turns.
+    const NestedViews views = {lhs, {}, out, options.residual, options.gate};
+    for (int64_t index = 1; index < out.outer_extent; ++index) {
+      const InnerProduct product(request, views, index);
+      walk_of(product.contraction).run(strategy, options.context, scratch.data());
+    }
+  }
   return {};
+}
+
+}  // namespace
+
+Status matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, const MatmulOptions& options,
+              std::size_t* workspace_bytes) noexcept {
+  return multiply<3>(lhs, rhs, out, options, workspace_bytes);
+}
+
+Status nested_matmul(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out,
+                     const MatmulOptions& options, std::size_t* workspace_bytes) noexcept {
+  return multiply<4>(lhs, rhs, out, options, workspace_bytes);
 }
 
 }  // namespace tilewright::detail

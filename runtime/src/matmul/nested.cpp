@@ -4,6 +4,7 @@
 #include "matmul/piece_walker.h"
 #include "matmul/quantized_call.h"
 #include "matmul/walker.h"
+#include "os/float_state.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
@@ -14,20 +15,6 @@ namespace {
 Address bytes_to(const AnyView& view, int64_t index) {
   return static_cast<Address>(outer_stride_of(view)) * static_cast<Address>(index * size_of(view.type));
 }
-
-/// The product at one index of the outer batch.
-struct InnerProduct {
-  InnerProduct(const Contraction& first, const Epilogue& steps, const NestedViews& views, int64_t index)
-      : contraction(first), epilogue(steps) {
-    const auto at = [&](const AnyView& view) { return address_of(view.data) + bytes_to(view, index); };
-    epilogue.point_at(contraction, at(views.lhs), first.prepacked ? first.rhs.data : at(views.rhs),
-                      at(views.out));
-    epilogue.point_terms_at(at(views.residual), at(views.gate));
-  }
-
-  Contraction contraction;
-  Epilogue epilogue;
-};
 
 /// The blocking for the pieces of `count` such contractions, taken as one job.
 Blocking blocking_of_all(Contraction contraction, int64_t count, const MatmulRule& rule, int threads) {
@@ -47,13 +34,22 @@ Status plan_and_run(const MatmulTable& table, const AnyView& lhs, const AnyRhs& 
   Call call(table, options, purpose_of(workspace_bytes));
   call.request.most_rank = 4;
   TILEWRIGHT_TRY(call.plan(lhs, rhs, out));
-  return run_nested(call, lhs, rhs.plain, out, workspace_bytes,
-                    [&](const AnyView& left, const AnyView& result, const typename Call::Options& merged) {
-                      return matmul(table, left, rhs, result, merged, workspace_bytes);
-                    });
+  NestedViews views = {lhs, rhs.plain, out, options.residual, options.gate};
+  if (rhs.packed != nullptr && views.merge_batches())
+    return matmul(table, views.lhs, rhs, views.out, views.in(options), workspace_bytes);
+  const os::RoundingToNearest rounding(call.rounds_to_nearest());
+  return call.request.run_nested(views, workspace_bytes);
 }
 
 }  // namespace
+
+InnerProduct::InnerProduct(const Request& request, const NestedViews& views, int64_t index)
+    : contraction(request.contraction), epilogue(request.epilogue()) {
+  const auto at = [&](const AnyView& view) { return address_of(view.data) + bytes_to(view, index); };
+  epilogue.point_at(contraction, at(views.lhs), contraction.prepacked ? contraction.rhs.data : at(views.rhs),
+                    at(views.out));
+  epilogue.point_terms_at(at(views.residual), at(views.gate));
+}
 
 bool NestedViews::merge_batches() {
   const int64_t outer = out.outer_extent;
@@ -95,7 +91,7 @@ Status Request::run_nested(const NestedViews& views, std::size_t* workspace_byte
   const Strategy strategy = {rule_, entry->kernels, movers};
   const int64_t pieces = takes_turns ? 1 : contraction.batch * blocking.pieces[kM] * blocking.pieces[kN];
   run_pieces(context_, takes_turns ? 1 : blocking.workers, count * pieces, [&](int worker, int64_t piece) {
-    const InnerProduct product(contraction, epilogue_.value, views, piece / pieces);
+    const InnerProduct product(*this, views, piece / pieces);
     const Contraction& placed = product.contraction;
     if (takes_turns) return walk(placed, strategy, blocking, context_, scratch.data());
     walk_piece({placed, strategy, blocking, placed.lhs, placed.rhs, placed.out.value_or(Operand{})},

@@ -4,7 +4,6 @@
 #pragma once
 
 #include "matmul/request.h"
-#include "os/float_state.h"
 
 namespace tilewright::detail {
 
@@ -17,26 +16,27 @@ struct NestedViews {
   AnyView gate;
 
   /// If one stride steps through both batch dimensions of every view, makes them one and returns true. The
-  /// views have passed a request's checks.
+  /// views have passed a request's checks. One batch may then become one tall lhs, which reads the rhs once.
+  /// Only with a packed rhs does that keep the bits.
   bool merge_batches();
+
+  /// The same options, with this residual and this gate.
+  template <class Options>
+  Options in(Options options) const {
+    options.residual = residual;
+    options.gate = gate;
+    return options;
+  }
 };
 
-/// Runs a call that has been planned with a most_rank of 4. If the two batches are better off as one, it
-/// returns multiply(lhs, out, options) instead, with views of rank 3.
-template <class Call, class Multiply>
-Status run_nested(const Call& call, const AnyView& lhs, const AnyView& rhs, const AnyView& out,
-                  std::size_t* workspace_bytes, const Multiply& multiply) {
-  NestedViews views = {lhs, rhs, out, call.options.residual, call.options.gate};
-  // One batch may become one tall lhs, which reads the rhs once. Only with a packed rhs does that keep the
-  // bits.
-  if (call.request.contraction.prepacked && views.merge_batches()) {
-    typename Call::Options options = call.options;
-    options.residual = views.residual;
-    options.gate = views.gate;
-    return multiply(views.lhs, views.out, options);
-  }
-  const os::RoundingToNearest rounding(call.rounds_to_nearest());
-  return call.request.run_nested(views, workspace_bytes);
-}
+/// The product at one index of the outer batch, for a request whose epilogue is attached.
+struct InnerProduct {
+  InnerProduct(const Request& request, const NestedViews& views, int64_t index);
+  InnerProduct(const InnerProduct&) = delete;
+  InnerProduct& operator=(const InnerProduct&) = delete;
+
+  Contraction contraction;
+  Epilogue epilogue;
+};
 
 }  // namespace tilewright::detail

@@ -103,6 +103,8 @@ class Request {
   /// Makes the epilogue, which has no steps yet.
   Epilogue& begin_epilogue() { return epilogue_.emplace(*entry, movers, out); }
 
+  const Epilogue& epilogue() const { return epilogue_.value; }
+
   /// Chooses a rule and a blocking, once the epilogue is attached. An empty out needs no epilogue.
   Status plan();
   /// Walks the contraction or, given `workspace_bytes`, only reports the size there.
@@ -119,7 +121,7 @@ class Request {
   Operand out;
   const MatmulEntry* entry = nullptr;
   Movers movers;
-  /// A caller that will use run_nested raises this to 4.
+  /// A caller that will go through the outer batch, as nested.h describes, raises this to 4.
   int most_rank = 3;
 
  private:
