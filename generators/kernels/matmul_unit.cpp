@@ -83,6 +83,12 @@ void list_kernels(const Entry& entry, std::set<std::string>& listed, std::vector
   for (const KernelRecipe& stage : entry.stages) add(stage, std::nullopt);
 }
 
+/// The types that a table's matmuls copy. Only the first kind gets kernels that transpose.
+struct Moved {
+  std::vector<ElementType> in_any_order;
+  std::vector<ElementType> in_runs = {};
+};
+
 class TableWriter {
  public:
   explicit TableWriter(RuleDescriptions& descriptions) : descriptions_(descriptions) {}
@@ -104,11 +110,15 @@ class TableWriter {
   }
 
   /// Returns what a MatmulTable of the entries so far is initialized with, and forgets them.
-  std::string table(ElementType rhs, const std::vector<ElementType>& moved) {
+  std::string table(ElementType rhs, const Moved& moved) {
     std::vector<std::string> movers(4, "nullptr");
-    for (const ElementType type : moved)
-      movers[std::countr_zero<unsigned>(size_of(type))] =
-          fmt::format("&tilewright_matmul_move_{}", size_of(type));
+    const auto use = [&](const char* kind, const std::vector<ElementType>& types) {
+      for (const ElementType type : types)
+        movers[std::countr_zero<unsigned>(size_of(type))] =
+            fmt::format("&tilewright_{}_move_{}", kind, size_of(type));
+    };
+    use("run", moved.in_runs);
+    use("matmul", moved.in_any_order);
     const std::string entries = array("MatmulEntry", std::exchange(entries_, {}));
     return fmt::format("{{ElementType::{0}, {1}, {{{2}}}, direct_paths_of(ElementType::{0}), kTunedRules}}",
                        name_of(rhs), entries, fmt::join(movers, ", "));
@@ -155,7 +165,7 @@ struct UnitBuilder {
       : machines(for_machines), schedules(folder), descriptions(folder), writer(descriptions) {}
 
   /// Returns what the MatmulTable of these types is initialized with.
-  std::string add_table(const std::vector<MatmulTypes>& types, const std::vector<ElementType>& moved) {
+  std::string add_table(const std::vector<MatmulTypes>& types, const Moved& moved) {
     std::vector<Entry> best_first;
     for (const Machine& machine : machines) {
       const std::vector<Entry> entries = entries_of(machine, schedules, types);
@@ -187,7 +197,7 @@ UnitContents matmul_contents(const std::vector<Machine>& machines, const Schedul
   }
   UnitBuilder unit(machines, schedules);
   return unit.finish(fmt::format("extern \"C\" constinit const MatmulTable tilewright_table_{} = {};\n",
-                                 name_of(rhs), unit.add_table(stock_types(rhs), moved)));
+                                 name_of(rhs), unit.add_table(stock_types(rhs), {moved})));
 }
 
 /// With the kernels that the formats share.
@@ -195,13 +205,15 @@ UnitContents format_contents(const std::vector<Machine>& machines, const Schedul
                              BlockFormat format) {
   using enum ElementType;
   UnitBuilder unit(machines, schedules);
+  // Activations are seldom transposed, and the kernels that do that for 16 bits would add 40 KB to an app.
+  const Moved moved = {.in_any_order = {f32}, .in_runs = {f16}};
   std::vector<std::string> codings;
   for (const BlockTypes& blocks : codings_of(format)) {
     const auto& [bits, group, shift, scale_type, has_sub_scales, is_expanded] = blocks.coding;
     codings.push_back(fmt::format(
         "{{{{{}, {}, Shift{{{}}}, ElementType::{}, {}}}, {}}}", bits, group, static_cast<int>(shift),
         name_of(scale_type), has_sub_scales,
-        unit.add_table({block_matmul_types(i8, blocks), block_matmul_types(f32, blocks)}, {f16, f32})));
+        unit.add_table({block_matmul_types(i8, blocks), block_matmul_types(f32, blocks)}, moved)));
   }
   return unit.finish(fmt::format(
       "static constexpr CodingTable codings[] = {{\n    {1}}};\n"

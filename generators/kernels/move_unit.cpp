@@ -28,6 +28,7 @@ struct MoverLists {
   std::string all;
   std::string for_programs;
   std::string for_matmul;
+  std::string for_runs;
 };
 
 /// The kernels of one element size on one instruction set.
@@ -80,6 +81,7 @@ class MoveKernels {
           fmt::format("    {{{}, {}, {}, {}, {}, {}}},\n", runs, transposes, walks, stream, odd, streamed);
       movers.for_programs += fmt::format("    {{{}, {}, {}, {}}},\n", runs, transposes, walks, stream);
       movers.for_matmul += fmt::format("    {{{}, {}, {}}},\n", runs, narrow, walks);
+      movers.for_runs += fmt::format("    {{{}, {{}}, {}}},\n", runs, walks);
     }
   }
 
@@ -209,7 +211,8 @@ UnitContents move_contents(const std::vector<Machine>& machines, const ScheduleF
   const std::string tuned = descriptions.define_tuned(source);
   contents.table = source + define_move_table(fmt::format("move_{}", element_bytes), movers.all, tuned) +
                    define_move_table(fmt::format("program_move_{}", element_bytes), movers.for_programs) +
-                   define_move_table(fmt::format("matmul_move_{}", element_bytes), movers.for_matmul) + "}\n";
+                   define_move_table(fmt::format("matmul_move_{}", element_bytes), movers.for_matmul) +
+                   define_move_table(fmt::format("run_move_{}", element_bytes), movers.for_runs) + "}\n";
   contents.tuned_rules = descriptions.tuned_rules();
   return contents;
 }

@@ -146,6 +146,9 @@ extern "C" const MoveTable tilewright_program_move_1, tilewright_program_move_2,
 /// Also without the transposes of cells that are wider than an element and than a dot product's group.
 extern "C" const MoveTable tilewright_matmul_move_1, tilewright_matmul_move_2, tilewright_matmul_move_4,
     tilewright_matmul_move_8;
+/// Without any transposes, so those go one element at a time.
+extern "C" const MoveTable tilewright_run_move_1, tilewright_run_move_2, tilewright_run_move_4,
+    tilewright_run_move_8;
 
 /// The best Mover for `isas`, or null.
 const Mover* select_mover(const MoveTable& table, IsaSet isas);
