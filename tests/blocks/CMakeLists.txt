@@ -1,4 +1,4 @@
-tilewright_add_test(blocks_test SOURCES matmul_test.cpp pack_test.cpp quantize_test.cpp)
+tilewright_add_test(blocks_test SOURCES matmul_test.cpp pack_test.cpp quantize_test.cpp strides_test.cpp)
 
 set(CMAKE_CXX_IMPLICIT_LINK_LIBRARIES "")
 tilewright_add_c_program(c_blocks_app app.c)

@@ -17,7 +17,7 @@ ALLOWED = re.compile(
     r"(__)?(mem(cpy|move|set|cmp|chr)|str(str|len|cmp|ncmp|r?chr|sep|toll?|nlen)|v?snprintf|read)(_chk)?"
     r"|__isoc23_strtoll?|malloc|aligned_alloc|free|open|close|getenv|clock_gettime|syscall"
     r"|pthread_(create|join|atfork|sigmask|attr_\w+)|sig(fill|del)set|sched_(getaffinity|getcpu|yield)|__sched_cpucount"
-    r"|(nearbyint|rint|floor|ceil|round|exp2|erfc)f?|__popcountdi2"
+    r"|(nearbyint|rint|floor|ceil|round|sqrt|exp2|erfc)f?|__popcountdi2"
     r"|pthread_[gs]etaffinity_np|getpid|prctl|dl_iterate_phdr|__stack_chk_fail|_GLOBAL_OFFSET_TABLE_"
     r"|omp_get_(num_places|place_num_procs|place_proc_ids)|__kmpc_fork_call"  # weak, so an app need not have them
 )
