@@ -20,6 +20,15 @@ constexpr int kHalfCodeBits = 4;
 /// How many products of a code of `bits` with one of the lhs an i16 can hold.
 constexpr int narrow_room(int bits) { return INT16_MAX / (((1 << bits) - 1) * detail::kLargestLhsCode); }
 
+/// The same for 8-bit codes as signed numbers.
+constexpr int kCentredRoom = INT16_MAX / (-INT8_MIN * detail::kLargestLhsCode);
+
+/// A code as `way` multiplies it.
+Expr as_factor(const Expr& code, const BlockCoding& coding, ByteSums way) {
+  if (!way.is_signed) return code;
+  return Halide::reinterpret<std::int8_t>(way.centres(coding) && !coding.is_expanded ? code ^ 0x80 : code);
+}
+
 /// Halide wants bounds for every index, and finds none for a mask or a shift that only the call knows.
 Expr bounded(const Expr& count) { return Halide::unsafe_promise_clamped(count, 0, detail::kMostBlockDepth); }
 
@@ -111,20 +120,24 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
                                            ByteSums way)
     : step(0, groups, "step") {
   const BlockCoding& coding = rhs.coding();
-  const bool is_centred = way.is_signed && coding.bits == 8;
+  const bool is_centred = way.centres(coding);
   const auto lhs_sum = [&](Halide::Type type, const Expr& group) {
     return lhs.word(type, detail::lhs_sum_at(coding.group), group, m);
   };
   dot(n, m, g) = coding.shift == Shift::none && !is_centred ? lhs_sum(Halide::Int(32), g) : 0;
+  lhs_codes(byte, m, g) = lhs.code(byte, g, m);
   if (way.neighbours != 0) {
-    add_narrowly(lhs, rhs, way.neighbours);
+    add_narrowly(rhs, way);
   } else {
-    terms = Halide::RDom(0, kQuad, 0, coding.quads(), "terms");
-    const Expr code = rhs.code(byte, quad, g);
-    codes(byte, quad, g) =
-        way.is_signed ? Halide::reinterpret<std::int8_t>(is_centred ? code ^ 0x80 : code) : code;
-    dot(n, m, g) += cast<int>(codes(kQuad * n + terms.x, terms.y, g)) *
-                    cast<int>(lhs.code(kQuad * terms.y + terms.x, g, m));
+    const int run = way.run_of(coding);
+    const int lines = run / kQuad;
+    const int width = detail::kCodeLineBytes;
+    terms = Halide::RDom(0, run, 0, coding.group / run, "terms");
+    codes(byte, quad, g) = as_factor(
+        rhs.code(byte / (lines * width) * width + byte % width, quad * lines + byte / width % lines, g),
+        coding, way);
+    dot(n, m, g) +=
+        cast<int>(codes(run * n + terms.x, terms.y, g)) * cast<int>(lhs_codes(run * terms.y + terms.x, m, g));
   }
 
   // LLVM may fuse and reorder what is not written as an exact operation. Each such sum here has two terms, of
@@ -142,10 +155,12 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
   sums(n, m) += of_group * lhs.word(Halide::Float(32), detail::lhs_scale_at(coding.group), step, m);
 }
 
-void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, int neighbours) {
+void BlockMatmulAlgorithm::add_narrowly(const BlockWeights& rhs, ByteSums way) {
   const BlockCoding& coding = rhs.coding();
-  const int halves = narrow_room(coding.bits) < 2 ? 2 : 1;
-  const int room = narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
+  const int neighbours = way.neighbours;
+  const int halves = narrow_room(coding.bits) < 2 && !way.is_signed ? 2 : 1;
+  const int room =
+      way.centres(coding) ? kCentredRoom : narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
   const int quads = std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
   auto& [part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
 
@@ -153,19 +168,29 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const Expr j = part * neighbours + adjacent;
   const Expr in_group = chain / halves * quads + quad;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
-  const Expr code = rhs.code(byte, in_group, g);
+  const Expr code = as_factor(rhs.code(byte, in_group, g), coding, way);
   codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;
   products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
   products(part, n, m, quad, chain, g) += cast<std::int16_t>(codes(kQuad * n + j, quad, chain, g)) *
-                                          cast<std::int16_t>(lhs.code(kQuad * in_group + j, g, m));
+                                          cast<std::int16_t>(lhs_codes(kQuad * in_group + j, m, g));
 
   in_chain = Halide::RDom(0, quads, "in_chain");
   narrow_sums(part, n, m, chain, g) = cast<std::int16_t>(0);
-  narrow_sums(part, n, m, chain, g) =
-      products(part, n, m, in_chain, chain, g) - narrow_sums(part, n, m, chain, g);
+  const Expr of_quad = products(part, n, m, in_chain, chain, g);
+  const Expr so_far = narrow_sums(part, n, m, chain, g);
+  narrow_sums(part, n, m, chain, g) = way.alternates() ? of_quad - so_far : so_far + of_quad;
 
   terms = Halide::RDom(0, kQuad / neighbours, 0, coding.quads() / quads * halves, "terms");
   dot(n, m, g) += cast<int>(narrow_sums(terms.x, n, m, terms.y, g)) * (1 << low_bit(terms.y));
+}
+
+Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Expr& line, const Expr& g, const Expr& n) {
+  const int lines = way.expanded_run / kQuad;
+  const Expr column = line % lines * (kPanelColumns / lines) + n / lines;
+  Expr codes = rhs.codes(line / lines * lines, g, column);
+  for (int i = 1; i < lines; ++i)
+    codes = Halide::select(n % lines == i, rhs.codes(line / lines * lines + i, g, column), codes);
+  return way.centres(rhs.coding()) ? codes ^ Expr(0x80808080U) : codes;
 }
 
 QuantizeGroups::QuantizeGroups(const Input& x, int group, const Expr& factor, ByteSums way)

@@ -70,15 +70,23 @@ struct QuantizedRows {
 
 /// How the products of codes are added up. The sums are exact, so every way gives the same.
 struct ByteSums {
-  /// 8-bit codes are multiplied as signed numbers, less 128. Narrower ones are the same either way.
+  /// 8-bit codes are multiplied as signed numbers, less 128. Narrower ones are the same either way. The
+  /// expanded form holds them so.
   bool is_signed = false;
   /// If not 0, products are first added in 16 bits: this many neighbours along k, from each of as many quads
   /// as cannot overflow. Where even one quad could, each half of a code is multiplied on its own.
   int neighbours = 0;
+  /// How many codes of a column are adjacent in the expanded form. Two quads share their two lines.
+  int expanded_run = detail::kQuad;
+
+  bool centres(const detail::BlockCoding& coding) const { return is_signed && coding.bits == 8; }
+  int run_of(const detail::BlockCoding& coding) const {
+    return coding.is_expanded ? expanded_run : detail::kQuad;
+  }
 
   /// Each quad's products then have the sum so far taken from them, and so the even quads of the lhs are
   /// stored negated. LLVM would turn a chain of additions into a tree, for which there are too few registers.
-  bool alternates() const { return neighbours != 0; }
+  bool alternates() const { return neighbours > 1; }
 };
 
 /// sums[m, n] = start[m, n] + the sum over groups g of
@@ -96,10 +104,11 @@ struct BlockMatmulAlgorithm {
   Halide::Var byte{"byte"};
   Halide::Var quad{"quad"};
   Halide::RDom step;  // over the groups
-  /// The x counts within a quad and the y counts quads. With narrow sums, they count those of one column, and
+  /// The x counts within a run and the y counts runs. With narrow sums, they count those of one column, and
   /// chains.
   Halide::RDom terms;
   Halide::Func codes{"codes"};  // of the rhs, as they are multiplied
+  Halide::Func lhs_codes{"lhs_codes"};
   Halide::Func dot{"dot"};
   Halide::Func sums{"sums"};
 
@@ -115,8 +124,12 @@ struct BlockMatmulAlgorithm {
   std::optional<Narrow> narrow;
 
  private:
-  void add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, int neighbours);
+  void add_narrowly(const BlockWeights& rhs, ByteSums way);
 };
+
+/// Word n of a line of the codes of group g, as the expanded form has it.
+Halide::Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Halide::Expr& line,
+                            const Halide::Expr& g, const Halide::Expr& n);
 
 /// out[m, n] = start[m, n] + the sum over k of lhs[m, k] * rhs[k, n], for a lhs of floats. It is
 /// MatmulAlgorithm with a group as its tile of k, and this as its rhs.

@@ -116,9 +116,13 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     };
     const ByteSums way = byte_sums_for(machine);
     BlockMatmulAlgorithm matmul({coding.group, row}, rhs, start, steps, way);
-    schedule_block_tile(matmul, shape);
+    TileShape in_runs = shape;
+    in_runs.dot_group = way.run_of(coding);
+    schedule_block_tile(matmul, in_runs, machine);
     LoweredKernel tile = lowered(matmul.sums);
     if (way.neighbours == 2) multiply_byte_pairs(tile);
+    if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
+      multiply_in_squares(tile, matmul.dot, shape.rows, shape.rows == 1 ? kPanelColumns : shape.columns);
     return tile;
   }();
   if (shape.prefetch_lines > 0 && coding.is_expanded) {
@@ -134,7 +138,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
 
 /// Stores each group of each panel as 32-bit words: the lines of its expanded form, or those of its floats.
 LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine, const BlockTypes& types,
-                              bool to_floats) {
+                              bool to_floats, ByteSums way) {
   KernelBuilder builder;
 #define TILEWRIGHT_FIELD(name) const Expr name = builder.integer(#name, offsetof(ExpandArguments, name))
   TILEWRIGHT_FIELD(first_group);
@@ -162,7 +166,7 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
     const Expr scale = bits_of(weights.scale(group, n));
     to(n, line, g, panel) =
         Halide::select(line == 0, scale, line < fields, fields > 1 ? bits_of(weights.shift(group, n)) : scale,
-                       weights.codes(Halide::max(line - fields, 0), group, n));
+                       expanded_codes(weights, way, Halide::max(line - fields, 0), group, n));
   }
   builder.output(
       to, offsetof(ExpandArguments, to),
@@ -226,8 +230,8 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
        {std::pair{detail::kWidenF16, ElementType::f16}, {detail::kWidenBf16, ElementType::bf16}})
     add(helper, fmt::format("{}_widen_{}", kSharedByFormats, name_of(type)),
         widening_kernel(machine, type).lower);
+  const ByteSums way = byte_sums_for(schedule.machine);
   if (!is_floats) {
-    const ByteSums way = byte_sums_for(schedule.machine);
     add(detail::kQuantizeLhs,
         fmt::format("{}_quantize_g{}{}", kSharedByFormats, types.coding.group,
                     way.alternates() ? "_alternating" : ""),
@@ -237,8 +241,11 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
   }
   // Any rule for floats may be the one that unpacks the matrix.
   if (is_floats || rule.rhs.pack == detail::PackLevel::block) {
-    add(detail::kExpandRhs, name_of(types) + (is_floats ? "_to_floats" : "_expand"),
-        [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats); });
+    add(detail::kExpandRhs,
+        name_of(types) + (is_floats                           ? "_to_floats"
+                          : way.expanded_run == detail::kQuad ? "_expand"
+                                                              : "_expand_deep"),
+        [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats, way); });
   }
   return kernels;
 }

@@ -1,5 +1,7 @@
 #include "scheduling/block_schedule.h"
 
+#include "halide/passes.h"
+
 namespace tilewright::gen {
 namespace {
 
@@ -21,12 +23,16 @@ void spread_terms(Stage loops, const RDom& terms, const Var& n, const Var& m, in
 }  // namespace
 
 ByteSums byte_sums_for(const Machine& machine) {
+  if (machine.has(detail::kByteMatrixProduct)) return {.is_signed = true, .expanded_run = kSquareDepth};
   if (machine.has(detail::kSignedByteDotProduct)) return {.is_signed = true};
   if (machine.has(detail::kMixedByteDotProduct)) return {};
+  // Other vector units than x86's multiply signed bytes into 16 bits.
+  if (detail::row_of(machine.isa).architecture != detail::Architecture::x86_64 && machine.lanes(4) > 1)
+    return {.is_signed = true, .neighbours = 1};
   return {.neighbours = machine.has(detail::kBytePairProduct) ? 2 : 0};
 }
 
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape) {
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine) {
   const Var& n = matmul.n;
   const Var& m = matmul.m;
   const int lanes = shape.lanes;
@@ -44,9 +50,14 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape) {
   spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, lanes);
   spread_terms(matmul.dot.update().reorder(matmul.terms.x, n, m, matmul.terms.y), matmul.terms, n, m, lanes);
   Func& codes = matmul.codes;
-  codes.store_in(MemoryType::Register).vectorize(matmul.byte, detail::kQuad * lanes).unroll(matmul.byte);
+  codes.store_in(MemoryType::Register).vectorize(matmul.byte, shape.dot_group * lanes).unroll(matmul.byte);
   if (!matmul.narrow) {
     codes.compute_at(matmul.dot, matmul.terms.y);
+    // One load of the lhs then serves four quads.
+    if (machine.has(detail::kMultipliesByLane) && shape.dot_group == detail::kQuad) {
+      matmul.lhs_codes.compute_at(matmul.sums, pass).store_in(MemoryType::Register);
+      matmul.lhs_codes.vectorize(matmul.byte, machine.vector_bytes).unroll(matmul.byte).unroll(m);
+    }
     return;
   }
 

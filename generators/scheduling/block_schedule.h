@@ -11,8 +11,8 @@ namespace tilewright::gen {
 /// The way that the machine's instructions suit.
 ByteSums byte_sums_for(const Machine& machine);
 
-/// `matmul.sums` is one tile, of the shape's rows and columns.
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape);
+/// `matmul.sums` is one tile, of the shape's rows and columns. Its dot_group is the run of the codes.
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine);
 
 /// The same for a lhs of floats, whose kernel decodes each weight as it multiplies.
 void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape);
