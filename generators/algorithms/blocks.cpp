@@ -115,6 +115,16 @@ Expr BlockWeights::value(const Expr& j, const Expr& quad, const Expr& g, const E
   }
 }
 
+int ByteSums::digits(const BlockCoding& coding) const {
+  return neighbours != 0 && !is_signed && narrow_room(coding.bits) < 2 ? 2 : 1;
+}
+
+bool ByteSums::starts_narrowly(const BlockCoding& coding) const {
+  const int largest = digits(coding) == 1 ? coding.middle() : 1 << kHalfCodeBits;
+  return neighbours == 2 && coding.shift == Shift::none &&
+         largest * detail::kLargestLhsCode * neighbours * coding.quads() <= INT16_MAX;
+}
+
 BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const BlockWeights& rhs,
                                            const MatmulAlgorithm::Start& start, const Expr& groups,
                                            ByteSums way)
@@ -122,12 +132,12 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
   const BlockCoding& coding = rhs.coding();
   const bool is_centred = way.centres(coding);
   const auto lhs_sum = [&](Halide::Type type, const Expr& group) {
-    return lhs.word(type, detail::lhs_sum_at(coding.group), group, m);
+    return lhs.field(type, detail::lhs_sum_at(coding.group), group, m);
   };
-  dot(n, m, g) = coding.shift == Shift::none && !is_centred ? lhs_sum(Halide::Int(32), g) : 0;
+  dot(n, m, g) = coding.shift == Shift::none && !is_centred && !way.starts_narrowly(coding) ? lhs_sum(Halide::Int(32), g) : 0;
   lhs_codes(byte, m, g) = lhs.code(byte, g, m);
   if (way.neighbours != 0) {
-    add_narrowly(rhs, way);
+    add_narrowly(lhs, rhs, way);
   } else {
     const int run = way.run_of(coding);
     const int lines = run / kQuad;
@@ -152,21 +162,21 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
     of_group = times(products - zero * lhs_sum(Halide::Float(32), step), scale);
   }
   sums(n, m) = start(n, m);
-  sums(n, m) += of_group * lhs.word(Halide::Float(32), detail::lhs_scale_at(coding.group), step, m);
+  sums(n, m) += of_group * lhs.field(Halide::Float(32), detail::lhs_scale_at(coding.group), step, m);
 }
 
-void BlockMatmulAlgorithm::add_narrowly(const BlockWeights& rhs, ByteSums way) {
+void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, ByteSums way) {
   const BlockCoding& coding = rhs.coding();
   const int neighbours = way.neighbours;
-  const int halves = narrow_room(coding.bits) < 2 && !way.is_signed ? 2 : 1;
-  const int room =
-      way.centres(coding) ? kCentredRoom : narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
-  const int quads = std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
+  const int halves = way.digits(coding);
+  const int room = way.centres(coding) ? kCentredRoom : narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
+  const int quads = way.starts_narrowly(coding) ? coding.quads() : std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
   auto& [part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
 
   adjacent = Halide::RDom(0, neighbours, "adjacent");
   const Expr j = part * neighbours + adjacent;
-  const Expr in_group = chain / halves * quads + quad;
+  const Expr turn = chain / halves * quads + quad;
+  const Expr in_group = way.alternates() ? turn % 2 * (coding.quads() / 2) + turn / 2 : turn;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
   const Expr code = as_factor(rhs.code(byte, in_group, g), coding, way);
   codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;
@@ -175,7 +185,12 @@ void BlockMatmulAlgorithm::add_narrowly(const BlockWeights& rhs, ByteSums way) {
                                           cast<std::int16_t>(lhs_codes(kQuad * in_group + j, m, g));
 
   in_chain = Halide::RDom(0, quads, "in_chain");
-  narrow_sums(part, n, m, chain, g) = cast<std::int16_t>(0);
+  Expr first = cast<std::int16_t>(0);
+  if (way.starts_narrowly(coding)) {
+    const Expr start = lhs.field(Halide::Int(16), detail::lhs_sum_at(coding.group) + 2 * part, g, m);
+    first = Halide::select(chain == halves - 1, start, first);
+  }
+  narrow_sums(part, n, m, chain, g) = first;
   const Expr of_quad = products(part, n, m, in_chain, chain, g);
   const Expr so_far = narrow_sums(part, n, m, chain, g);
   narrow_sums(part, n, m, chain, g) = way.alternates() ? of_quad - so_far : so_far + of_quad;
@@ -193,22 +208,29 @@ Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Expr& line, con
   return way.centres(rhs.coding()) ? codes ^ Expr(0x80808080U) : codes;
 }
 
-QuantizeGroups::QuantizeGroups(const Input& x, int group, const Expr& factor, ByteSums way)
-    : in_group(0, group, "in_group") {
-  // As integers, magnitudes keep their order, and a NaN is the largest.
+QuantizeGroups::QuantizeGroups(const Input& x, const BlockCoding& coding, ByteSums way)
+ : in_group(0, coding.group, "in_group"), quads(0, coding.quads(), "quads") {
+// As integers, magnitudes keep their order, and a NaN is the largest.
   largest(g) = 0;
   largest(g) = Halide::max(largest(g), Halide::reinterpret<int>(x(in_group, g)) & INT32_MAX);
   scale(g) = over(Halide::reinterpret<float>(largest(g)), detail::kLargestLhsCode);
   // The inverse of a subnormal scale could overflow. Such a group gets smaller codes than it asks for.
   const Expr normal = Halide::max(bits_of(scale(g)), bits_of(std::numeric_limits<float>::min()));
   // It is -1 where a code is stored negated, and otherwise 1.
-  const auto sign = [&](const Expr& place) { return way.alternates() ? (place & kQuad) / 2 - 1 : 1; };
+  const auto sign = [&](const Expr& place) { return way.alternates() ? (place & (coding.group / 2)) / (coding.group / 4) - 1 : 1; };
   const Expr inverse = times(over(1.0F, Halide::reinterpret<float>(normal)), sign(k));
   // Only a group that is not finite can leave the range, and no code of it matters.
   code(k, g) = cast<std::int8_t>(bits_of(Rounded(times(x(k, g), inverse)).shifted));
-  total(g) = 0;
-  total(g) += cast<int>(code(in_group, g)) * sign(in_group);
-  sum(g) = Halide::select(factor == 0, bits_of(cast<float>(total(g))), bits_of(total(g) * factor));
+  total(j, g) = 0;
+  total(j, g) += cast<int>(code(kQuad * quads + j, g)) * sign(kQuad * quads);
+  const Expr pairs[] = {total(0, g) + total(1, g), total(2, g) + total(3, g)};
+  if (way.starts_narrowly(coding)) {
+    const int zero = coding.middle() >> (way.digits(coding) - 1) * kHalfCodeBits;
+    sum(g) = (bits_of(pairs[0] * -zero) & 0xffff) | bits_of(pairs[1] * -zero) << 16;
+  } else {
+    const Expr all = pairs[0] + pairs[1];
+    sum(g) = bits_of(coding.shift == Shift::none ? all * -coding.middle() : cast<float>(all));
+  }
 }
 
 }  // namespace tilewright::gen

@@ -63,8 +63,8 @@ struct QuantizedRows {
   Halide::Expr code(const Halide::Expr& k, const Halide::Expr& g, const Halide::Expr& m) const {
     return row(m)(Halide::Int(8), g * detail::lhs_group_bytes(group) + k);
   }
-  Halide::Expr word(Halide::Type type, int at, const Halide::Expr& g, const Halide::Expr& m) const {
-    return row(m)(type, g * (detail::lhs_group_bytes(group) / 4) + at / 4);
+  Halide::Expr field(Halide::Type type, const Halide::Expr& at, const Halide::Expr& g, const Halide::Expr& m) const {
+    return row(m)(type, g * (detail::lhs_group_bytes(group) / type.bytes()) + at / type.bytes());
   }
 };
 
@@ -84,9 +84,15 @@ struct ByteSums {
     return coding.is_expanded ? expanded_run : detail::kQuad;
   }
 
-  /// Each quad's products then have the sum so far taken from them, and so the even quads of the lhs are
-  /// stored negated. LLVM would turn a chain of additions into a tree, for which there are too few registers.
+  /// A chain then takes quads from each half of a group in turn, as they share their lines. It subtracts its
+  /// sum so far from each quad's products, and so the first half of a group of the lhs is stored negated.
+  /// LLVM would turn plain additions into a tree, for which there are too few registers.
   bool alternates() const { return neighbours > 1; }
+
+  /// Into how many parts of four bits a code is cut, or 1.
+  int digits(const detail::BlockCoding& coding) const;
+  /// Whether the zero is taken off in 16 bits, which keeps the sums small enough for one chain to take a group.
+  bool starts_narrowly(const detail::BlockCoding& coding) const;
 };
 
 /// sums[m, n] = start[m, n] + the sum over groups g of
@@ -124,7 +130,7 @@ struct BlockMatmulAlgorithm {
   std::optional<Narrow> narrow;
 
  private:
-  void add_narrowly(const BlockWeights& rhs, ByteSums way);
+  void add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, ByteSums way);
 };
 
 /// Word n of a line of the codes of group g, as the expanded form has it.
@@ -140,19 +146,23 @@ inline MatmulAlgorithm::Input values_of(const BlockWeights& rhs) {
 }
 
 /// Quantizes groups of floats to i8, so that the largest magnitude in each becomes 127. A NaN or an infinity
-/// makes its group's scale one too. `factor` is an lhs_sum_factor.
+/// makes its group's scale one too.
 struct QuantizeGroups {
   using Input = std::function<Halide::Expr(const Halide::Expr& k, const Halide::Expr& g)>;
-  QuantizeGroups(const Input& x, int group, const Halide::Expr& factor, ByteSums way);
+  QuantizeGroups(const Input& x, const detail::BlockCoding& coding, ByteSums way);
 
   Halide::Var k{"k"};
   Halide::Var g{"g"};
+  Halide::Var j{"j"};
   Halide::RDom in_group;
+  Halide::RDom quads;
   Halide::Func largest{"largest"};  // as the bits of an f32
-  Halide::Func total{"total"};
+  Halide::Func total{"total"};  // of weight j of every quad
   // The parts of a quantized group.
   Halide::Func scale{"scale"};
   Halide::Func code{"code"};
+  /// Where every column has the same zero, this is what a dot product starts from: the sum of the codes times
+  /// minus that zero, as an i32 or as two narrow sums. Otherwise it is the sum, as an f32.
   Halide::Func sum{"sum"};
 };
 

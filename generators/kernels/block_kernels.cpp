@@ -122,7 +122,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     LoweredKernel tile = lowered(matmul.sums);
     if (way.neighbours == 2) multiply_byte_pairs(tile);
     if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
-      multiply_in_squares(tile, matmul.dot, shape.rows, shape.rows == 1 ? kPanelColumns : shape.columns);
+      multiply_in_squares(tile, matmul.dot, shape.rows, shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
     return tile;
   }();
   if (shape.prefetch_lines > 0 && coding.is_expanded) {
@@ -175,13 +175,13 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   return builder.lower(symbol, machine);
 }
 
-LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine, int group, ByteSums way) {
-  KernelBuilder builder;
+LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine, const BlockCoding& coding, ByteSums way) {
+ const int group = coding.group;
+ KernelBuilder builder;
   const Expr groups = builder.integer("groups", offsetof(StageArguments, columns));
-  const Expr factor = builder.integer("factor", offsetof(StageArguments, factor));
   const Halide::ImageParam from =
       builder.input("from", Halide::Float(32), offsetof(StageArguments, from), {{1}, {group}});
-  QuantizeGroups quantize([&](const Expr& k, const Expr& g) { return from(k, g); }, group, factor, way);
+  QuantizeGroups quantize([&](const Expr& k, const Expr& g) { return from(k, g); }, coding, way);
   const int bytes = detail::lhs_group_bytes(group);
   builder.output(quantize.scale, offsetof(StageArguments, row_scale), {{bytes / 4, groups}});
   builder.output(quantize.code, offsetof(StageArguments, to), {{1, group}, {bytes, groups}});
@@ -232,12 +232,9 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
         widening_kernel(machine, type).lower);
   const ByteSums way = byte_sums_for(schedule.machine);
   if (!is_floats) {
-    add(detail::kQuantizeLhs,
-        fmt::format("{}_quantize_g{}{}", kSharedByFormats, types.coding.group,
-                    way.alternates() ? "_alternating" : ""),
-        [=](const std::string& symbol) {
-          return lower_quantizing(symbol, machine, types.coding.group, way);
-        });
+ const BlockTypes wide = {types.format, types.coding.expanded()};
+ add(detail::kQuantizeLhs, name_of(wide) + (way.alternates() ? "_quantize_alternating" : "_quantize"),
+        [=](const std::string& symbol) { return lower_quantizing(symbol, machine, wide.coding, way); });
   }
   // Any rule for floats may be the one that unpacks the matrix.
   if (is_floats || rule.rhs.pack == detail::PackLevel::block) {

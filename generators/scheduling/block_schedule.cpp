@@ -1,5 +1,7 @@
 #include "scheduling/block_schedule.h"
 
+#include <numeric>
+
 #include "halide/passes.h"
 
 namespace tilewright::gen {
@@ -22,6 +24,11 @@ void spread_terms(Stage loops, const RDom& terms, const Var& n, const Var& m, in
 
 }  // namespace
 
+int row_pass_columns(const TileShape& shape) {
+  constexpr int kVectors = 4;
+  return std::gcd(shape.columns, std::max(kVectors * shape.lanes, detail::kPanelColumns));
+}
+
 ByteSums byte_sums_for(const Machine& machine) {
   if (machine.has(detail::kByteMatrixProduct)) return {.is_signed = true, .expanded_run = kSquareDepth};
   if (machine.has(detail::kSignedByteDotProduct)) return {.is_signed = true};
@@ -39,12 +46,13 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
   // The sums change once in a group, so they can stay in memory and leave the registers to the dot products.
   spread(matmul.sums, n, m, lanes);
 
-  // One row is wide so as to read several panels at once. It has nothing to share between them, so it does
-  // one after another, which takes few registers.
+  // One row is wide so as to read several panels at once. Registers hold only a few vectors of it, beside what
+  // is being decoded, so it takes several passes.
   const Var pass("pass");
-  const int width = shape.rows == 1 ? detail::kPanelColumns : shape.columns;
+  const bool is_one_row = shape.rows == 1;
+  const int width = is_one_row ? row_pass_columns(shape) : shape.columns;
   Stage steps = matmul.sums.update();
-  steps.split(n, pass, n, width, TailStrategy::RoundUp).reorder(n, m, pass, matmul.step).unroll(pass);
+  steps.split(n, pass, n, width, TailStrategy::RoundUp).reorder(n, m, pass, matmul.step);
   spread(steps, n, m, lanes).rename(matmul.step, RVar(kStepLoop));
 
   spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, lanes);
@@ -62,11 +70,25 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
   }
 
   auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
-  narrow.compute_at(matmul.dot, matmul.terms.y).store_in(MemoryType::Register);
-  spread(narrow.vectorize(part), n, m, lanes);
-  spread(narrow.update().reorder(part, n, m, quads).vectorize(part), n, m, lanes).unroll(quads);
-  codes.compute_at(narrow, quads);
-  products.compute_at(narrow, n).store_in(MemoryType::Register).vectorize(part).vectorize(n);
+  spread(narrow.store_in(MemoryType::Register).vectorize(part), n, m, lanes).unroll(chain);
+  Stage chains = narrow.update().vectorize(part).unroll(chain);
+  if (is_one_row) {
+    // Each vector of codes is then used up as soon as it is loaded.
+    const RVar pair("pair");
+    const RVar turn("turn");
+    narrow.compute_at(matmul.sums, pass);
+    const Var lane("lane");
+    chains.split(quads, pair, turn, 2).split(n, n, lane, lanes).reorder(part, lane, turn, chain, n, m, pair);
+    chains.vectorize(lane).unroll(turn).unroll(n).unroll(m).unroll(pair);
+    codes.compute_at(narrow, turn);
+    products.compute_at(narrow, turn);
+  } else {
+    narrow.compute_at(matmul.dot, matmul.terms.y);
+    spread(chains.reorder(part, n, m, quads), n, m, lanes).unroll(quads);
+    codes.compute_at(narrow, quads);
+    products.compute_at(narrow, n);
+  }
+  products.store_in(MemoryType::Register).vectorize(part).vectorize(n);
   products.update().reorder(neighbours, part, n).atomic().vectorize(neighbours).vectorize(part).vectorize(n);
 }
 
@@ -99,16 +121,8 @@ void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {
   quantize.total.compute_at(quantize.sum, quantize.g).store_in(MemoryType::Register);
   if (lanes == 1) return;
   quantize.code.vectorize(quantize.k, group, TailStrategy::RoundUp);
-  // Halide cannot add up more than one vector of widened bytes at once.
-  for (Func* reduced : {&quantize.largest, &quantize.total}) {
-    const RVar vector("vector");
-    const RVar place("place");
-    const Var lane("lane");
-    Func partial = reduced->update().split(quantize.in_group, vector, place, lanes).rfactor(place, lane);
-    partial.compute_at(*reduced, quantize.g).store_in(MemoryType::Register).vectorize(lane);
-    partial.update().reorder(lane, vector).vectorize(lane).unroll(vector);
-    reduced->update().atomic().vectorize(place);
-  }
+  quantize.largest.update().atomic().vectorize(quantize.in_group);
+  quantize.total.vectorize(quantize.j).update().reorder(quantize.j, quantize.quads).vectorize(quantize.j).unroll(quantize.quads);
 }
 
 }  // namespace tilewright::gen

@@ -8,6 +8,9 @@
 
 namespace tilewright::gen {
 
+/// The columns that a kernel of one row has in registers at once.
+int row_pass_columns(const TileShape& shape);
+
 /// The way that the machine's instructions suit.
 ByteSums byte_sums_for(const Machine& machine);
 

@@ -210,8 +210,7 @@ void BlockWalk::prepare_row(const Strategy& strategy, const Operand& source, int
               {.from = {from},
                .to = {codes},
                .row_scale = {codes + lhs_scale_at(group)},
-               .row_zero = {codes + lhs_sum_at(group)},
-               .factor = lhs_sum_factor(expansion_.coding)},
+               .row_zero = {codes + lhs_sum_at(group)}},
               1, padded / group);
   }
 }

@@ -11,17 +11,11 @@
 namespace tilewright::detail {
 
 // A quantized row of the lhs is its groups in order. A group is an i8 for each element, an f32 scale, and
-// four bytes that follow from the sum of the i8s.
+// four bytes that follow from the sum of the i8s. Only the kernels of one rule need agree on the rest.
 inline constexpr int kLargestLhsCode = 127;
 constexpr int lhs_scale_at(int group) { return group; }
 constexpr int lhs_sum_at(int group) { return group + 4; }
 constexpr int lhs_group_bytes(int group) { return group + 8; }
-
-/// Where all columns have the same zero, those four bytes are the sum times this, as an i32, which is what a
-/// dot product starts from. Otherwise this is 0, and they are the sum as an f32.
-constexpr int lhs_sum_factor(const BlockCoding& coding) {
-  return coding.shift == Shift::none ? -coding.middle() : 0;
-}
 
 /// The kernels that follow a block rule's tile kernels, in the places that Helper names for other rules.
 /// Those that the rule never needs are null. The first three take StageArguments.
