@@ -87,11 +87,6 @@ struct Prefetch {
 /// extent is not a constant.
 void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Prefetch& prefetch);
 
-/// The same, of `lines` adjacent cache lines from `offset(turn)` bytes after a UInt(64) address.
-void insert_prefetch(LoweredKernel& kernel, const std::string& loop, const Halide::Expr& address,
-                     const std::function<Halide::Expr(const Halide::Expr& turn)>& offset, int lines,
-                     int cache);
-
 /// One row for each turn. Strides count elements.
 struct RowCopy {
   Halide::ImageParam from;

@@ -55,19 +55,43 @@ std::string name_of(const BlockTypes& types) {
   return coding.is_expanded ? name + "_expanded" : name;
 }
 
-/// A kernel that reads the packed matrix fetches ahead in each of its panels, as many lines as a group takes.
-/// Near their ends it goes on in the panels of the next tile.
+// One row is bound by memory, which a CPU reads fastest in a few long streams. Neighbouring panels make short
+// ones where k is small. So when such a kernel repeats across the columns, it cuts them into one stretch for
+// each of its panels, and each turn takes the next panel of every stretch.
+//
+// Its tile therefore has two more fields, which `in_streams` gives it: the floats from one of its panels to the
+// next, in the start and in the sums.
+constexpr std::size_t kStartPanel = sizeof(TileArguments);
+constexpr std::size_t kSumsPanel = kStartPanel + sizeof(std::int32_t);
+
+bool reads_streams(const BlockCoding& coding, const TileShape& shape) {
+  return !coding.is_expanded && shape.rows == 1 && shape.columns > kPanelColumns && shape.repeats;
+}
+
+LoweredKernel in_streams(const LoweredKernel& tile, int panels) {
+  return repeating(tile, [=](const LoweredKernel::FieldValues& given, Halide::Type type, std::size_t offset) {
+    const auto advance = [&](std::size_t member) { return given(Halide::UInt(64), offsetof(TileArguments, advance) + member); };
+    const Expr repeats = given(Halide::Int(32), offsetof(TileArguments, repeats));
+    const Expr goes_across = repeats > 1 && advance(offsetof(TileAddresses, rhs)) != 0;
+    if (offset == kStartPanel || offset == kSumsPanel) {
+      const Expr bytes = advance(offset == kStartPanel ? offsetof(TileAddresses, start) : offsetof(TileAddresses, sums));
+      return Halide::select(goes_across, Halide::cast<int>(bytes) / (4 * panels) * repeats, kPanelColumns);
+    }
+    const Expr value = given(type, offset);
+    if (offset == offsetof(TileArguments, rhs_panel)) return Halide::select(goes_across, value * repeats, value);
+    const bool is_advance = offset - offsetof(TileArguments, advance) < sizeof(TileAddresses) ||
+                            offset == offsetof(TileArguments, prefetch_advance);
+    return is_advance ? Halide::select(goes_across, value / panels, value) : value;
+  });
+}
+
+/// A kernel that reads the packed matrix fetches ahead in each of its panels, at most what a group takes.
 void prefetch_panels(LoweredKernel& kernel, const BlockCoding& coding, const TileShape& shape,
-                     const Expr& rhs, const Expr& ahead, const Expr& group_bytes, const Expr& panel_bytes) {
-  const int panels = shape.columns / kPanelColumns;
+                     const Expr& first, const Expr& group_bytes, const Expr& panel_bytes) {
   const int lines = static_cast<int>(detail::ceil_div(coding.group_bytes() + 1, detail::kCacheLine));
-  for (int panel = 0; panel < panels; ++panel) {
-    const auto offset = [=](const Expr& step) {
-      const Expr place = ahead + step * group_bytes;
-      return place + Halide::select(place < panel_bytes, panel, panel + panels - 1) * panel_bytes;
-    };
-    insert_prefetch(kernel, kStepLoop, rhs, offset, std::min(lines, shape.prefetch_lines),
-                    shape.prefetch_cache);
+  for (int panel = 0; panel < shape.columns / kPanelColumns; ++panel) {
+    insert_prefetch(kernel, kStepLoop, {first + Halide::cast<std::uint64_t>(panel * panel_bytes), group_bytes, 1,
+                                        std::min(lines, shape.prefetch_lines), shape.prefetch_cache});
   }
 }
 
@@ -86,17 +110,22 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
 #undef TILEWRIGHT_FIELD
   const auto at = [](std::size_t member) { return offsetof(TileArguments, at) + member; };
   const Expr prefetch = builder.scalar("prefetch", Halide::UInt(64), offsetof(TileArguments, prefetch));
-  const Expr rhs_address = builder.scalar("rhs_address", Halide::UInt(64), at(offsetof(TileAddresses, rhs)));
   const BlockCoding& coding = types.coding;
   const Expr groups = groups_in_block(types, rhs_step);
   const BlockWeights rhs(coding, memory_at(builder, "rhs", at(offsetof(TileAddresses, rhs))), groups,
                          rhs_panel);
   const Memory lhs = memory_at(builder, "lhs", at(offsetof(TileAddresses, lhs)));
-  const Halide::ImageParam start_buffer =
-      builder.input("start", Halide::Float(32), at(offsetof(TileAddresses, start)), {{1}, {start_row}});
-  const auto start = [&](const Expr& n, const Expr& m) { return start_buffer(n, m); };
-  const auto lowered = [&](const Func& out) {
-    builder.output(out, at(offsetof(TileAddresses, sums)), {{1, shape.columns}, {sums_row, shape.rows}});
+  const bool streams = reads_streams(coding, shape);
+  const Expr start_panel = streams ? builder.integer("start_panel", kStartPanel) : kPanelColumns;
+  const Halide::ImageParam start_buffer = builder.input("start", Halide::Float(32), at(offsetof(TileAddresses, start)), {{1}, {start_panel}, {start_row}});
+  const auto start = [&](const Expr& n, const Expr& m) { return start_buffer(n % kPanelColumns, n / kPanelColumns, m); };
+  const auto lowered = [&](Func sums) {
+    if (streams) {
+      builder.output(by_panels(sums, shape), at(offsetof(TileAddresses, sums)),
+          {{1, kPanelColumns}, {builder.integer("sums_panel", kSumsPanel), shape.columns / kPanelColumns}});
+    } else {
+      builder.output(sums, at(offsetof(TileAddresses, sums)), {{1, shape.columns}, {sums_row, shape.rows}});
+    }
     return builder.lower(symbol, machine);
   };
 
@@ -130,10 +159,10 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
                     {prefetch, prefetch_step, 1, shape.prefetch_lines, shape.prefetch_cache});
   } else if (shape.prefetch_lines > 0) {
     const Expr group_bytes = rhs_step >> Halide::cast<unsigned>(Halide::count_trailing_zeros(groups));
-    prefetch_panels(kernel, coding, shape, rhs_address, Halide::cast<int>(prefetch - rhs_address),
-                    group_bytes, rhs_panel);
+    prefetch_panels(kernel, coding, shape, prefetch, group_bytes, rhs_panel);
   }
-  return shape.repeats ? repeating(kernel) : kernel;
+  if (streams) return in_streams(kernel, shape.columns / kPanelColumns);
+ return shape.repeats ? repeating(kernel) : kernel;
 }
 
 /// Stores each group of each panel as 32-bit words: the lines of its expanded form, or those of its floats.

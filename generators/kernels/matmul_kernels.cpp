@@ -63,12 +63,13 @@ Expr in_this_turn(const LoweredKernel::FieldValues& field, Halide::Type type, st
 /// Each turn reads the arguments anew, from an address that LLVM cannot tell is the same. Otherwise it works
 /// out every row's offset before the loop and keeps them on the stack, which makes the code half as large
 /// again, and slower.
-Statement repeated(const LoweredKernel& tile) {
+Statement repeated(const LoweredKernel& tile, const AdjustField& adjust = {}) {
   using Halide::cast;
   const Expr zero = cast<std::uint64_t>(cast<std::uint32_t>(given(offsetof(TileArguments, steps))) >> 31);
   const Expr same =
       Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn() & zero);
-  const auto again = [](Halide::Type type, std::size_t offset) { return load_field(type, "again", offset); };
+  const auto load = [](Halide::Type type, std::size_t offset) { return load_field(type, "again", offset); };
+  const auto again = [&](Halide::Type type, std::size_t offset) { return adjust ? adjust(load, type, offset) : load(type, offset); };
   const Statement body =
       tile.inlined([&](Halide::Type type, std::size_t offset) { return in_this_turn(again, type, offset); });
   return Statement::loop("turn", given(offsetof(TileArguments, repeats)),
@@ -173,9 +174,7 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
 
 }  // namespace
 
-LoweredKernel repeating(const LoweredKernel& tile) {
-  return {tile.symbol(), {kKernelArguments}, repeated(tile)};
-}
+LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust) { return {tile.symbol(), {kKernelArguments}, repeated(tile, adjust)}; }
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(

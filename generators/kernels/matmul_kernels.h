@@ -35,7 +35,9 @@ KernelRecipe tile_recipe(const Machine& machine, const MatmulTypes& types, const
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape);
 
 /// The kernel that does as many tiles as TileArguments asks for, from the kernel for one.
-LoweredKernel repeating(const LoweredKernel& tile);
+/// `adjust` may change what it takes the call's fields to be.
+using AdjustField = std::function<Halide::Expr(const LoweredKernel::FieldValues& given, Halide::Type, std::size_t offset)>;
+LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust = {});
 
 /// Of the kernel for the rule's rows[r] and columns[c].
 TileShape tile_shape(const MatmulSchedule& schedule, int r, int c);

@@ -106,6 +106,16 @@ void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape) {
   spread(steps, n, m, shape.lanes).rename(matmul.k.y, RVar(kStepLoop));
 }
 
+Func by_panels(Func row, const TileShape& shape) {
+  const Var n("n");
+  const Var panel("panel");
+  Func panels("panels");
+  panels(n, panel) = row(panel * detail::kPanelColumns + n, 0);
+  spread(panels, n, panel, shape.lanes);
+  row.compute_at(panels, Var::outermost()).store_in(MemoryType::Stack);
+  return panels;
+}
+
 void schedule_expansion(Func& to, int lanes, bool is_floats) {
   const Var n = to.args()[0];
   const Var line = to.args()[1];

@@ -20,6 +20,9 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
 /// The same for a lhs of floats, whose kernel decodes each weight as it multiplies.
 void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape);
 
+/// The one row of a tile, as (column, panel).
+Halide::Func by_panels(Halide::Func row, const TileShape& shape);
+
 /// `to` is (n, line, group, panel), with constant extents for the first two.
 void schedule_expansion(Halide::Func& to, int lanes, bool is_floats);
 

@@ -109,8 +109,12 @@ BlockWalk::BlockWalk(const Contraction& contraction, const BlockLayout& layout, 
   adapted_.prefetch_ahead =
       static_cast<int32_t>(ceil_div(int64_t{rule_.prefetch_ahead} * group, block_of(layout)));
 
+  // A kernel may reach across all the panels of a tile.
+  const int64_t reach = kMaxKernelOffset / std::max<int64_t>(panel_bytes_of(layout), 1) * kPanelColumns;
+  adapted_.tile[kN] = std::min(rule_.tile[kN], reach / rule_.columns[0] * rule_.columns[0]);
+
   const Operand& lhs = contraction.lhs;
-  const bool is_whole_steps = k % rule_.tile[kK] == 0;
+ const bool is_whole_steps = k % rule_.tile[kK] == 0;
   if (lhs.rows.tile == 0 && is_whole_steps && rule_reads_lhs(rule_, lhs)) return;
   const int64_t group_bytes =
       expansion_.to_floats ? group * size_of(ElementType::f32) : lhs_group_bytes(group);
