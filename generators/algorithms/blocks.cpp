@@ -71,8 +71,8 @@ Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Exp
   Expr code = cast(type, 0);
   for (int p = 0; p < coding_.planes(); ++p) {
     const detail::Plane plane = coding_.plane(p);
-    const Expr stored =
-        load(type, group + (plane.first_line + quad % plane.lines) * detail::kCodeLineBytes, index, g, panel);
+    const Expr line = plane.bits == 8 ? quad : plane.first_line + quad % plane.lines;
+    const Expr stored = load(type, group + line * detail::kCodeLineBytes, index, g, panel);
     if (plane.bits == 8) return stored;
     const unsigned mask = ((1U << plane.bits) - 1) * 0x01010101U >> (32 - type.bits());
     code = code | (stored >> cast(type, quad / plane.lines * plane.bits) & cast(type, Expr(mask)))
@@ -84,6 +84,11 @@ Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Exp
 Expr BlockWeights::code(const Expr& byte, const Expr& quad, const Expr& g) const {
   return joined_planes(Halide::UInt(8), byte % detail::kCodeLineBytes, quad, g,
                        byte / detail::kCodeLineBytes);
+}
+
+Expr BlockWeights::digit(const Expr& which, const Expr& byte, const Expr& quad, const Expr& g) const {
+  if (coding_.has_digits) return code(byte, which * coding_.quads() + quad, g);
+  return code(byte, quad, g) >> cast<std::uint8_t>(which * kHalfCodeBits) & 0xf;
 }
 
 Expr BlockWeights::codes(const Expr& quad, const Expr& g, const Expr& n) const {
@@ -120,9 +125,9 @@ int ByteSums::digits(const BlockCoding& coding) const {
 }
 
 bool ByteSums::starts_narrowly(const BlockCoding& coding) const {
-  const int largest = digits(coding) == 1 ? coding.middle() : 1 << kHalfCodeBits;
-  return neighbours == 2 && coding.shift == Shift::none &&
-         largest * detail::kLargestLhsCode * neighbours * coding.quads() <= INT16_MAX;
+  const int products = neighbours * coding.quads();
+  const bool is_wanted = coding.shift == Shift::none || products > narrow_room(coding.bits);
+  return neighbours == 2 && is_wanted && coding.middle() * detail::kLargestLhsCode * products <= INT16_MAX;
 }
 
 BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const BlockWeights& rhs,
@@ -130,11 +135,9 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
                                            ByteSums way)
     : step(0, groups, "step") {
   const BlockCoding& coding = rhs.coding();
-  const bool is_centred = way.centres(coding);
-  const auto lhs_sum = [&](Halide::Type type, const Expr& group) {
-    return lhs.field(type, detail::lhs_sum_at(coding.group), group, m);
-  };
-  dot(n, m, g) = coding.shift == Shift::none && !is_centred && !way.starts_narrowly(coding) ? lhs_sum(Halide::Int(32), g) : 0;
+  // Either the codes or the start may take the middle of their range off.
+  const bool has_centre = way.centres(coding) || way.starts_narrowly(coding);
+  dot(n, m, g) = coding.shift == Shift::none && !has_centre ? lhs.field(detail::kLhsStart, Halide::Int(32), g, m) : 0;
   lhs_codes(byte, m, g) = lhs.code(byte, g, m);
   if (way.neighbours != 0) {
     add_narrowly(lhs, rhs, way);
@@ -155,22 +158,27 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
   const Expr products = cast<float>(dot(n, m, step));
   const Expr scale = rhs.scale(step, n);
   Expr of_group = times(products, scale);
-  if (coding.shift == Shift::offset) {
-    of_group = products * scale + times(rhs.shift(step, n), lhs_sum(Halide::Float(32), step));
-  } else if (coding.shift == Shift::zero) {
-    const Expr zero = is_centred ? minus(rhs.shift(step, n), coding.middle()) : rhs.shift(step, n);
-    of_group = times(products - zero * lhs_sum(Halide::Float(32), step), scale);
+  if (coding.shift != Shift::none) {
+    const Expr sum = lhs.field(detail::kLhsSum, Halide::Float(32), step, m);
+    const Expr shift = rhs.shift(step, n);
+    const auto middle = static_cast<float>(coding.middle());
+    of_group = coding.shift == Shift::offset
+                   ? products * scale + times(has_centre ? shift + middle * scale : shift, sum)
+                   : times(products - (has_centre ? minus(shift, middle) : shift) * sum, scale);
   }
   sums(n, m) = start(n, m);
-  sums(n, m) += of_group * lhs.field(Halide::Float(32), detail::lhs_scale_at(coding.group), step, m);
+  sums(n, m) += of_group * lhs.field(detail::kLhsScale, Halide::Float(32), step, m);
 }
 
 void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWeights& rhs, ByteSums way) {
   const BlockCoding& coding = rhs.coding();
   const int neighbours = way.neighbours;
   const int halves = way.digits(coding);
-  const int room = way.centres(coding) ? kCentredRoom : narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
-  const int quads = way.starts_narrowly(coding) ? coding.quads() : std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
+  const int room =
+      way.centres(coding) ? kCentredRoom : narrow_room(halves == 2 ? kHalfCodeBits : coding.bits);
+  const int quads = way.starts_narrowly(coding)
+                        ? coding.quads()
+                        : std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
   auto& [part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
 
   adjacent = Halide::RDom(0, neighbours, "adjacent");
@@ -178,19 +186,13 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const Expr turn = chain / halves * quads + quad;
   const Expr in_group = way.alternates() ? turn % 2 * (coding.quads() / 2) + turn / 2 : turn;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
-  const Expr code = as_factor(rhs.code(byte, in_group, g), coding, way);
-  codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;
+  codes(byte, quad, chain, g) = halves == 2 ? rhs.digit(chain % 2, byte, in_group, g) : as_factor(rhs.code(byte, in_group, g), coding, way);
   products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
   products(part, n, m, quad, chain, g) += cast<std::int16_t>(codes(kQuad * n + j, quad, chain, g)) *
                                           cast<std::int16_t>(lhs_codes(kQuad * in_group + j, m, g));
 
   in_chain = Halide::RDom(0, quads, "in_chain");
-  Expr first = cast<std::int16_t>(0);
-  if (way.starts_narrowly(coding)) {
-    const Expr start = lhs.field(Halide::Int(16), detail::lhs_sum_at(coding.group) + 2 * part, g, m);
-    first = Halide::select(chain == halves - 1, start, first);
-  }
-  narrow_sums(part, n, m, chain, g) = first;
+  narrow_sums(part, n, m, chain, g) = way.starts_narrowly(coding) ? lhs.field(detail::kLhsStart, Halide::Int(16), g, m, part) : cast<std::int16_t>(0);
   const Expr of_quad = products(part, n, m, in_chain, chain, g);
   const Expr so_far = narrow_sums(part, n, m, chain, g);
   narrow_sums(part, n, m, chain, g) = way.alternates() ? of_quad - so_far : so_far + of_quad;
@@ -200,6 +202,10 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
 }
 
 Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Expr& line, const Expr& g, const Expr& n) {
+  if (way.digits(rhs.coding()) == 2) {
+    const int quads = rhs.coding().quads();
+    return rhs.codes(line % quads, g, n) >> cast<unsigned>(line / quads * kHalfCodeBits) & 0x0f0f0f0f;
+  }
   const int lines = way.expanded_run / kQuad;
   const Expr column = line % lines * (kPanelColumns / lines) + n / lines;
   Expr codes = rhs.codes(line / lines * lines, g, column);
@@ -209,28 +215,27 @@ Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Expr& line, con
 }
 
 QuantizeGroups::QuantizeGroups(const Input& x, const BlockCoding& coding, ByteSums way)
- : in_group(0, coding.group, "in_group"), quads(0, coding.quads(), "quads") {
-// As integers, magnitudes keep their order, and a NaN is the largest.
+    : in_group(0, coding.group, "in_group"), quads(0, coding.quads(), "quads") {
+  // As integers, magnitudes keep their order, and a NaN is the largest.
   largest(g) = 0;
   largest(g) = Halide::max(largest(g), Halide::reinterpret<int>(x(in_group, g)) & INT32_MAX);
   scale(g) = over(Halide::reinterpret<float>(largest(g)), detail::kLargestLhsCode);
   // The inverse of a subnormal scale could overflow. Such a group gets smaller codes than it asks for.
   const Expr normal = Halide::max(bits_of(scale(g)), bits_of(std::numeric_limits<float>::min()));
   // It is -1 where a code is stored negated, and otherwise 1.
-  const auto sign = [&](const Expr& place) { return way.alternates() ? (place & (coding.group / 2)) / (coding.group / 4) - 1 : 1; };
+  const auto sign = [&](const Expr& place) {
+    return way.alternates() ? (place & (coding.group / 2)) / (coding.group / 4) - 1 : 1;
+  };
   const Expr inverse = times(over(1.0F, Halide::reinterpret<float>(normal)), sign(k));
   // Only a group that is not finite can leave the range, and no code of it matters.
   code(k, g) = cast<std::int8_t>(bits_of(Rounded(times(x(k, g), inverse)).shifted));
   total(j, g) = 0;
   total(j, g) += cast<int>(code(kQuad * quads + j, g)) * sign(kQuad * quads);
   const Expr pairs[] = {total(0, g) + total(1, g), total(2, g) + total(3, g)};
-  if (way.starts_narrowly(coding)) {
-    const int zero = coding.middle() >> (way.digits(coding) - 1) * kHalfCodeBits;
-    sum(g) = (bits_of(pairs[0] * -zero) & 0xffff) | bits_of(pairs[1] * -zero) << 16;
-  } else {
-    const Expr all = pairs[0] + pairs[1];
-    sum(g) = bits_of(coding.shift == Shift::none ? all * -coding.middle() : cast<float>(all));
-  }
+  const auto centre = [&](const Expr& codes) { return bits_of(codes * -coding.middle()); };
+  start(g) = way.starts_narrowly(coding) ? (centre(pairs[0]) & 0xffff) | centre(pairs[1]) << 16 : centre(pairs[0] + pairs[1]);
+  const Expr whole = Halide::reinterpret<int>(start(g));
+  sum(g) = cast<float>((way.starts_narrowly(coding) ? (whole >> 16) + cast<int>(cast<std::int16_t>(whole)) : whole) / -coding.middle());
 }
 
 }  // namespace tilewright::gen

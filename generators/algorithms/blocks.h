@@ -25,6 +25,8 @@ class BlockWeights {
 
   /// A u8 code of a quad. That of weight j of column n is byte 4 * n + j.
   Halide::Expr code(const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
+  /// The same of its low or high four bits.
+  Halide::Expr digit(const Halide::Expr& which, const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
   /// The four codes of a quad, as the bytes of a u32.
   Halide::Expr codes(const Halide::Expr& quad, const Halide::Expr& g, const Halide::Expr& n) const;
 
@@ -57,14 +59,16 @@ class BlockWeights {
 
 /// A row of the lhs as quantized groups. The memory holds row m.
 struct QuantizedRows {
-  int group;
+  detail::BlockCoding coding;
   std::function<Memory(const Halide::Expr& m)> row;
 
   Halide::Expr code(const Halide::Expr& k, const Halide::Expr& g, const Halide::Expr& m) const {
-    return row(m)(Halide::Int(8), g * detail::lhs_group_bytes(group) + k);
+    return row(m)(Halide::Int(8), g * lhs_group_bytes(coding) + k);
   }
-  Halide::Expr field(Halide::Type type, const Halide::Expr& at, const Halide::Expr& g, const Halide::Expr& m) const {
-    return row(m)(type, g * (detail::lhs_group_bytes(group) / type.bytes()) + at / type.bytes());
+  /// `index` counts values of that type within the field.
+  Halide::Expr field(detail::LhsField which, Halide::Type type, const Halide::Expr& g, const Halide::Expr& m,
+                     const Halide::Expr& index = 0) const {
+    return row(m)(type, g * (lhs_group_bytes(coding) / type.bytes()) + lhs_field_at(coding, which) / type.bytes() + index);
   }
 };
 
@@ -91,7 +95,8 @@ struct ByteSums {
 
   /// Into how many parts of four bits a code is cut, or 1.
   int digits(const detail::BlockCoding& coding) const;
-  /// Whether the zero is taken off in 16 bits, which keeps the sums small enough for one chain to take a group.
+  /// Whether the middle of the codes' range is taken off in 16 bits, which keeps the sums small enough for one
+  /// chain to take a whole group.
   bool starts_narrowly(const detail::BlockCoding& coding) const;
 };
 
@@ -157,13 +162,14 @@ struct QuantizeGroups {
   Halide::RDom in_group;
   Halide::RDom quads;
   Halide::Func largest{"largest"};  // as the bits of an f32
-  Halide::Func total{"total"};  // of weight j of every quad
+  Halide::Func total{"total"};      // of weight j of every quad
   // The parts of a quantized group.
   Halide::Func scale{"scale"};
   Halide::Func code{"code"};
-  /// Where every column has the same zero, this is what a dot product starts from: the sum of the codes times
-  /// minus that zero, as an i32 or as two narrow sums. Otherwise it is the sum, as an f32.
-  Halide::Func sum{"sum"};
+  /// What a dot product starts from so as to take the middle of the range off every code of the rhs: an i32, or
+  /// two narrow sums.
+  Halide::Func start{"start"};
+  Halide::Func sum{"sum"};  // of the codes, as an f32
 };
 
 }  // namespace tilewright::gen

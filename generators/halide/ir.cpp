@@ -77,6 +77,13 @@ Stmt store(const Memory& to, const Expr& index, const Expr& value) {
                      ModulusRemainder());
 }
 
+Stmt prefetch(const Expr& pointer, int cache) {
+  constexpr int kRead = 0;
+  constexpr int kData = 1;
+  const int locality = 4 - cache;  // LLVM's word for the level, where 3 is the nearest
+  return Evaluate::make(call_function(Int(32), "llvm.prefetch.p0", {pointer, kRead, locality, kData}));
+}
+
 Expr with_mask(const Load* load, const Expr& mask) {
   return masked_load(load->type, {load->name, load->param}, load->index, mask, load->alignment);
 }

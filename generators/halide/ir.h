@@ -63,6 +63,9 @@ Halide::Expr load(Halide::Type type, const Memory& from, const Halide::Expr& ind
                   Halide::Internal::ModulusRemainder alignment = {});
 Stmt store(const Memory& to, const Halide::Expr& index, const Halide::Expr& value);
 
+/// Fetches the line at a pointer into the cache of that level, from 1 to 3.
+Stmt prefetch(const Halide::Expr& pointer, int cache);
+
 /// The same load, of only the lanes in `mask`.
 Halide::Expr with_mask(const Halide::Internal::Load* load, const Halide::Expr& mask);
 

@@ -43,6 +43,8 @@ Expr groups_in_block(const BlockTypes& types, const Expr& block_bytes) {
   return (block_bytes - int(coding.block_bytes(0))) / int(coding.block_bytes(1) - coding.block_bytes(0));
 }
 
+BlockCoding expanded(const BlockCoding& coding, ByteSums way) { return coding.expanded(way.digits(coding) == 2); }
+
 /// As in q4_k, or nbits4_g32_f16_zero. An expanded form has no type of scale.
 std::string name_of(const BlockTypes& types) {
   const BlockCoding& coding = types.coding;
@@ -59,8 +61,8 @@ std::string name_of(const BlockTypes& types) {
 // ones where k is small. So when such a kernel repeats across the columns, it cuts them into one stretch for
 // each of its panels, and each turn takes the next panel of every stretch.
 //
-// Its tile therefore has two more fields, which `in_streams` gives it: the floats from one of its panels to the
-// next, in the start and in the sums.
+// Its tile therefore has two more fields, which `in_streams` gives it: the floats from one of its panels to
+// the next, in the start and in the sums.
 constexpr std::size_t kStartPanel = sizeof(TileArguments);
 constexpr std::size_t kSumsPanel = kStartPanel + sizeof(std::int32_t);
 
@@ -70,15 +72,19 @@ bool reads_streams(const BlockCoding& coding, const TileShape& shape) {
 
 LoweredKernel in_streams(const LoweredKernel& tile, int panels) {
   return repeating(tile, [=](const LoweredKernel::FieldValues& given, Halide::Type type, std::size_t offset) {
-    const auto advance = [&](std::size_t member) { return given(Halide::UInt(64), offsetof(TileArguments, advance) + member); };
+    const auto advance = [&](std::size_t member) {
+      return given(Halide::UInt(64), offsetof(TileArguments, advance) + member);
+    };
     const Expr repeats = given(Halide::Int(32), offsetof(TileArguments, repeats));
     const Expr goes_across = repeats > 1 && advance(offsetof(TileAddresses, rhs)) != 0;
     if (offset == kStartPanel || offset == kSumsPanel) {
-      const Expr bytes = advance(offset == kStartPanel ? offsetof(TileAddresses, start) : offsetof(TileAddresses, sums));
+      const Expr bytes =
+          advance(offset == kStartPanel ? offsetof(TileAddresses, start) : offsetof(TileAddresses, sums));
       return Halide::select(goes_across, Halide::cast<int>(bytes) / (4 * panels) * repeats, kPanelColumns);
     }
     const Expr value = given(type, offset);
-    if (offset == offsetof(TileArguments, rhs_panel)) return Halide::select(goes_across, value * repeats, value);
+    if (offset == offsetof(TileArguments, rhs_panel))
+      return Halide::select(goes_across, value * repeats, value);
     const bool is_advance = offset - offsetof(TileArguments, advance) < sizeof(TileAddresses) ||
                             offset == offsetof(TileArguments, prefetch_advance);
     return is_advance ? Halide::select(goes_across, value / panels, value) : value;
@@ -90,8 +96,9 @@ void prefetch_panels(LoweredKernel& kernel, const BlockCoding& coding, const Til
                      const Expr& first, const Expr& group_bytes, const Expr& panel_bytes) {
   const int lines = static_cast<int>(detail::ceil_div(coding.group_bytes() + 1, detail::kCacheLine));
   for (int panel = 0; panel < shape.columns / kPanelColumns; ++panel) {
-    insert_prefetch(kernel, kStepLoop, {first + Halide::cast<std::uint64_t>(panel * panel_bytes), group_bytes, 1,
-                                        std::min(lines, shape.prefetch_lines), shape.prefetch_cache});
+    insert_prefetch(kernel, kStepLoop,
+                    {first + Halide::cast<std::uint64_t>(panel * panel_bytes), group_bytes, 1,
+                     std::min(lines, shape.prefetch_lines), shape.prefetch_cache});
   }
 }
 
@@ -117,11 +124,15 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
   const Memory lhs = memory_at(builder, "lhs", at(offsetof(TileAddresses, lhs)));
   const bool streams = reads_streams(coding, shape);
   const Expr start_panel = streams ? builder.integer("start_panel", kStartPanel) : kPanelColumns;
-  const Halide::ImageParam start_buffer = builder.input("start", Halide::Float(32), at(offsetof(TileAddresses, start)), {{1}, {start_panel}, {start_row}});
-  const auto start = [&](const Expr& n, const Expr& m) { return start_buffer(n % kPanelColumns, n / kPanelColumns, m); };
+  const Halide::ImageParam start_buffer = builder.input(
+      "start", Halide::Float(32), at(offsetof(TileAddresses, start)), {{1}, {start_panel}, {start_row}});
+  const auto start = [&](const Expr& n, const Expr& m) {
+    return start_buffer(n % kPanelColumns, n / kPanelColumns, m);
+  };
   const auto lowered = [&](Func sums) {
     if (streams) {
-      builder.output(by_panels(sums, shape), at(offsetof(TileAddresses, sums)),
+      builder.output(
+          by_panels(sums, shape), at(offsetof(TileAddresses, sums)),
           {{1, kPanelColumns}, {builder.integer("sums_panel", kSumsPanel), shape.columns / kPanelColumns}});
     } else {
       builder.output(sums, at(offsetof(TileAddresses, sums)), {{1, shape.columns}, {sums_row, shape.rows}});
@@ -144,14 +155,15 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
       };
     };
     const ByteSums way = byte_sums_for(machine);
-    BlockMatmulAlgorithm matmul({coding.group, row}, rhs, start, steps, way);
+    BlockMatmulAlgorithm matmul({coding, row}, rhs, start, steps, way);
     TileShape in_runs = shape;
     in_runs.dot_group = way.run_of(coding);
-    schedule_block_tile(matmul, in_runs, machine);
+    schedule_block_tile(matmul, in_runs, machine, coding.has_digits);
     LoweredKernel tile = lowered(matmul.sums);
     if (way.neighbours == 2) multiply_byte_pairs(tile);
     if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
-      multiply_in_squares(tile, matmul.dot, shape.rows, shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
+      multiply_in_squares(tile, matmul.dot, shape.rows,
+                          shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
     return tile;
   }();
   if (shape.prefetch_lines > 0 && coding.is_expanded) {
@@ -162,7 +174,10 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     prefetch_panels(kernel, coding, shape, prefetch, group_bytes, rhs_panel);
   }
   if (streams) return in_streams(kernel, shape.columns / kPanelColumns);
- return shape.repeats ? repeating(kernel) : kernel;
+  if (shape.repeats) kernel = repeating(kernel);
+  // Cutting codes into digits as it goes takes more registers than there are.
+ if (shape.rows > 1 && byte_sums_for(machine).digits(coding) == 2 && !coding.has_digits) align_spills(kernel, machine.vector_bytes);
+  return kernel;
 }
 
 /// Stores each group of each panel as 32-bit words: the lines of its expanded form, or those of its floats.
@@ -185,8 +200,9 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   };
   const BlockWeights weights(coding, in_panel, groups_in_block(types, block_bytes), 0);
   const Expr group = first_group + g;
-  const int fields = static_cast<int>(coding.expanded().codes_at(1) / detail::kCodeLineBytes);
-  const int lines = to_floats ? coding.group : fields + coding.quads();
+  const BlockCoding wide = expanded(coding, way);
+ const int fields = static_cast<int>(wide.codes_at(1) / detail::kCodeLineBytes);
+  const int lines = to_floats ? coding.group : static_cast<int>(wide.block_bytes(1) / detail::kCodeLineBytes);
 
   Func to("to");
   if (to_floats) {
@@ -204,17 +220,20 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   return builder.lower(symbol, machine);
 }
 
-LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine, const BlockCoding& coding, ByteSums way) {
- const int group = coding.group;
- KernelBuilder builder;
+LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine, const BlockCoding& coding,
+                               ByteSums way) {
+  const int group = coding.group;
+  KernelBuilder builder;
   const Expr groups = builder.integer("groups", offsetof(StageArguments, columns));
   const Halide::ImageParam from =
       builder.input("from", Halide::Float(32), offsetof(StageArguments, from), {{1}, {group}});
   QuantizeGroups quantize([&](const Expr& k, const Expr& g) { return from(k, g); }, coding, way);
-  const int bytes = detail::lhs_group_bytes(group);
-  builder.output(quantize.scale, offsetof(StageArguments, row_scale), {{bytes / 4, groups}});
+  const int bytes = lhs_group_bytes(coding);
+  const auto store_field = [&](const Func& field, std::size_t offset) { builder.output(field, offset, {{bytes / 4, groups}}); };
+  store_field(quantize.scale, offsetof(StageArguments, row_scale));
   builder.output(quantize.code, offsetof(StageArguments, to), {{1, group}, {bytes, groups}});
-  builder.output(quantize.sum, offsetof(StageArguments, row_zero), {{bytes / 4, groups}});
+  store_field(quantize.start, offsetof(StageArguments, row_zero));
+  if (coding.shift != detail::Shift::none) store_field(quantize.sum, offsetof(StageArguments, other));
   schedule_quantizing(quantize, group, machine.lanes(4));
   return builder.lower(symbol, machine);
 }
@@ -228,7 +247,7 @@ KernelRecipe block_tile(const MatmulSchedule& schedule, const TileShape& shape) 
     return {fmt::format("{}_{}", kSharedByFormats, ordinary.name), machine, ordinary.lower};
   }
   BlockTypes types = schedule.types.blocks.value();
-  if (expands) types.coding = types.coding.expanded();
+  if (expands) types.coding = expanded(types.coding, byte_sums_for(machine));
   return {fmt::format("{}_{}", name_of(types),
                       tile_name(machine, {lhs, detail::kBlockBytes, ElementType::f32}, shape)),
           machine,
@@ -261,15 +280,15 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
         widening_kernel(machine, type).lower);
   const ByteSums way = byte_sums_for(schedule.machine);
   if (!is_floats) {
- const BlockTypes wide = {types.format, types.coding.expanded()};
- add(detail::kQuantizeLhs, name_of(wide) + (way.alternates() ? "_quantize_alternating" : "_quantize"),
+    const BlockTypes wide = {types.format, expanded(types.coding, way)};
+    add(detail::kQuantizeLhs, name_of(wide) + (way.alternates() ? "_quantize_alternating" : "_quantize"),
         [=](const std::string& symbol) { return lower_quantizing(symbol, machine, wide.coding, way); });
   }
   // Any rule for floats may be the one that unpacks the matrix.
   if (is_floats || rule.rhs.pack == detail::PackLevel::block) {
     add(detail::kExpandRhs,
         name_of(types) + (is_floats                           ? "_to_floats"
-                          : way.expanded_run == detail::kQuad ? "_expand"
+                          : way.digits(types.coding) == 2 ? "_expand_digits" : way.expanded_run == detail::kQuad ? "_expand"
                                                               : "_expand_deep"),
         [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats, way); });
   }

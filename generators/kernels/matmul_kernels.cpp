@@ -69,7 +69,9 @@ Statement repeated(const LoweredKernel& tile, const AdjustField& adjust = {}) {
   const Expr same =
       Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn() & zero);
   const auto load = [](Halide::Type type, std::size_t offset) { return load_field(type, "again", offset); };
-  const auto again = [&](Halide::Type type, std::size_t offset) { return adjust ? adjust(load, type, offset) : load(type, offset); };
+  const auto again = [&](Halide::Type type, std::size_t offset) {
+    return adjust ? adjust(load, type, offset) : load(type, offset);
+  };
   const Statement body =
       tile.inlined([&](Halide::Type type, std::size_t offset) { return in_this_turn(again, type, offset); });
   return Statement::loop("turn", given(offsetof(TileArguments, repeats)),
@@ -174,7 +176,9 @@ LoweredKernel lower_tile(const std::string& symbol, const Machine& machine, cons
 
 }  // namespace
 
-LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust) { return {tile.symbol(), {kKernelArguments}, repeated(tile, adjust)}; }
+LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust) {
+  return {tile.symbol(), {kKernelArguments}, repeated(tile, adjust)};
+}
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape) {
   constexpr const char* kKinds[] = {"rows", "interleaved", "dot", "along_k"};
   return fmt::format(

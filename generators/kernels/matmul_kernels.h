@@ -36,7 +36,8 @@ std::string tile_name(const Machine& machine, const MatmulTypes& types, const Ti
 
 /// The kernel that does as many tiles as TileArguments asks for, from the kernel for one.
 /// `adjust` may change what it takes the call's fields to be.
-using AdjustField = std::function<Halide::Expr(const LoweredKernel::FieldValues& given, Halide::Type, std::size_t offset)>;
+using AdjustField =
+    std::function<Halide::Expr(const LoweredKernel::FieldValues& given, Halide::Type, std::size_t offset)>;
 LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust = {});
 
 /// Of the kernel for the rule's rows[r] and columns[c].

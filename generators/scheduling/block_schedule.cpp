@@ -39,15 +39,15 @@ ByteSums byte_sums_for(const Machine& machine) {
   return {.neighbours = machine.has(detail::kBytePairProduct) ? 2 : 0};
 }
 
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine) {
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine, bool has_digits) {
   const Var& n = matmul.n;
   const Var& m = matmul.m;
   const int lanes = shape.lanes;
   // The sums change once in a group, so they can stay in memory and leave the registers to the dot products.
   spread(matmul.sums, n, m, lanes);
 
-  // One row is wide so as to read several panels at once. Registers hold only a few vectors of it, beside what
-  // is being decoded, so it takes several passes.
+  // One row is wide so as to read several panels at once. Registers hold only a few vectors of it, beside
+  // what is being decoded, so it takes several passes.
   const Var pass("pass");
   const bool is_one_row = shape.rows == 1;
   const int width = is_one_row ? row_pass_columns(shape) : shape.columns;
@@ -71,7 +71,8 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
 
   auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
   spread(narrow.store_in(MemoryType::Register).vectorize(part), n, m, lanes).unroll(chain);
-  Stage chains = narrow.update().vectorize(part).unroll(chain);
+ Stage chains = narrow.update().vectorize(part);
+ if (is_one_row || !has_digits) chains.unroll(chain);
   if (is_one_row) {
     // Each vector of codes is then used up as soon as it is loaded.
     const RVar pair("pair");
@@ -84,6 +85,12 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
     products.compute_at(narrow, turn);
   } else {
     narrow.compute_at(matmul.dot, matmul.terms.y);
+    if (has_digits) {
+      // Unrolled, the two digits would share their loads of the lhs, and so spill them. In a loop, each one's
+      // sums go to memory.
+      narrow.compute_at(matmul.sums, pass).store_in(MemoryType::Stack);
+      chains.reorder(part, n, m, quads, chain);
+    }
     spread(chains.reorder(part, n, m, quads), n, m, lanes).unroll(quads);
     codes.compute_at(narrow, quads);
     products.compute_at(narrow, n);
@@ -128,11 +135,16 @@ void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {
   quantize.scale.compute_root();
   quantize.code.compute_root();
   quantize.largest.compute_at(quantize.scale, quantize.g).store_in(MemoryType::Register);
-  quantize.total.compute_at(quantize.sum, quantize.g).store_in(MemoryType::Register);
-  if (lanes == 1) return;
+  quantize.start.compute_root();
+ quantize.total.compute_at(quantize.start, quantize.g).store_in(MemoryType::Register);
+if (lanes == 1) return;
   quantize.code.vectorize(quantize.k, group, TailStrategy::RoundUp);
   quantize.largest.update().atomic().vectorize(quantize.in_group);
-  quantize.total.vectorize(quantize.j).update().reorder(quantize.j, quantize.quads).vectorize(quantize.j).unroll(quantize.quads);
+  quantize.total.vectorize(quantize.j)
+      .update()
+      .reorder(quantize.j, quantize.quads)
+      .vectorize(quantize.j)
+      .unroll(quantize.quads);
 }
 
 }  // namespace tilewright::gen

@@ -16,19 +16,15 @@ class InsertPrefetch : public ir::InsertInLoop {
 
  private:
   std::vector<Stmt> statements(const Expr& turn) const override {
-    constexpr int kRead = 0;
-    constexpr int kData = 1;
     const auto& [address, stride, steps, lines, cache] = prefetch_;
-    const int locality = 4 - cache;  // LLVM's word for the level, where 3 is the nearest
     std::vector<Stmt> calls;
     for (int step = 0; step < steps; ++step) {
       const Expr first = (cast<std::int64_t>(turn) * steps + step) * stride;
       for (int line = 0; line < lines; ++line) {
         const Expr at =
             reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
-        calls.push_back(
-            Evaluate::make(call_function(Int(32), "llvm.prefetch.p0", {at, kRead, locality, kData})));
-      }
+        calls.push_back(ir::prefetch(at, cache));
+}
     }
     return calls;
   }

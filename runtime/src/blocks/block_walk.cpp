@@ -35,8 +35,9 @@ Operand expand_block(const CodedRhs& coded, Span depth, Span columns, Address bu
   const int group = self.coding.group;
   const int64_t groups = ceil_div(depth.size, group);
   const int64_t group_bytes = self.to_floats ? int64_t{group} * kPanelColumns * size_of(ElementType::f32)
-                                             : self.coding.expanded().block_bytes(1);
-  const int64_t panel_bytes = groups * group_bytes;
+                                             : self.coding.expanded(true).block_bytes(1);
+  // The kernels know the size of an expanded group, which may be less, so only the panels need be this far apart.
+ const int64_t panel_bytes = groups * group_bytes;
   const int64_t panels = ceil_div(columns.size, kPanelColumns);
   const int64_t stride = std::max(self.packed.columns.outer, panel_bytes);
   const int64_t at_once = std::max<int64_t>(kMaxKernelOffset / 2 / std::max<int64_t>(stride, 1), 1);
@@ -91,8 +92,8 @@ Expansion::Expansion(const BlockLayout& layout, Address data, const MatmulRule& 
       to_floats(rule.kernel_lhs == ElementType::f32) {
   if (rule.rhs.pack == PackLevel::edges) return;
   depth_unit = coding.group;
-  // With its fields, an expanded group has less than two bytes for each weight.
-  room = to_floats ? ElementType::f32 : ElementType::i16;
+  // With its fields, an expanded group has less than two bytes for each weight, or four if it is cut.
+  room = to_floats || coding.expanded(true).has_digits ? ElementType::f32 : ElementType::i16;
 }
 
 BlockWalk::BlockWalk(const Contraction& contraction, const BlockLayout& layout, Address packed,
@@ -114,10 +115,10 @@ BlockWalk::BlockWalk(const Contraction& contraction, const BlockLayout& layout, 
   adapted_.tile[kN] = std::min(rule_.tile[kN], reach / rule_.columns[0] * rule_.columns[0]);
 
   const Operand& lhs = contraction.lhs;
- const bool is_whole_steps = k % rule_.tile[kK] == 0;
+  const bool is_whole_steps = k % rule_.tile[kK] == 0;
   if (lhs.rows.tile == 0 && is_whole_steps && rule_reads_lhs(rule_, lhs)) return;
   const int64_t group_bytes =
-      expansion_.to_floats ? group * size_of(ElementType::f32) : lhs_group_bytes(group);
+      expansion_.to_floats ? group * size_of(ElementType::f32) : lhs_group_bytes(expansion_.coding);
   // An odd number of lines, so that the rows of a tile fall in different cache sets.
   row_bytes_ = round_up(ceil_div(k, group) * group_bytes, kCacheLine) | kCacheLine;
   const int64_t most = std::max<int64_t>(forced_room(rule_, kM) / row_bytes_, rule_.rows[0]);
@@ -135,7 +136,7 @@ Contraction BlockWalk::band_of(int64_t rows, Address memory) const {
   if (row_bytes_ != 0 && expansion_.to_floats) {
     band.lhs = {0, ElementType::f32, true, {row_bytes_ / size_of(ElementType::f32)}, {1}};
   } else if (row_bytes_ != 0) {
-    band.lhs = {0, ElementType::i8, true, {row_bytes_}, {1, group, lhs_group_bytes(group)}};
+    band.lhs = {0, ElementType::i8, true, {row_bytes_}, {1, group, lhs_group_bytes(expansion_.coding)}};
   }
   band.lhs.data = memory;
   band.rhs = expansion_.packed;
@@ -209,13 +210,14 @@ void BlockWalk::prepare_row(const Strategy& strategy, const Operand& source, int
       from = floats;
     }
     if (expansion_.to_floats) continue;
-    const Address codes = to + first / group * lhs_group_bytes(group);
+    const Address codes = to + first / group * lhs_group_bytes(expansion_.coding);
     run_stage(helper(kQuantizeLhs),
               {.from = {from},
                .to = {codes},
-               .row_scale = {codes + lhs_scale_at(group)},
-               .row_zero = {codes + lhs_sum_at(group)}},
-              1, padded / group);
+               .other = {codes + lhs_field_at(expansion_.coding, kLhsSum)},
+ .row_scale = {codes + lhs_field_at(expansion_.coding, kLhsScale)},
+ .row_zero = {codes + lhs_field_at(expansion_.coding, kLhsStart)}},
+1, padded / group);
   }
 }
 

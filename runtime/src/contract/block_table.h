@@ -10,18 +10,20 @@
 
 namespace tilewright::detail {
 
-// A quantized row of the lhs is its groups in order. A group is an i8 for each element, an f32 scale, and
-// four bytes that follow from the sum of the i8s. Only the kernels of one rule need agree on the rest.
+// A quantized row of the lhs is its groups in order. A group is an i8 for each element, and then these 4-byte
+// fields, which generators/algorithms/blocks.h explains. Only a coding with a shift has the last.
+enum LhsField : std::uint8_t { kLhsScale, kLhsStart, kLhsSum };
 inline constexpr int kLargestLhsCode = 127;
-constexpr int lhs_scale_at(int group) { return group; }
-constexpr int lhs_sum_at(int group) { return group + 4; }
-constexpr int lhs_group_bytes(int group) { return group + 8; }
+constexpr int lhs_field_at(const BlockCoding& coding, LhsField field) { return coding.group + 4 * field; }
+constexpr int lhs_group_bytes(const BlockCoding& coding) {
+  return lhs_field_at(coding, coding.shift != Shift::none ? kLhsSum : kLhsStart) + 4;
+}
 
 /// The kernels that follow a block rule's tile kernels, in the places that Helper names for other rules.
 /// Those that the rule never needs are null. The first three take StageArguments.
 enum BlockHelper : std::uint8_t {
-  // Of one row, whose `columns` count groups. `to`, `row_scale` and `row_zero` are the three parts of the
-  // first.
+  // Of one row, whose `columns` count groups. `to` is its first code, and `row_scale`, `row_zero` and `other`
+  // are its first fields.
   kQuantizeLhs,
   kWidenF16,
   kWidenBf16,
