@@ -137,7 +137,8 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
   const BlockCoding& coding = rhs.coding();
   // Either the codes or the start may take the middle of their range off.
   const bool has_centre = way.centres(coding) || way.starts_narrowly(coding);
-  dot(n, m, g) = coding.shift == Shift::none && !has_centre ? lhs.field(detail::kLhsStart, Halide::Int(32), g, m) : 0;
+  dot(n, m, g) =
+      coding.shift == Shift::none && !has_centre ? lhs.field(detail::kLhsStart, Halide::Int(32), g, m) : 0;
   lhs_codes(byte, m, g) = lhs.code(byte, g, m);
   if (way.neighbours != 0) {
     add_narrowly(lhs, rhs, way);
@@ -186,13 +187,16 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const Expr turn = chain / halves * quads + quad;
   const Expr in_group = way.alternates() ? turn % 2 * (coding.quads() / 2) + turn / 2 : turn;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
-  codes(byte, quad, chain, g) = halves == 2 ? rhs.digit(chain % 2, byte, in_group, g) : as_factor(rhs.code(byte, in_group, g), coding, way);
+  codes(byte, quad, chain, g) = halves == 2 ? rhs.digit(chain % 2, byte, in_group, g)
+                                            : as_factor(rhs.code(byte, in_group, g), coding, way);
   products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
   products(part, n, m, quad, chain, g) += cast<std::int16_t>(codes(kQuad * n + j, quad, chain, g)) *
                                           cast<std::int16_t>(lhs_codes(kQuad * in_group + j, m, g));
 
   in_chain = Halide::RDom(0, quads, "in_chain");
-  narrow_sums(part, n, m, chain, g) = way.starts_narrowly(coding) ? lhs.field(detail::kLhsStart, Halide::Int(16), g, m, part) : cast<std::int16_t>(0);
+  narrow_sums(part, n, m, chain, g) = way.starts_narrowly(coding)
+                                          ? lhs.field(detail::kLhsStart, Halide::Int(16), g, m, part)
+                                          : cast<std::int16_t>(0);
   const Expr of_quad = products(part, n, m, in_chain, chain, g);
   const Expr so_far = narrow_sums(part, n, m, chain, g);
   narrow_sums(part, n, m, chain, g) = way.alternates() ? of_quad - so_far : so_far + of_quad;
@@ -233,9 +237,12 @@ QuantizeGroups::QuantizeGroups(const Input& x, const BlockCoding& coding, ByteSu
   total(j, g) += cast<int>(code(kQuad * quads + j, g)) * sign(kQuad * quads);
   const Expr pairs[] = {total(0, g) + total(1, g), total(2, g) + total(3, g)};
   const auto centre = [&](const Expr& codes) { return bits_of(codes * -coding.middle()); };
-  start(g) = way.starts_narrowly(coding) ? (centre(pairs[0]) & 0xffff) | centre(pairs[1]) << 16 : centre(pairs[0] + pairs[1]);
+  start(g) = way.starts_narrowly(coding) ? (centre(pairs[0]) & 0xffff) | centre(pairs[1]) << 16
+                                         : centre(pairs[0] + pairs[1]);
   const Expr whole = Halide::reinterpret<int>(start(g));
-  sum(g) = cast<float>((way.starts_narrowly(coding) ? (whole >> 16) + cast<int>(cast<std::int16_t>(whole)) : whole) / -coding.middle());
+  sum(g) = cast<float>(
+      (way.starts_narrowly(coding) ? (whole >> 16) + cast<int>(cast<std::int16_t>(whole)) : whole) /
+      -coding.middle());
 }
 
 }  // namespace tilewright::gen

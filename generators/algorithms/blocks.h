@@ -26,7 +26,8 @@ class BlockWeights {
   /// A u8 code of a quad. That of weight j of column n is byte 4 * n + j.
   Halide::Expr code(const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
   /// The same of its low or high four bits.
-  Halide::Expr digit(const Halide::Expr& which, const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
+  Halide::Expr digit(const Halide::Expr& which, const Halide::Expr& byte, const Halide::Expr& quad,
+                     const Halide::Expr& g) const;
   /// The four codes of a quad, as the bytes of a u32.
   Halide::Expr codes(const Halide::Expr& quad, const Halide::Expr& g, const Halide::Expr& n) const;
 
@@ -68,7 +69,8 @@ struct QuantizedRows {
   /// `index` counts values of that type within the field.
   Halide::Expr field(detail::LhsField which, Halide::Type type, const Halide::Expr& g, const Halide::Expr& m,
                      const Halide::Expr& index = 0) const {
-    return row(m)(type, g * (lhs_group_bytes(coding) / type.bytes()) + lhs_field_at(coding, which) / type.bytes() + index);
+    return row(m)(type, g * (lhs_group_bytes(coding) / type.bytes()) +
+                            lhs_field_at(coding, which) / type.bytes() + index);
   }
 };
 
@@ -95,8 +97,8 @@ struct ByteSums {
 
   /// Into how many parts of four bits a code is cut, or 1.
   int digits(const detail::BlockCoding& coding) const;
-  /// Whether the middle of the codes' range is taken off in 16 bits, which keeps the sums small enough for one
-  /// chain to take a whole group.
+  /// Whether the middle of the codes' range is taken off in 16 bits, which keeps the sums small enough for
+  /// one chain to take a whole group.
   bool starts_narrowly(const detail::BlockCoding& coding) const;
 };
 
@@ -166,8 +168,8 @@ struct QuantizeGroups {
   // The parts of a quantized group.
   Halide::Func scale{"scale"};
   Halide::Func code{"code"};
-  /// What a dot product starts from so as to take the middle of the range off every code of the rhs: an i32, or
-  /// two narrow sums.
+  /// What a dot product starts from so as to take the middle of the range off every code of the rhs: an i32,
+  /// or two narrow sums.
   Halide::Func start{"start"};
   Halide::Func sum{"sum"};  // of the codes, as an f32
 };

@@ -65,8 +65,8 @@ void multiply_in_squares(LoweredKernel& kernel, const Halide::Func& sums, int ro
 /// Selects that instruction for sums in 16 bits of two such products. The caller knows that none overflows.
 void multiply_byte_pairs(LoweredKernel& kernel);
 
-/// Aligns the stack frame. LLVM does not for spilled vectors alone, and then half of them may straddle two cache
-/// lines, depending on the caller. It always matches.
+/// Aligns the stack frame. LLVM does not for spilled vectors alone, and then half of them may straddle two
+/// cache lines, depending on the caller. It always matches.
 void align_spills(LoweredKernel& kernel, int vector_bytes);
 
 struct MaskedTurn {

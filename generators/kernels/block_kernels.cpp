@@ -43,7 +43,9 @@ Expr groups_in_block(const BlockTypes& types, const Expr& block_bytes) {
   return (block_bytes - int(coding.block_bytes(0))) / int(coding.block_bytes(1) - coding.block_bytes(0));
 }
 
-BlockCoding expanded(const BlockCoding& coding, ByteSums way) { return coding.expanded(way.digits(coding) == 2); }
+BlockCoding expanded(const BlockCoding& coding, ByteSums way) {
+  return coding.expanded(way.digits(coding) == 2);
+}
 
 /// As in q4_k, or nbits4_g32_f16_zero. An expanded form has no type of scale.
 std::string name_of(const BlockTypes& types) {
@@ -175,8 +177,8 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
   }
   if (streams) return in_streams(kernel, shape.columns / kPanelColumns);
   if (shape.repeats) kernel = repeating(kernel);
-  // Cutting codes into digits as it goes takes more registers than there are.
- if (shape.rows > 1 && byte_sums_for(machine).digits(coding) == 2 && !coding.has_digits) align_spills(kernel, machine.vector_bytes);
+  // Narrow sums leave few registers free, and some kernels spill.
+  if (shape.rows > 1 && byte_sums_for(machine).alternates()) align_spills(kernel, machine.vector_bytes);
   return kernel;
 }
 
@@ -201,7 +203,7 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   const BlockWeights weights(coding, in_panel, groups_in_block(types, block_bytes), 0);
   const Expr group = first_group + g;
   const BlockCoding wide = expanded(coding, way);
- const int fields = static_cast<int>(wide.codes_at(1) / detail::kCodeLineBytes);
+  const int fields = static_cast<int>(wide.codes_at(1) / detail::kCodeLineBytes);
   const int lines = to_floats ? coding.group : static_cast<int>(wide.block_bytes(1) / detail::kCodeLineBytes);
 
   Func to("to");
@@ -229,7 +231,9 @@ LoweredKernel lower_quantizing(const std::string& symbol, const Machine& machine
       builder.input("from", Halide::Float(32), offsetof(StageArguments, from), {{1}, {group}});
   QuantizeGroups quantize([&](const Expr& k, const Expr& g) { return from(k, g); }, coding, way);
   const int bytes = lhs_group_bytes(coding);
-  const auto store_field = [&](const Func& field, std::size_t offset) { builder.output(field, offset, {{bytes / 4, groups}}); };
+  const auto store_field = [&](const Func& field, std::size_t offset) {
+    builder.output(field, offset, {{bytes / 4, groups}});
+  };
   store_field(quantize.scale, offsetof(StageArguments, row_scale));
   builder.output(quantize.code, offsetof(StageArguments, to), {{1, group}, {bytes, groups}});
   store_field(quantize.start, offsetof(StageArguments, row_zero));
@@ -288,7 +292,8 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
   if (is_floats || rule.rhs.pack == detail::PackLevel::block) {
     add(detail::kExpandRhs,
         name_of(types) + (is_floats                           ? "_to_floats"
-                          : way.digits(types.coding) == 2 ? "_expand_digits" : way.expanded_run == detail::kQuad ? "_expand"
+                          : way.digits(types.coding) == 2     ? "_expand_digits"
+                          : way.expanded_run == detail::kQuad ? "_expand"
                                                               : "_expand_deep"),
         [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats, way); });
   }

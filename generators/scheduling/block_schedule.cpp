@@ -39,7 +39,8 @@ ByteSums byte_sums_for(const Machine& machine) {
   return {.neighbours = machine.has(detail::kBytePairProduct) ? 2 : 0};
 }
 
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine, bool has_digits) {
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine,
+                         bool has_digits) {
   const Var& n = matmul.n;
   const Var& m = matmul.m;
   const int lanes = shape.lanes;
@@ -71,8 +72,8 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
 
   auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
   spread(narrow.store_in(MemoryType::Register).vectorize(part), n, m, lanes).unroll(chain);
- Stage chains = narrow.update().vectorize(part);
- if (is_one_row || !has_digits) chains.unroll(chain);
+  Stage chains = narrow.update().vectorize(part);
+  if (is_one_row || !has_digits) chains.unroll(chain);
   if (is_one_row) {
     // Each vector of codes is then used up as soon as it is loaded.
     const RVar pair("pair");
@@ -136,8 +137,8 @@ void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {
   quantize.code.compute_root();
   quantize.largest.compute_at(quantize.scale, quantize.g).store_in(MemoryType::Register);
   quantize.start.compute_root();
- quantize.total.compute_at(quantize.start, quantize.g).store_in(MemoryType::Register);
-if (lanes == 1) return;
+  quantize.total.compute_at(quantize.start, quantize.g).store_in(MemoryType::Register);
+  if (lanes == 1) return;
   quantize.code.vectorize(quantize.k, group, TailStrategy::RoundUp);
   quantize.largest.update().atomic().vectorize(quantize.in_group);
   quantize.total.vectorize(quantize.j)

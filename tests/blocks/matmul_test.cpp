@@ -79,7 +79,9 @@ void expect_product(const std::vector<float>& lhs, int64_t m, const Layer& layer
   std::vector<double> sizes(layer.values.size());
   for (int64_t i = 0; i < k * layer.n; ++i) {
     const Weight weight = layer.raw.at(i / layer.n, i % layer.n);
-    sizes[i] = std::abs(double{weight.scale} * weight.steps) + std::abs(weight.offset);
+    // An offset may be moved to the middle of a 5-bit code's range, and is rounded there.
+    const int steps = std::abs(weight.steps) + (raw_format(layer.raw.layout.format).halves == 2 ? 32 : 0);
+    sizes[i] = std::abs(double{weight.scale} * steps) + std::abs(weight.offset);
   }
   for (int64_t row = 0; row < m; ++row) {
     const float* x = lhs.data() + row * k;

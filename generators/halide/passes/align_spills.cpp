@@ -16,7 +16,8 @@ class AlignSpills : public ir::Pass {
   Stmt rewrite(const Stmt& body) override {
     matched();
     const Stmt use = ir::prefetch(variable(Handle(), "aligned"), 1);
-    return Allocate::make("aligned", UInt(8), MemoryType::Stack, {vector_bytes_}, const_true(), Block::make(use, body));
+    return Allocate::make("aligned", UInt(8), MemoryType::Stack, {vector_bytes_}, const_true(),
+                          Block::make(use, body));
   }
 
   int vector_bytes_;

@@ -24,7 +24,7 @@ class InsertPrefetch : public ir::InsertInLoop {
         const Expr at =
             reinterpret(Handle(), address + cast<std::uint64_t>(first + line * detail::kCacheLine));
         calls.push_back(ir::prefetch(at, cache));
-}
+      }
     }
     return calls;
   }

@@ -36,8 +36,9 @@ Operand expand_block(const CodedRhs& coded, Span depth, Span columns, Address bu
   const int64_t groups = ceil_div(depth.size, group);
   const int64_t group_bytes = self.to_floats ? int64_t{group} * kPanelColumns * size_of(ElementType::f32)
                                              : self.coding.expanded(true).block_bytes(1);
-  // The kernels know the size of an expanded group, which may be less, so only the panels need be this far apart.
- const int64_t panel_bytes = groups * group_bytes;
+  // The kernels know the size of an expanded group, which may be less, so only the panels need be this far
+  // apart.
+  const int64_t panel_bytes = groups * group_bytes;
   const int64_t panels = ceil_div(columns.size, kPanelColumns);
   const int64_t stride = std::max(self.packed.columns.outer, panel_bytes);
   const int64_t at_once = std::max<int64_t>(kMaxKernelOffset / 2 / std::max<int64_t>(stride, 1), 1);
@@ -215,9 +216,9 @@ void BlockWalk::prepare_row(const Strategy& strategy, const Operand& source, int
               {.from = {from},
                .to = {codes},
                .other = {codes + lhs_field_at(expansion_.coding, kLhsSum)},
- .row_scale = {codes + lhs_field_at(expansion_.coding, kLhsScale)},
- .row_zero = {codes + lhs_field_at(expansion_.coding, kLhsStart)}},
-1, padded / group);
+               .row_scale = {codes + lhs_field_at(expansion_.coding, kLhsScale)},
+               .row_zero = {codes + lhs_field_at(expansion_.coding, kLhsStart)}},
+              1, padded / group);
   }
 }
 
