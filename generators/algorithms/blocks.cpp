@@ -71,7 +71,7 @@ Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Exp
   Expr code = cast(type, 0);
   for (int p = 0; p < coding_.planes(); ++p) {
     const detail::Plane plane = coding_.plane(p);
-    const Expr line = plane.bits == 8 ? quad : plane.first_line + quad % plane.lines;
+    const Expr line = plane.first_line + quad % plane.lines;
     const Expr stored = load(type, group + line * detail::kCodeLineBytes, index, g, panel);
     if (plane.bits == 8) return stored;
     const unsigned mask = ((1U << plane.bits) - 1) * 0x01010101U >> (32 - type.bits());
@@ -84,11 +84,6 @@ Expr BlockWeights::joined_planes(Halide::Type type, const Expr& index, const Exp
 Expr BlockWeights::code(const Expr& byte, const Expr& quad, const Expr& g) const {
   return joined_planes(Halide::UInt(8), byte % detail::kCodeLineBytes, quad, g,
                        byte / detail::kCodeLineBytes);
-}
-
-Expr BlockWeights::digit(const Expr& which, const Expr& byte, const Expr& quad, const Expr& g) const {
-  if (coding_.has_digits) return code(byte, which * coding_.quads() + quad, g);
-  return code(byte, quad, g) >> cast<std::uint8_t>(which * kHalfCodeBits) & 0xf;
 }
 
 Expr BlockWeights::codes(const Expr& quad, const Expr& g, const Expr& n) const {
@@ -187,8 +182,8 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const Expr turn = chain / halves * quads + quad;
   const Expr in_group = way.alternates() ? turn % 2 * (coding.quads() / 2) + turn / 2 : turn;
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
-  codes(byte, quad, chain, g) = halves == 2 ? rhs.digit(chain % 2, byte, in_group, g)
-                                            : as_factor(rhs.code(byte, in_group, g), coding, way);
+  const Expr code = as_factor(rhs.code(byte, in_group, g), coding, way);
+  codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;
   products(part, n, m, quad, chain, g) = cast<std::int16_t>(0);
   products(part, n, m, quad, chain, g) += cast<std::int16_t>(codes(kQuad * n + j, quad, chain, g)) *
                                           cast<std::int16_t>(lhs_codes(kQuad * in_group + j, m, g));
@@ -206,10 +201,6 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
 }
 
 Expr expanded_codes(const BlockWeights& rhs, ByteSums way, const Expr& line, const Expr& g, const Expr& n) {
-  if (way.digits(rhs.coding()) == 2) {
-    const int quads = rhs.coding().quads();
-    return rhs.codes(line % quads, g, n) >> cast<unsigned>(line / quads * kHalfCodeBits) & 0x0f0f0f0f;
-  }
   const int lines = way.expanded_run / kQuad;
   const Expr column = line % lines * (kPanelColumns / lines) + n / lines;
   Expr codes = rhs.codes(line / lines * lines, g, column);

@@ -25,9 +25,6 @@ class BlockWeights {
 
   /// A u8 code of a quad. That of weight j of column n is byte 4 * n + j.
   Halide::Expr code(const Halide::Expr& byte, const Halide::Expr& quad, const Halide::Expr& g) const;
-  /// The same of its low or high four bits.
-  Halide::Expr digit(const Halide::Expr& which, const Halide::Expr& byte, const Halide::Expr& quad,
-                     const Halide::Expr& g) const;
   /// The four codes of a quad, as the bytes of a u32.
   Halide::Expr codes(const Halide::Expr& quad, const Halide::Expr& g, const Halide::Expr& n) const;
 

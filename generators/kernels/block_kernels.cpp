@@ -43,10 +43,6 @@ Expr groups_in_block(const BlockTypes& types, const Expr& block_bytes) {
   return (block_bytes - int(coding.block_bytes(0))) / int(coding.block_bytes(1) - coding.block_bytes(0));
 }
 
-BlockCoding expanded(const BlockCoding& coding, ByteSums way) {
-  return coding.expanded(way.digits(coding) == 2);
-}
-
 /// As in q4_k, or nbits4_g32_f16_zero. An expanded form has no type of scale.
 std::string name_of(const BlockTypes& types) {
   const BlockCoding& coding = types.coding;
@@ -160,7 +156,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     BlockMatmulAlgorithm matmul({coding, row}, rhs, start, steps, way);
     TileShape in_runs = shape;
     in_runs.dot_group = way.run_of(coding);
-    schedule_block_tile(matmul, in_runs, machine, coding.has_digits);
+    schedule_block_tile(matmul, in_runs, machine);
     LoweredKernel tile = lowered(matmul.sums);
     if (way.neighbours == 2) multiply_byte_pairs(tile);
     if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
@@ -202,7 +198,7 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   };
   const BlockWeights weights(coding, in_panel, groups_in_block(types, block_bytes), 0);
   const Expr group = first_group + g;
-  const BlockCoding wide = expanded(coding, way);
+  const BlockCoding wide = coding.expanded();
   const int fields = static_cast<int>(wide.codes_at(1) / detail::kCodeLineBytes);
   const int lines = to_floats ? coding.group : static_cast<int>(wide.block_bytes(1) / detail::kCodeLineBytes);
 
@@ -251,7 +247,7 @@ KernelRecipe block_tile(const MatmulSchedule& schedule, const TileShape& shape) 
     return {fmt::format("{}_{}", kSharedByFormats, ordinary.name), machine, ordinary.lower};
   }
   BlockTypes types = schedule.types.blocks.value();
-  if (expands) types.coding = expanded(types.coding, byte_sums_for(machine));
+  if (expands) types.coding = types.coding.expanded();
   return {fmt::format("{}_{}", name_of(types),
                       tile_name(machine, {lhs, detail::kBlockBytes, ElementType::f32}, shape)),
           machine,
@@ -284,7 +280,7 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
         widening_kernel(machine, type).lower);
   const ByteSums way = byte_sums_for(schedule.machine);
   if (!is_floats) {
-    const BlockTypes wide = {types.format, expanded(types.coding, way)};
+    const BlockTypes wide = {types.format, types.coding.expanded()};
     add(detail::kQuantizeLhs, name_of(wide) + (way.alternates() ? "_quantize_alternating" : "_quantize"),
         [=](const std::string& symbol) { return lower_quantizing(symbol, machine, wide.coding, way); });
   }
@@ -292,7 +288,6 @@ std::vector<KernelRecipe> block_rule_kernels(const MatmulSchedule& schedule) {
   if (is_floats || rule.rhs.pack == detail::PackLevel::block) {
     add(detail::kExpandRhs,
         name_of(types) + (is_floats                           ? "_to_floats"
-                          : way.digits(types.coding) == 2     ? "_expand_digits"
                           : way.expanded_run == detail::kQuad ? "_expand"
                                                               : "_expand_deep"),
         [=](const std::string& symbol) { return lower_expansion(symbol, machine, types, is_floats, way); });

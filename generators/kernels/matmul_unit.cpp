@@ -209,7 +209,7 @@ UnitContents format_contents(const std::vector<Machine>& machines, const Schedul
   const Moved moved = {.in_any_order = {f32}, .in_runs = {f16}};
   std::vector<std::string> codings;
   for (const BlockTypes& blocks : codings_of(format)) {
-    const auto& [bits, group, shift, scale_type, has_sub_scales, is_expanded, has_digits] = blocks.coding;
+    const auto& [bits, group, shift, scale_type, has_sub_scales, is_expanded] = blocks.coding;
     codings.push_back(fmt::format(
         "{{{{{}, {}, Shift{{{}}}, ElementType::{}, {}}}, {}}}", bits, group, static_cast<int>(shift),
         name_of(scale_type), has_sub_scales,

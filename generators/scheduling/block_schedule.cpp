@@ -36,11 +36,12 @@ ByteSums byte_sums_for(const Machine& machine) {
   // Other vector units than x86's multiply signed bytes into 16 bits.
   if (detail::row_of(machine.isa).architecture != detail::Architecture::x86_64 && machine.lanes(4) > 1)
     return {.is_signed = true, .neighbours = 1};
-  return {.neighbours = machine.has(detail::kBytePairProduct) ? 2 : 0};
+  // Halide selects AVX2's product of pairs under AVX-512 too, but only for vectors of AVX2's width.
+  const bool has_pairs = machine.has(detail::kBytePairProduct) || machine.has(detail::kMasksAnyElement);
+  return {.neighbours = has_pairs ? 2 : machine.lanes(4) > 1 ? 1 : 0};
 }
 
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine,
-                         bool has_digits) {
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine) {
   const Var& n = matmul.n;
   const Var& m = matmul.m;
   const int lanes = shape.lanes;
@@ -72,8 +73,7 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
 
   auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
   spread(narrow.store_in(MemoryType::Register).vectorize(part), n, m, lanes).unroll(chain);
-  Stage chains = narrow.update().vectorize(part);
-  if (is_one_row || !has_digits) chains.unroll(chain);
+  Stage chains = narrow.update().vectorize(part).unroll(chain);
   if (is_one_row) {
     // Each vector of codes is then used up as soon as it is loaded.
     const RVar pair("pair");
@@ -86,12 +86,6 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
     products.compute_at(narrow, turn);
   } else {
     narrow.compute_at(matmul.dot, matmul.terms.y);
-    if (has_digits) {
-      // Unrolled, the two digits would share their loads of the lhs, and so spill them. In a loop, each one's
-      // sums go to memory.
-      narrow.compute_at(matmul.sums, pass).store_in(MemoryType::Stack);
-      chains.reorder(part, n, m, quads, chain);
-    }
     spread(chains.reorder(part, n, m, quads), n, m, lanes).unroll(quads);
     codes.compute_at(narrow, quads);
     products.compute_at(narrow, n);

@@ -15,8 +15,7 @@ int row_pass_columns(const TileShape& shape);
 ByteSums byte_sums_for(const Machine& machine);
 
 /// `matmul.sums` is one tile, of the shape's rows and columns. Its dot_group is the run of the codes.
-void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine,
-                         bool has_digits);
+void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine);
 
 /// The same for a lhs of floats, whose kernel decodes each weight as it multiplies.
 void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape);

@@ -35,9 +35,7 @@ Operand expand_block(const CodedRhs& coded, Span depth, Span columns, Address bu
   const int group = self.coding.group;
   const int64_t groups = ceil_div(depth.size, group);
   const int64_t group_bytes = self.to_floats ? int64_t{group} * kPanelColumns * size_of(ElementType::f32)
-                                             : self.coding.expanded(true).block_bytes(1);
-  // The kernels know the size of an expanded group, which may be less, so only the panels need be this far
-  // apart.
+                                             : self.coding.expanded().block_bytes(1);
   const int64_t panel_bytes = groups * group_bytes;
   const int64_t panels = ceil_div(columns.size, kPanelColumns);
   const int64_t stride = std::max(self.packed.columns.outer, panel_bytes);
@@ -93,8 +91,8 @@ Expansion::Expansion(const BlockLayout& layout, Address data, const MatmulRule& 
       to_floats(rule.kernel_lhs == ElementType::f32) {
   if (rule.rhs.pack == PackLevel::edges) return;
   depth_unit = coding.group;
-  // With its fields, an expanded group has less than two bytes for each weight, or four if it is cut.
-  room = to_floats || coding.expanded(true).has_digits ? ElementType::f32 : ElementType::i16;
+  // With its fields, an expanded group has less than two bytes for each weight.
+  room = to_floats ? ElementType::f32 : ElementType::i16;
 }
 
 BlockWalk::BlockWalk(const Contraction& contraction, const BlockLayout& layout, Address packed,

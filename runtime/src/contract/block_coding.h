@@ -65,15 +65,9 @@ struct BlockCoding {
   /// The form that a matmul of many rows unpacks each stretch of its rhs into. A block is one group, a code
   /// is a whole byte, and every field is an f32.
   bool is_expanded = false;
-  /// An expanded 8-bit code may be cut into two digits of four bits, each a byte. The high ones' lines come
-  /// last.
-  bool has_digits = false;
-
   bool operator==(const BlockCoding&) const = default;
 
-  constexpr BlockCoding expanded(bool in_digits) const {
-    return {bits, group, shift, ElementType::f32, false, true, in_digits && bits == 8};
-  }
+  constexpr BlockCoding expanded() const { return {bits, group, shift, ElementType::f32, false, true}; }
   constexpr int middle() const { return 1 << (bits - 1); }
   constexpr int quads() const { return group / kQuad; }
 
@@ -103,9 +97,7 @@ struct BlockCoding {
     return sub_offsets_at(groups) + (has_sub_scales && shift == Shift::offset ? groups * kPanelColumns : 0);
   }
   /// Of the codes of one group.
-  constexpr int64_t group_bytes() const {
-    return kPanelColumns * group * stored_bits() / 8 * (has_digits ? 2 : 1);
-  }
+  constexpr int64_t group_bytes() const { return kPanelColumns * group * stored_bits() / 8; }
   constexpr int64_t block_bytes(int64_t groups) const { return codes_at(groups) + groups * group_bytes(); }
 };
 
