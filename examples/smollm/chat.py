@@ -1,12 +1,13 @@
 """Asks a GGUF model one question. The example computes the answer, and llama.cpp only tokenizes."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 
 from llama_cpp import Llama
@@ -51,7 +52,8 @@ def main() -> int:
     options = parser.parse_args()
 
     with packed(options.model, options.tilewright) as weights:
-        vocabulary = Llama(str(options.model), vocab_only=True, verbose=False)
+        with redirect_stderr(io.StringIO()):  # it warns that a vocabulary alone has no context
+            vocabulary = Llama(str(options.model), vocab_only=True, verbose=False)
         pipe = subprocess.PIPE
         with subprocess.Popen(
             [options.program.absolute(), weights], stdin=pipe, stdout=pipe, text=True

@@ -3,6 +3,7 @@
 import argparse
 import ctypes
 import json
+import logging
 import os
 import sys
 from pathlib import Path
@@ -79,7 +80,8 @@ def main() -> None:
     parser.add_argument("--types", nargs="+", default=["q4_0", "q4_k_m"], choices=FILE_TYPES, metavar="TYPE")
     options = parser.parse_args()
 
-    llama_cpp._logger.set_verbose(False)
+    # It would warn about each matrix whose rows are too short for a K format.
+    logging.getLogger("llama-cpp-python").setLevel(logging.CRITICAL)
     options.output.mkdir(parents=True, exist_ok=True)
     partial = options.output / f"partial-{os.getpid()}"
     for name in ["f16", *options.types]:
