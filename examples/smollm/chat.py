@@ -29,8 +29,9 @@ def packed(model: Path, tilewright: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "packed.safetensors"
         command = [tilewright, "pack", os.fspath(model.absolute()), "-o", os.fspath(path), *JOINS]
-        if subprocess.run(command, stdout=subprocess.DEVNULL).returncode != 0:
-            sys.exit(1)
+        result = subprocess.run(command, capture_output=True, text=True, errors="replace")
+        if result.returncode != 0:
+            sys.exit(result.stderr.strip())
         yield path
 
 

@@ -93,7 +93,8 @@ class SmolLm(unittest.TestCase):
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.model, self.packed = write_model(folder / "m.gguf", **options), folder / "m.safetensors"
         command = [os.environ["TILEWRIGHT_COMMAND"], "pack", folder / "m.gguf", "-o", self.packed, *joins]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        result = subprocess.run(command, text=True, capture_output=True)
+        self.assertEqual(result.returncode, 0, result.stderr)
 
     def run_line(self, *words):
         line = " ".join(map(str, words))
