@@ -4,6 +4,7 @@
 #include <tilewright/decoder.h>
 #include <tilewright/layout.h>
 
+#include <algorithm>
 #include <span>
 
 #include "model.h"
@@ -16,9 +17,8 @@ class Decoder {
   void start(std::int64_t tokens) {
     if (tokens > model_.most_tokens)
       throw std::runtime_error("the model takes at most " + std::to_string(model_.most_tokens) + " tokens");
-    capacity_ = tokens;
     length_ = 0;
-    room(cache_, std::ssize(model_.layers) * 2 * model_.key_heads, capacity_ * model_.head_size);
+    cache_ = room(cache_buffer_, std::ssize(model_.layers) * 2 * model_.key_heads, tokens * model_.head_size);
   }
 
   /// Adds tokens to the text. Gives the logits of the token that follows each of the last `wanted`.
@@ -64,8 +64,8 @@ class Decoder {
     };
     // A layer's cache has the heads of the keys and then those of the values, each with its tokens together.
     const auto cached = [&](std::int64_t head, std::int64_t count) {
-      Cached* data = cache_.data() + (layer * 2 * key_heads + head) * capacity_ * size;
-      return tw::view(data, {length_, count, size}, {size, capacity_ * size, 1});
+      Cached* data = cache_.data + (layer * 2 * key_heads + head) * cache_.strides[0];
+      return tw::view(data, {length_, count, size}, {size, cache_.strides[0], 1});
     };
     const auto frequencies = tw::view(model_.frequencies.data(), {model_.frequencies.size()});
     check(
@@ -89,16 +89,18 @@ class Decoder {
     return all;
   }
 
-  /// Buffers only grow, so that later batches touch no fresh pages.
+  /// Buffers only grow, so that later batches touch no fresh pages. Vectors load fastest if they start at a
+  /// cache line.
   template <class T>
   static tw::View<T, 2> room(std::vector<T>& buffer, std::int64_t rows, std::int64_t columns) {
-    if (std::ssize(buffer) < rows * columns) buffer.resize(rows * columns);
-    return tw::view(buffer.data(), {rows, columns});
+    buffer.resize(std::max<std::size_t>(buffer.size(), rows * columns + 64));
+    const std::size_t gap = -reinterpret_cast<std::uintptr_t>(buffer.data()) % 64 / sizeof(T);
+    return tw::view(buffer.data() + gap, {rows, columns});
   }
 
   const Model& model_;
-  std::int64_t capacity_ = 0;
   std::int64_t length_ = 0;
-  std::vector<Cached> cache_;
+  tw::View<Cached, 2> cache_;  // a row for each head
+  std::vector<Cached> cache_buffer_;
   std::vector<float> x_, normal_, qkv_, inner_, logits_;
 };

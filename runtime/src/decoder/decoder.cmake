@@ -10,3 +10,5 @@ foreach(type f32 f16 bf16)
     target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/attention_${type}.cpp)
   endif()
 endforeach()
+# With errno to set, a square root would be a call of libm.
+set_source_files_properties(src/decoder/attention.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
