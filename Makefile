@@ -50,27 +50,28 @@ bench:
 	$(COMPILE) --target benchmarks
 	python bench/run.py "$(BUILD)" $(BENCH_ARGS)
 
-# Builds the example against an installed copy, downloads the model, and compares with ONNX Runtime.
-minilm: all
-	scripts/setup.sh minilm
-	cmake --install "$(BUILD)" --prefix "$(BUILD)/minilm/prefix"
-	cmake -S examples/minilm -B "$(BUILD)/minilm" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/minilm/prefix")"
-	cmake --build "$(BUILD)/minilm"
-	python examples/minilm/compare.py "$(BUILD)/minilm/minilm" --tilewright "$(BUILD)/minilm/prefix/bin/tilewright"
+# Builds the example that the target is named after, against an installed copy.
+define BUILD_EXAMPLE
+scripts/setup.sh $@
+cmake --install "$(BUILD)" --prefix "$(BUILD)/$@/prefix"
+cmake -S examples/$@ -B "$(BUILD)/$@" -G Ninja -DCMAKE_BUILD_TYPE=Release \
+  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/$@/prefix")"
+cmake --build "$(BUILD)/$@"
+endef
+EXAMPLE_AND_TOOL = "$(BUILD)/$@/$@" --tilewright "$(BUILD)/$@/prefix/bin/tilewright"
 
-# The same for the text generator, which answers a question and is then compared with llama.cpp.
+# Downloads the model, and compares with ONNX Runtime.
+minilm: all
+	$(BUILD_EXAMPLE)
+	python examples/minilm/compare.py $(EXAMPLE_AND_TOOL)
+
+# Downloads and quantizes the model, asks it a question, and compares with llama.cpp.
+SMOLLM = $(MODELS)/SmolLM2-135M-Instruct
 smollm: all
-	scripts/setup.sh smollm
-	cmake --install "$(BUILD)" --prefix "$(BUILD)/smollm/prefix"
-	cmake -S examples/smollm -B "$(BUILD)/smollm" -G Ninja -DCMAKE_BUILD_TYPE=Release \
-	  -DCMAKE_PREFIX_PATH="$$(realpath "$(BUILD)/smollm/prefix")"
-	cmake --build "$(BUILD)/smollm"
+	$(BUILD_EXAMPLE)
 	python -B examples/smollm/convert.py "$(MODELS)"
-	python -B examples/smollm/chat.py "$(BUILD)/smollm/smollm" --tilewright "$(BUILD)/smollm/prefix/bin/tilewright" \
-	  "$(MODELS)/SmolLM2-135M-Instruct-q4_k_m.gguf" "Why is the sky blue?"
-	python -B examples/smollm/compare.py "$(BUILD)/smollm/smollm" --tilewright "$(BUILD)/smollm/prefix/bin/tilewright" \
-	  "$(MODELS)/SmolLM2-135M-Instruct-q4_0.gguf" "$(MODELS)/SmolLM2-135M-Instruct-q4_k_m.gguf" $(SMOLLM_ARGS)
+	python -B examples/smollm/chat.py $(EXAMPLE_AND_TOOL) "$(SMOLLM)-q4_k_m.gguf" "Why is the sky blue?"
+	python -B examples/smollm/compare.py $(EXAMPLE_AND_TOOL) "$(SMOLLM)-q4_0.gguf" "$(SMOLLM)-q4_k_m.gguf" $(SMOLLM_ARGS)
 
 # Compiles whole models, and compares them with ONNX Runtime. PyTorch is needed only until MODELS has the last export.
 models: all

@@ -82,7 +82,7 @@ class Model {
 
  private:
   double number(const std::string& key, std::optional<double> fallback = {}) const {
-    if (const auto text = file_.metadata(key)) return std::strtod(text->data(), nullptr);
+    if (const auto text = file_.metadata(key)) return std::strtod(std::string(*text).c_str(), nullptr);
     if (!fallback) throw std::runtime_error("the file has no " + key + ", as a Llama model would");
     return *fallback;
   }
