@@ -65,6 +65,10 @@ void multiply_in_squares(LoweredKernel& kernel, const Halide::Func& sums, int ro
 /// Selects that instruction for sums in 16 bits of two such products. The caller knows that none overflows.
 void multiply_byte_pairs(LoweredKernel& kernel);
 
+/// Shifts vectors of bytes as 16-bit words, and masks them. For Zen 4, LLVM would take an instruction of
+/// GFNI, which Cascade Lake lacks. It matches if a vector of u8 is shifted by a constant.
+void shift_bytes_in_pairs(LoweredKernel& kernel, Match match = Match::required);
+
 /// Aligns the stack frame. LLVM does not for spilled vectors alone, and then half of them may straddle two
 /// cache lines, depending on the caller. It always matches.
 void align_spills(LoweredKernel& kernel, int vector_bytes);

@@ -159,6 +159,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     schedule_block_tile(matmul, in_runs, machine);
     LoweredKernel tile = lowered(matmul.sums);
     if (way.neighbours == 2) multiply_byte_pairs(tile);
+    if (machine.has(detail::kHalideAllowsMore) && coding.stored_bits() < 8) shift_bytes_in_pairs(tile);
     if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
       multiply_in_squares(tile, matmul.dot, shape.rows,
                           shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
