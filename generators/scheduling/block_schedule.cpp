@@ -26,7 +26,8 @@ void spread_terms(Stage loops, const RDom& terms, const Var& n, const Var& m, in
 
 int row_pass_columns(const TileShape& shape) {
   constexpr int kVectors = 4;
-  return std::gcd(shape.columns, std::max(kVectors * shape.lanes, detail::kPanelColumns));
+  const int most = std::max(kVectors * shape.lanes, detail::kPanelColumns);
+  return shape.columns <= most ? shape.columns : std::gcd(shape.columns, most);
 }
 
 ByteSums byte_sums_for(const Machine& machine) {
