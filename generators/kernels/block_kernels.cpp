@@ -107,7 +107,6 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
   TILEWRIGHT_FIELD(prefetch_step);
   TILEWRIGHT_FIELD(steps);
   TILEWRIGHT_FIELD(lhs_row);
-  TILEWRIGHT_FIELD(lhs_inner);
   TILEWRIGHT_FIELD(rhs_step);
   TILEWRIGHT_FIELD(rhs_panel);
   TILEWRIGHT_FIELD(start_row);
@@ -141,7 +140,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
   LoweredKernel kernel = [&] {
     if (lhs_type == ElementType::f32) {
       const auto floats = [&](const Expr& k, const Expr& g, const Expr& m) {
-        return lhs(Halide::Float(32), (g * coding.group + k) * lhs_inner + m * lhs_row);
+        return lhs(Halide::Float(32), g * coding.group + k + m * lhs_row);
       };
       MatmulAlgorithm matmul(Halide::Float(32), floats, values_of(rhs), start, coding.group, steps);
       schedule_decoding_tile(matmul, shape);

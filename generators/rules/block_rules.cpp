@@ -42,6 +42,19 @@ void refuse_other_keys(const MatmulKeys& keys) {
 
 }  // namespace
 
+MatmulKeys defaults_for_blocks(const MatmulKeys& defaults) {
+  MatmulKeys keys;
+  keys.source = defaults.source;
+  keys.order = defaults.order;
+  keys.rhs.pack = PackLevel::block;
+  keys.thread_grain = defaults.thread_grain;
+  keys.thread_pieces = defaults.thread_pieces;
+  keys.thread_piece_grains = defaults.thread_piece_grains;
+  keys.thread_overhead = defaults.thread_overhead;
+  keys.by_path = defaults.by_path;
+  return keys;
+}
+
 void settle_block_kernels(MatmulSchedule& schedule) {
   const MatmulKeys& keys = schedule.keys;
   detail::MatmulRule& rule = schedule.rule;

@@ -5,6 +5,9 @@
 
 namespace tilewright::gen {
 
+/// Those of defaults.toml's keys that suit such a rule. Users keep their own copies of that file.
+MatmulKeys defaults_for_blocks(const MatmulKeys& defaults);
+
 /// Refuses the keys that such a rule cannot have, and settles its kind and its kernels' sizes.
 void settle_block_kernels(MatmulSchedule& schedule);
 

@@ -342,6 +342,7 @@ void MatmulRules::read_stock(const ScheduleFolder& stock) {
     if ((types_.blocks && keys.when.types.empty()) || selects(keys))
       general_ = general_.source ? inherit(general_, keys) : keys;
   }
+  if (types_.blocks) general_ = defaults_for_blocks(general_);
   // An extension with no rule for these types takes those of its base.
   for (;; machine_ = find_machine(machine_.target, name_of(detail::row_of(machine_.isa).base))) {
     for (const MatmulKeys& keys : stock_file(stock)) {

@@ -217,6 +217,46 @@ TEST_P(BlockMatmul, TwoBatchDimensionsHaveTheBitsOfOneTallLhs) {
   EXPECT_TRUE(matmul(view(none, {0, kInner, kM, k}), layer.rhs, view(none, {0, kInner, kM, n})).ok());
 }
 
+TEST_P(BlockMatmul, FloatsGiveTheBitsOfAPackedF32Matmul) {
+  Random random(13);
+  for (const BlockFormat format : {BlockFormat::q5_k, BlockFormat::q8_0}) {
+    const Layer layer(random_raw({format, 768, 40}, random));
+    const std::vector<float> lhs = activations(9 * layer.k, random);
+    std::vector<float> plain(9 * layer.n);
+    const Result<PackedRhs<float>> rhs = pack_rhs(view(layer.values.data(), {layer.k, layer.n}));
+    ASSERT_TRUE(matmul(view(lhs.data(), {9, layer.k}), *rhs, view(plain.data(), {9, layer.n})).ok());
+    EXPECT_EQ(multiply(lhs, 9, layer, {.keep_float_lhs = true}), plain);
+  }
+}
+
+TEST_P(BlockMatmul, OneRowReadsManyPanelsInStreams) {
+  Random random(14);
+  const Layer layer(random_raw({BlockFormat::q4_0, 32, 6144 + 7 * 96 + 21}, random));
+  const std::vector<float> lhs = exact_activations(1, layer.k, random);
+  for (const bool floats : {false, true})
+    expect_product(lhs, 1, layer, multiply(lhs, 1, layer, {.keep_float_lhs = floats}), 0);
+}
+
+TEST(BlockMatmulLimits, TheDeepestMatrixWorks) {
+  constexpr int64_t kDepth = 1 << 21;
+  // Every weight is 2, and each row of the lhs has 127 at its two ends.
+  const BlockLayout layout = {BlockFormat::nbits8, kDepth, 1, 16, ElementType::f32, true};
+  const std::vector<std::uint8_t> codes(kDepth, 3), zeros(kDepth / 16, 1);
+  const std::vector<float> scales(kDepth / 16, 1);
+  const Result<BlockRhs> rhs =
+      pack_blocks<BlockFormat::nbits8>({layout, codes.data(), codes.size(), scales.data(),
+                                        scales.size() * sizeof(float), zeros.data(), zeros.size()});
+  ASSERT_TRUE(rhs.ok()) << rhs.status().message();
+  std::vector<float> row(kDepth);
+  row.front() = row.back() = 127;
+  for (const int64_t m : {1, 4}) {
+    std::vector<float> out(m);
+    ASSERT_TRUE(matmul(view(row.data(), {m, kDepth}, {0, 1}), *rhs, view(out.data(), {m, 1})).ok());
+    EXPECT_EQ(out, std::vector<float>(m, 508));
+  }
+  EXPECT_FALSE(packed_block_bytes({BlockFormat::q4_0, kDepth + 32, 1}).ok());
+}
+
 TEST_P(BlockMatmul, ANumberThatIsNotFiniteSpoilsOnlyItsRow) {
   Random random(5);
   constexpr float kInfinity = std::numeric_limits<float>::infinity();

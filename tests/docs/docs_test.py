@@ -112,6 +112,9 @@ class Samples(unittest.TestCase):
     def test_the_library_page(self):
         self.follow("docs/library.md")
 
+    def test_the_blocks_page(self):
+        self.follow("docs/blocks.md")
+
     def test_the_decoder_page(self):
         self.follow("docs/decoder.md")
 

@@ -38,6 +38,53 @@ TEST(MatmulRules, AnEmptyRuleIsTheGeneralOne) {
   }
 }
 
+const MatmulTypes kQ5K = block_matmul_types(i8, codings_of(BlockFormat::q5_k).front());
+
+TEST(MatmulRules, OnlyARuleThatNamesBlocksIsForThem) {
+  const auto applies = [](const std::string& when, const MatmulTypes& types) {
+    return MatmulRules(stock_schedule, find_machine("x86-64-linux", "avx2"), types)
+        .applies(read_matmul_keys(parse_rules("[[matmul]]\nwhen = { " + when + " }")).front());
+  };
+  for (const char* when :
+       {"types = 'q5_k'", "types = 'I8xQ5_K'", "types = 'blocks'", "types = 'i8xblocks'"}) {
+    EXPECT_TRUE(applies(when, kQ5K)) << when;
+    EXPECT_FALSE(applies(when, {i8, u8, i32})) << when;
+  }
+  for (const char* when : {"m = 1", "types = 'u8'", "types = 'q5_0'", "types = 'f32xq5_k'"})
+    EXPECT_FALSE(applies(when, kQ5K)) << when;
+}
+
+TEST(MatmulRules, BlockRulesRefuseWhatTheFormatFixes) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"tile = [4, 16, 32]", "write 1"},
+      {"tile = [4, 24, 1]", "a multiple of 16"},
+      {"kernels = { columns = [32, 8] }", "end in 16"},
+      {"kernels = { rows = [32, 1], columns = [32, 16] }", "512 sums"},
+      {"rhs = { pack = 'whole' }", "rhs.pack"},
+      {"rhs = { layout = 'NKkn' }", "no layout"},
+      {"lhs = { pack = 'block' }", "no pack"},
+      {"rhs = { pack = 'edges' }", "prefetch.ahead"},
+  };
+  for (const auto& one : cases) {
+    EXPECT_THAT([&] { resolve(one.first, "avx2", kQ5K); },
+                testing::ThrowsMessage<ScheduleError>(testing::HasSubstr(one.second)))
+        << one.first;
+  }
+}
+
+TEST(MatmulRules, BlockRulesPassOverDefaultsThatDoNotSuitThem) {
+  const ScheduleFolder folder = [](const std::string& name) {
+    return name != "defaults.toml" ? stock_schedule(name)
+                                   : parse_rules(
+                                         "[[matmul]]\nlhs = { pack = 'block' }\nrhs = { pack = 'whole', fuse "
+                                         "= true }\nthreads = { grain = 77 }");
+  };
+  const detail::MatmulRule rule =
+      MatmulRules(folder, find_machine("x86-64-linux", "avx2"), kQ5K).stock().back().rule;
+  EXPECT_EQ(rule.thread_grain, 77);
+  EXPECT_EQ(rule.rhs.pack, detail::PackLevel::block);
+}
+
 TEST(MatmulRules, ATileBringsItsOwnKernels) {
   const detail::MatmulRule wide = resolve("tile = [12, 128, 1]").rule;
   EXPECT_THAT(first(wide.rows, wide.row_sizes), ElementsAre(6, 4, 2, 1));

@@ -115,7 +115,7 @@ BlockWalk::BlockWalk(const Contraction& contraction, const BlockLayout& layout, 
 
   const Operand& lhs = contraction.lhs;
   const bool is_whole_steps = k % rule_.tile[kK] == 0;
-  if (lhs.rows.tile == 0 && is_whole_steps && rule_reads_lhs(rule_, lhs)) return;
+  if (lhs.rows.tile == 0 && lhs.columns.inner == 1 && is_whole_steps && rule_reads_lhs(rule_, lhs)) return;
   const int64_t group_bytes =
       expansion_.to_floats ? group * size_of(ElementType::f32) : lhs_group_bytes(expansion_.coding);
   // An odd number of lines, so that the rows of a tile fall in different cache sets.

@@ -82,13 +82,14 @@ void Blocking::choose_levels(const Contraction& contraction, const MatmulRule& r
                                  contraction.lhs.columns.inner != 1);
   // An operand that the kernels cannot read where it lies is copied by block, whatever the rule asks.
   lhs = rule.lhs.pack;
-  if (converts_lhs || (lhs == PackLevel::edges && !rule_reads_lhs(rule, contraction.lhs)))
+  const bool is_coded = contraction.coded_rhs != nullptr;
+  if (converts_lhs || (lhs == PackLevel::edges && !is_coded && !rule_reads_lhs(rule, contraction.lhs)))
     lhs = PackLevel::block;
   copies_lhs_rows = converts_lhs || (lhs != rule.lhs.pack && contraction.lhs.columns.inner == 1 &&
                                      !needs_adjacent_rows(rule));
   rhs = contraction.prepacked ? PackLevel::edges : rule.rhs.pack;
   if (rhs == PackLevel::edges && !rule_reads_rhs(rule, contraction.rhs, n, tile[kN])) rhs = PackLevel::block;
-  if (contraction.coded_rhs != nullptr) rhs = rule.rhs.pack;
+  if (is_coded) rhs = rule.rhs.pack;
   reads_start = !contraction.start || rule_reads_sums(rule, *contraction.start, n, tile[kN]);
 
   const Quantization* quantization = contraction.quantization;

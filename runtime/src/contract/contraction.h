@@ -48,7 +48,7 @@ struct FinishedTile {
 using Finish = void (*)(const void* closure, const FinishedTile& tile);
 
 /// A rhs of block-quantized weights, which no mover can copy. Its rule alone says whether it is packed by
-/// block, and `expand` then does that.
+/// block, and `expand` then does that. The lhs that goes with it is ready for the kernels.
 struct CodedRhs {
   /// Every block of k begins at a multiple of this.
   int64_t depth_unit;
