@@ -23,6 +23,11 @@ constexpr int narrow_room(int bits) { return INT16_MAX / (((1 << bits) - 1) * de
 /// The same for 8-bit codes as signed numbers.
 constexpr int kCentredRoom = INT16_MAX / (-INT8_MIN * detail::kLargestLhsCode);
 
+/// A quad shares its line with one from the other half of its group, so kernels take the halves in turn.
+Expr quad_of_turn(const BlockCoding& coding, const Expr& turn) {
+  return turn % 2 * (coding.quads() / 2) + turn / 2;
+}
+
 /// A code as `way` multiplies it.
 Expr as_factor(const Expr& code, const BlockCoding& coding, ByteSums way) {
   if (!way.is_signed) return code;
@@ -142,11 +147,14 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
     const int lines = run / kQuad;
     const int width = detail::kCodeLineBytes;
     terms = Halide::RDom(0, run, 0, coding.group / run, "terms");
-    codes(byte, quad, g) = as_factor(
-        rhs.code(byte / (lines * width) * width + byte % width, quad * lines + byte / width % lines, g),
-        coding, way);
-    dot(n, m, g) +=
-        cast<int>(codes(run * n + terms.x, terms.y, g)) * cast<int>(lhs_codes(run * terms.y + terms.x, m, g));
+    const auto place = [&](const Expr& turn) {
+      return coding.stored_bits() < 8 ? quad_of_turn(coding, turn) : turn;
+    };
+    const Expr line = place(quad) * lines + byte / width % lines;
+    codes(byte, quad, g) =
+        as_factor(rhs.code(byte / (lines * width) * width + byte % width, line, g), coding, way);
+    dot(n, m, g) += cast<int>(codes(run * n + terms.x, terms.y, g)) *
+                    cast<int>(lhs_codes(run * place(terms.y) + terms.x, m, g));
   }
 
   // LLVM may fuse and reorder what is not written as an exact operation. Each such sum here has two terms, of
@@ -175,12 +183,12 @@ void BlockMatmulAlgorithm::add_narrowly(const QuantizedRows& lhs, const BlockWei
   const int quads = way.starts_narrowly(coding)
                         ? coding.quads()
                         : std::min<int>(std::bit_floor<unsigned>(room / neighbours), coding.quads());
-  auto& [part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
+  auto& [length, part, chain, adjacent, in_chain, products, narrow_sums] = narrow.emplace();
+  length = quads;
 
   adjacent = Halide::RDom(0, neighbours, "adjacent");
   const Expr j = part * neighbours + adjacent;
-  const Expr turn = chain / halves * quads + quad;
-  const Expr in_group = way.alternates() ? turn % 2 * (coding.quads() / 2) + turn / 2 : turn;
+  const Expr in_group = quad_of_turn(coding, chain / halves * quads + quad);
   const auto low_bit = [&](const Expr& of_chain) { return of_chain % halves * kHalfCodeBits; };
   const Expr code = as_factor(rhs.code(byte, in_group, g), coding, way);
   codes(byte, quad, chain, g) = halves == 2 ? code >> cast<std::uint8_t>(low_bit(chain)) & 0xf : code;

@@ -124,6 +124,7 @@ struct BlockMatmulAlgorithm {
 
   /// A chain is the quads whose products one 16-bit sum takes.
   struct Narrow {
+    int length = 0;  // the quads in one
     Halide::Var part{"part"};
     Halide::Var chain{"chain"};
     Halide::RDom neighbours;

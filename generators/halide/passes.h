@@ -73,6 +73,10 @@ void shift_bytes_in_pairs(LoweredKernel& kernel, Match match = Match::required);
 /// cache lines, depending on the caller. It always matches.
 void align_spills(LoweredKernel& kernel, int vector_bytes);
 
+/// Keeps each addition to `sums`, which are integers in registers, in its place. LLVM would gather a chain of
+/// them at its end, and spill the operands that wait for it. It matches if an update adds or subtracts.
+void add_in_order(LoweredKernel& kernel, const Halide::Func& sums, Match match = Match::required);
+
 struct MaskedTurn {
   std::vector<Halide::ImageParam> buffers;
   Halide::Expr lanes;

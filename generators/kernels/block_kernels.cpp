@@ -25,12 +25,14 @@ using Halide::Expr;
 using Halide::Func;
 using Halide::Var;
 
-/// The memory whose address is at `offset`. Halide wants a buffer for each type that it is read as.
+/// The memory whose address, a multiple of 4, is at `offset`. Halide wants a buffer for each type that it is
+/// read as.
 Memory memory_at(KernelBuilder& builder, const std::string& name, std::size_t offset) {
   auto buffers = std::make_shared<std::map<std::string, Halide::ImageParam>>();
   return [&builder, name, offset, buffers](Halide::Type type, const Expr& index) {
     const std::string typed = fmt::format("{}_{}_{}", name, static_cast<int>(type.code()), type.bits());
     if (!buffers->contains(typed)) buffers->emplace(typed, builder.input(typed, type, offset, {{1}}));
+    buffers->at(typed).set_host_alignment(4);
     return buffers->at(typed)(index);
   };
 }
@@ -156,9 +158,10 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     TileShape in_runs = shape;
     in_runs.dot_group = way.run_of(coding);
     schedule_block_tile(matmul, in_runs, machine);
-    LoweredKernel tile = lowered(matmul.sums);
+    LoweredKernel tile = lowered(schedule_block_out(matmul, shape, machine));
     if (way.neighbours == 2) multiply_byte_pairs(tile);
-    if (machine.has(detail::kHalideAllowsMore) && coding.stored_bits() < 8) shift_bytes_in_pairs(tile);
+    if (matmul.narrow) add_in_order(tile, matmul.narrow->sums);
+    if (machine.has(detail::kMixedByteDotProduct) && coding.stored_bits() < 8) shift_bytes_in_pairs(tile);
     if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
       multiply_in_squares(tile, matmul.dot, shape.rows,
                           shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
@@ -214,7 +217,7 @@ LoweredKernel lower_expansion(const std::string& symbol, const Machine& machine,
   builder.output(
       to, offsetof(ExpandArguments, to),
       {{1, kPanelColumns}, {kPanelColumns, lines}, {kPanelColumns * lines, groups}, {to_panel, panels}});
-  schedule_expansion(to, machine.lanes(4), to_floats);
+  schedule_expansion(to, machine.lanes(4) * (to_floats ? 1 : way.expanded_run / detail::kQuad), to_floats);
   return builder.lower(symbol, machine);
 }
 

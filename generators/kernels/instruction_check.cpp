@@ -46,12 +46,14 @@ bool is_allowed(std::string_view mnemonic, std::string_view line, Isa isa) {
 }  // namespace
 
 Machine with_f16_conversions(Machine machine) {
-  if (machine.has(detail::kF16ConversionsOnly)) machine.halide_features = kArmF16Arithmetic;
+  if (root_machine(machine).has(detail::kF16ConversionsOnly))
+    machine.halide_features +=
+        fmt::format("{}{}", machine.halide_features.empty() ? "" : "-", kArmF16Arithmetic);
   return machine;
 }
 
 bool needs_instruction_check(const Machine& machine) {
-  return machine.has(detail::kHalideAllowsMore) || machine.halide_features == kArmF16Arithmetic;
+  return machine.has(detail::kHalideAllowsMore) || machine.halide_features.ends_with(kArmF16Arithmetic);
 }
 
 void check_instructions(std::string_view assembly, Isa isa) {

@@ -19,7 +19,20 @@ Stage spread(Stage loops, const Var& n, const Var& m, int lanes) {
 /// As `spread`, with the reduction over `terms.x` inside each lane.
 void spread_terms(Stage loops, const RDom& terms, const Var& n, const Var& m, int lanes) {
   lanes > 1 ? loops.atomic().vectorize(terms.x) : loops.unroll(terms.x);
-  spread(loops, n, m, lanes).unroll(terms.y);
+  spread(loops, n, m, lanes);
+}
+
+/// Without vectors, a few columns already fill the registers, and unrolling would only make LLVM spill.
+void schedule_scalar_tile(BlockMatmulAlgorithm& matmul) {
+  constexpr int kColumns = 4;
+  const Var& n = matmul.n;
+  const Var& m = matmul.m;
+  const Var pass("pass");
+  Stage steps = matmul.sums.update();
+  steps.split(n, pass, n, kColumns, TailStrategy::RoundUp).reorder(n, m, pass, matmul.step);
+  spread(steps, n, m, 1).rename(matmul.step, RVar(kStepLoop));
+  spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, 1);
+  spread(matmul.dot.update().reorder(n, m, matmul.terms.x, matmul.terms.y), n, m, 1);
 }
 
 }  // namespace
@@ -42,7 +55,18 @@ ByteSums byte_sums_for(const Machine& machine) {
   return {.neighbours = has_pairs ? 2 : machine.lanes(4) > 1 ? 1 : 0};
 }
 
+Func schedule_block_out(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine) {
+  // Arm's stores take turns in its vector pipes, and its registers hold two rows of both kinds of sum.
+  if (!machine.has(detail::kSignedByteDotProduct) || shape.rows > 2 || shape.columns > detail::kPanelColumns)
+    return matmul.sums;
+  Func out = matmul.sums.in();
+  spread(out, matmul.n, matmul.m, shape.lanes);
+  matmul.sums.compute_at(out, Var::outermost()).store_in(MemoryType::Register);
+  return out;
+}
+
 void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine) {
+  if (machine.lanes(4) == 1) return schedule_scalar_tile(matmul);
   const Var& n = matmul.n;
   const Var& m = matmul.m;
   const int lanes = shape.lanes;
@@ -60,6 +84,10 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
 
   spread(matmul.dot.compute_at(matmul.sums, pass).store_in(MemoryType::Register), n, m, lanes);
   spread_terms(matmul.dot.update().reorder(matmul.terms.x, n, m, matmul.terms.y), matmul.terms, n, m, lanes);
+  // With chains of only two quads, LLVM would start on the next before it has finished one, and spill.
+  const bool has_short_chains =
+      matmul.narrow && byte_sums_for(machine).is_signed && matmul.narrow->length == 2;
+  if (!has_short_chains) matmul.dot.update().unroll(matmul.terms.y);
   Func& codes = matmul.codes;
   codes.store_in(MemoryType::Register).vectorize(matmul.byte, shape.dot_group * lanes).unroll(matmul.byte);
   if (!matmul.narrow) {
@@ -72,10 +100,10 @@ void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, c
     return;
   }
 
-  auto& [part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
+  auto& [length, part, chain, neighbours, quads, products, narrow] = *matmul.narrow;
   spread(narrow.store_in(MemoryType::Register).vectorize(part), n, m, lanes).unroll(chain);
   Stage chains = narrow.update().vectorize(part).unroll(chain);
-  if (is_one_row) {
+  if (is_one_row && !byte_sums_for(machine).is_signed) {
     // Each vector of codes is then used up as soon as it is loaded.
     const RVar pair("pair");
     const RVar turn("turn");
@@ -124,7 +152,8 @@ void schedule_expansion(Func& to, int lanes, bool is_floats) {
   const Var line = to.args()[1];
   // Floats are four times as many lines, so only those of one quad are unrolled.
   if (is_floats) to.split(line, Var("quad"), line, detail::kQuad, TailStrategy::RoundUp);
-  spread(to, n, line, lanes);
+  if (lanes > 1) spread(to, n, line, lanes);
+  if (lanes == 1) to.reorder(line, n).unroll(line);
 }
 
 void schedule_quantizing(QuantizeGroups& quantize, int group, int lanes) {

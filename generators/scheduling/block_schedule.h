@@ -17,7 +17,10 @@ ByteSums byte_sums_for(const Machine& machine);
 /// `matmul.sums` is one tile, of the shape's rows and columns. Its dot_group is the run of the codes.
 void schedule_block_tile(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine);
 
-/// The same for a lhs of floats, whose kernel decodes each weight as it multiplies.
+/// The Func that stores such a tile. It is `matmul.sums`, unless those can stay in registers until the end.
+Halide::Func schedule_block_out(BlockMatmulAlgorithm& matmul, const TileShape& shape, const Machine& machine);
+
+/// As schedule_block_tile, for a lhs of floats, whose kernel decodes each weight as it multiplies.
 void schedule_decoding_tile(MatmulAlgorithm& matmul, const TileShape& shape);
 
 /// The one row of a tile, as (column, panel).

@@ -1,7 +1,7 @@
 """Reads the inner loop of every matmul kernel in a library, which can be done without the hardware.
 
 Each must multiply with the instruction that its instruction set has for the job, and keep its sums in
-registers. Arm's widest loops are also run through llvm-mca, a model of the core that assumes L1 hits. The kernels
+registers, as far as a kernel for block-quantized weights can. Arm's widest loops are also run through llvm-mca, a model of the core that assumes L1 hits. The kernels
 that stream must do so with the instruction for that.
 
     python tests/cross/inner_loops.py build-arm-64-linux/lib/libtilewright.a
@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 ISA = r"sse2|avx\w+|neon\w*|generic|rvv|simd128"
 KERNEL_NAME = re.compile(
-    r"tilewright_matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
+    r"tilewright_(?:blocks_|(?P<coding>\w+?)_)?matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
     r"_(?P<kind>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
     rf"_(?P<isa>{ISA})$"
 )
@@ -38,6 +38,24 @@ MULTIPLICATIONS = [
     ("simd128", "f", r"f\d+x\d\.mul", r"f\w+\.mul"),
     ("simd128", "i", r"i32x4\.dot_i16x8_s", r"i32x4\.(dot|extmul|mul)|i32\.mul"),
 ]
+
+# For block-quantized weights and a quantized lhs. The first row whose instruction set matches gives the
+# multiplication, and for the tallest kernel of Q4_0 the most instructions that its loop may have for each.
+BLOCK_MULTIPLICATIONS = [
+    ("sse2", r"pmullw|pmaddwd", None),
+    ("avx512_", r"vpdpbusd", 2.6),
+    ("avx", r"vpmaddubsw", 5.0),
+    ("neon_i8mm", r"smmla|sdot", 3.8),
+    ("neon_dotprod", r"sdot", 2.1),
+    ("neon", r"sm(ull|lal)2? v", 2.4),
+    ("rvv", r"vwm(ul|acc)", 8.0),
+    ("generic", r"mulw?", 3.6),
+    ("simd128", r"i16x8\.(ext)?mul", None),
+]
+# The share of such a loop that may use the stack. Codes that are being decoded, and sums of 16 bits, take many
+# registers. SSE2 has too few for any bound to be worth stating.
+BLOCK_SPILLS = {"sse2": 1.0, "avx2": 0.25, "rvv": 0.1, "neon": 0.06, "avx512": 0.06}
+DECODING_SPILLS = 0.04
 
 BRANCH = re.compile(r"(j|c?b|tb)\S* .*0x[0-9a-f]+ <|br|ret")
 
@@ -75,10 +93,20 @@ class Kernel:
     def number(self, part: str) -> int:
         return int(self.name[part])
 
+    def block_row(self) -> tuple[str, str, float | None] | None:
+        if not self.name["coding"] or self.name["lhs"] != "i8":
+            return None
+        return next(row for row in BLOCK_MULTIPLICATIONS if re.match(row[0], self.name["isa"]))
+
+    def is_expanded(self) -> bool:
+        return (self.name["coding"] or "").endswith("_expanded")
+
     def has_squares(self) -> bool:
         return self.name["kind"] == "dot" and self.number("k") == 8 and self.number("columns") > 1
 
     def multiplication(self) -> str:
+        if row := self.block_row():
+            return "smmla" if row[0] == "neon_i8mm" and self.is_expanded() else row[1]
         width = self.number("k" if self.name["kind"] == "along_k" else "columns")
         fills_a_vector = width >= self.number("lanes")
         # Thin products do not convert their lhs for the usual instruction, so they widen as they multiply.
@@ -116,7 +144,20 @@ class Kernel:
         # A kernel that repeats has a loop round its inner one, which stores the sums.
         return [loop for loop in loops if not any(encloses(loop, other) for other in loops)]
 
+    def block_faults(self) -> Iterator[str]:
+        """Such a kernel may keep its float sums in memory, since it adds to them only once in a group."""
+        share = BLOCK_SPILLS.get(self.name["isa"], 0 if self.is_expanded() else DECODING_SPILLS)
+        for loop in self.inner_loops() or [[]]:
+            spills = list(filter(SPILL.search, loop))
+            if self.multiplications_in(loop) < self.number("rows"):
+                yield f"its inner loop has too few of {self.multiplication()}"
+            elif len(spills) > share * len(loop):
+                yield f"{len(spills)} of the {len(loop)} instructions of its inner loop use the stack"
+
     def faults(self) -> Iterator[str]:
+        if self.name["coding"]:
+            yield from self.block_faults()
+            return
         # A kernel with one column may be vectorized across its rows.
         least = self.number("rows") if self.number("columns") > 1 else 1
         for loop in self.inner_loops() or [[]]:
@@ -151,6 +192,25 @@ def read_kernels(listing: str) -> list[Kernel]:
         elif inside and (instruction := re.match(r" *([0-9a-f]+):\s+(.*)", line)):
             kernels[-1].code.append((int(instruction[1], 16), " ".join(instruction[2].split())))
     return kernels
+
+
+def tallest_of_q4_0(kernels: list[Kernel]) -> list[Kernel]:
+    """One for each instruction set."""
+    family = [k for k in kernels if k.block_row() and k.name["coding"].startswith("q4_0")]
+    family.sort(key=lambda k: (k.number("rows"), k.is_expanded(), k.number("columns")))
+    return list({k.name["isa"]: k for k in family}.values())
+
+
+def block_length_faults(kernels: list[Kernel]) -> Iterator[str]:
+    for kernel in tallest_of_q4_0(kernels):
+        most = (kernel.block_row() or [None])[-1]
+        for loop in kernel.inner_loops():
+            each = len(loop) / max(kernel.multiplications_in(loop), 1)
+            print(f"Q4_0 on {kernel.name['isa']} takes {each:.1f} instructions for each multiplication")
+            for core in ("neoverse-n2", "neoverse-v1") if kernel.name["isa"].startswith("neon") else ():
+                print(f"  and {modelled_cycles(loop, core):.0f} modelled cycles for one group on {core}")
+            if most and each > most:
+                yield f"{kernel.name[0]}: it should take at most {most}"
 
 
 def streaming_faults(listing: str) -> Iterator[str]:
@@ -200,6 +260,7 @@ def main(library: str) -> int:
     kernels = read_kernels(listing)
     faults = [f"{kernel.name[0]}: {fault}" for kernel in kernels for fault in kernel.faults()]
     faults += model(kernels) if kernels else [f"{library} has no matmul kernel"]
+    faults += block_length_faults(kernels)
     faults += streaming_faults(listing)
     for fault in faults:
         print(f"error: {fault}")

@@ -16,9 +16,11 @@ add_executable(multiply multiply.c)
 target_link_libraries(multiply PRIVATE tilewright::tilewright)
 add_test(NAME multiply COMMAND multiply)
 
-add_executable(check_target check_target.cpp)
-target_link_libraries(check_target PRIVATE tilewright::tilewright)
-add_test(NAME check_target COMMAND check_target)
+foreach(check check_target check_blocks)
+  add_executable(${check} ${check}.cpp)
+  target_link_libraries(${check} PRIVATE tilewright::tilewright)
+  add_test(NAME ${check} COMMAND ${check})
+endforeach()
 
 # The tests put a copy of examples/network here. It calls tilewright_add_library.
 add_subdirectory(network)
