@@ -70,7 +70,7 @@ Statement repeated(const LoweredKernel& tile, const AdjustField& adjust = {}) {
       Halide::reinterpret<std::uint64_t>(variable(Halide::Handle(), kKernelArguments)) + (turn() & zero);
   const auto load = [](Halide::Type type, std::size_t offset) { return load_field(type, "again", offset); };
   const auto again = [&](Halide::Type type, std::size_t offset) {
-    return adjust ? adjust(load, type, offset) : load(type, offset);
+    return adjust ? adjust(load, variable(Halide::Int(32), "turn"), type, offset) : load(type, offset);
   };
   const Statement body =
       tile.inlined([&](Halide::Type type, std::size_t offset) { return in_this_turn(again, type, offset); });

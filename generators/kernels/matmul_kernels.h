@@ -35,9 +35,9 @@ KernelRecipe tile_recipe(const Machine& machine, const MatmulTypes& types, const
 std::string tile_name(const Machine& machine, const MatmulTypes& types, const TileShape& shape);
 
 /// The kernel that does as many tiles as TileArguments asks for, from the kernel for one.
-/// `adjust` may change what it takes the call's fields to be.
-using AdjustField =
-    std::function<Halide::Expr(const LoweredKernel::FieldValues& given, Halide::Type, std::size_t offset)>;
+/// `adjust` may change what it takes the call's fields to be in each turn.
+using AdjustField = std::function<Halide::Expr(const LoweredKernel::FieldValues& given,
+                                               const Halide::Expr& turn, Halide::Type, std::size_t offset)>;
 LoweredKernel repeating(const LoweredKernel& tile, const AdjustField& adjust = {});
 
 /// Of the kernel for the rule's rows[r] and columns[c].

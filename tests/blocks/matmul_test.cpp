@@ -231,7 +231,7 @@ TEST_P(BlockMatmul, FloatsGiveTheBitsOfAPackedF32Matmul) {
 
 TEST_P(BlockMatmul, OneRowReadsManyPanelsInStreams) {
   Random random(14);
-  const Layer layer(random_raw({BlockFormat::q4_0, 32, 6144 + 7 * 96 + 21}, random));
+  const Layer layer(random_raw({BlockFormat::q4_0, 32, 4032 + 6 * 64 + 21}, random));
   const std::vector<float> lhs = exact_activations(1, layer.k, random);
   for (const bool floats : {false, true})
     expect_product(lhs, 1, layer, multiply(lhs, 1, layer, {.keep_float_lhs = floats}), 0);
