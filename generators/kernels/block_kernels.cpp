@@ -6,9 +6,9 @@
 #include <map>
 #include <memory>
 
-#include "contract/cover.h"
 #include "contract/matmul_arguments.h"
 #include "halide/passes.h"
+#include "kernels/row_streams.h"
 #include "kernels/stage_kernels.h"
 #include "scheduling/block_schedule.h"
 
@@ -42,7 +42,8 @@ Expr groups_in_block(const BlockTypes& types, const Expr& block_bytes) {
   const BlockCoding& coding = types.coding;
   if (coding.is_expanded) return 1;
   if (const int block = detail::row_of(types.format).block; block != 0) return block / coding.group;
-  return (block_bytes - int(coding.block_bytes(0))) / int(coding.block_bytes(1) - coding.block_bytes(0));
+  return (block_bytes - static_cast<int>(coding.block_bytes(0))) /
+         static_cast<int>(coding.block_bytes(1) - coding.block_bytes(0));
 }
 
 /// As in q4_k, or nbits4_g32_f16_zero. An expanded form has no type of scale.
@@ -57,41 +58,8 @@ std::string name_of(const BlockTypes& types) {
   return coding.is_expanded ? name + "_expanded" : name;
 }
 
-// One row is bound by memory, which a CPU reads fastest in a few long streams. Neighbouring panels make short
-// ones where k is small. So when such a kernel repeats across the columns, it cuts them into one stretch for
-// each of its panels, and each turn takes the next panel of every stretch.
-//
-// Its tile therefore has two more fields, which `in_streams` gives it: the floats from one of its panels to
-// the next, in the start and in the sums.
-constexpr std::size_t kStartPanel = sizeof(TileArguments);
-constexpr std::size_t kSumsPanel = kStartPanel + sizeof(std::int32_t);
-
 bool reads_streams(const BlockCoding& coding, const TileShape& shape) {
   return !coding.is_expanded && shape.rows == 1 && shape.columns > kPanelColumns && shape.repeats;
-}
-
-LoweredKernel in_streams(const LoweredKernel& tile, int panels) {
-  return repeating(tile, [=](const LoweredKernel::FieldValues& given, const Expr& turn, Halide::Type type,
-                             std::size_t offset) {
-    const auto advance = [&](std::size_t member) {
-      return given(Halide::UInt(64), offsetof(TileArguments, advance) + member);
-    };
-    // Streams that are an even number of panels apart tend to share their sets of the cache. So a stretch has
-    // an odd number, and a last turn may be left to take its panels as they lie.
-    const Expr stretch = (given(Halide::Int(32), offsetof(TileArguments, repeats)) - 1) | 1;
-    const Expr goes_across = stretch > 1 && turn < stretch && advance(offsetof(TileAddresses, rhs)) != 0;
-    if (offset == kStartPanel || offset == kSumsPanel) {
-      const Expr bytes =
-          advance(offset == kStartPanel ? offsetof(TileAddresses, start) : offsetof(TileAddresses, sums));
-      return Halide::select(goes_across, Halide::cast<int>(bytes) / (4 * panels) * stretch, kPanelColumns);
-    }
-    const Expr value = given(type, offset);
-    if (offset == offsetof(TileArguments, rhs_panel))
-      return Halide::select(goes_across, value * stretch, value);
-    const bool is_advance = offset - offsetof(TileArguments, advance) < sizeof(TileAddresses) ||
-                            offset == offsetof(TileArguments, prefetch_advance);
-    return is_advance ? Halide::select(goes_across, value / panels, value) : value;
-  });
 }
 
 /// A kernel that reads the packed matrix fetches ahead in each of its panels, at most what a group takes.
@@ -103,6 +71,49 @@ void prefetch_panels(LoweredKernel& kernel, const BlockCoding& coding, const Til
                     {first + Halide::cast<std::uint64_t>(panel * panel_bytes), group_bytes, 1,
                      std::min(lines, shape.prefetch_lines), shape.prefetch_cache});
   }
+}
+
+/// What a tile kernel is made from, whatever its lhs.
+struct TileParts {
+  Memory lhs;
+  Expr lhs_row;
+  BlockWeights rhs;
+  MatmulAlgorithm::Start start;
+  Expr steps;
+  /// Stores the scheduled sums, and lowers the kernel.
+  std::function<LoweredKernel(const Func& sums)> lowered;
+};
+
+LoweredKernel float_tile(const TileParts& parts, const TileShape& shape) {
+  const int group = parts.rhs.coding().group;
+  const auto floats = [&](const Expr& k, const Expr& g, const Expr& m) {
+    return parts.lhs(Halide::Float(32), g * group + k + m * parts.lhs_row);
+  };
+  MatmulAlgorithm matmul(Halide::Float(32), floats, values_of(parts.rhs), parts.start, group, parts.steps);
+  schedule_decoding_tile(matmul, shape);
+  return parts.lowered(matmul.out);
+}
+
+LoweredKernel quantized_tile(const TileParts& parts, TileShape shape, const Machine& machine) {
+  const BlockCoding& coding = parts.rhs.coding();
+  // Counted in words, a row's start is the same number for every type, and so takes one register.
+  const auto row = [&](const Expr& m) -> Memory {
+    return [&, m](Halide::Type type, const Expr& index) {
+      return parts.lhs(type, m * (parts.lhs_row / 4) * (4 / type.bytes()) + index);
+    };
+  };
+  const ByteSums way = byte_sums_for(machine);
+  BlockMatmulAlgorithm matmul({coding, row}, parts.rhs, parts.start, parts.steps, way);
+  shape.dot_group = way.run_of(coding);
+  schedule_block_tile(matmul, shape, machine);
+  LoweredKernel tile = parts.lowered(schedule_block_out(matmul, shape, machine));
+  if (way.neighbours == 2) multiply_byte_pairs(tile);
+  if (matmul.narrow) add_in_order(tile, matmul.narrow->sums);
+  if (machine.has(detail::kMixedByteDotProduct) && coding.stored_bits() < 8) shift_bytes_in_pairs(tile);
+  if (shape.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
+    multiply_in_squares(tile, matmul.dot, shape.rows,
+                        shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
+  return tile;
 }
 
 LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine, const BlockTypes& types,
@@ -131,7 +142,7 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
   const auto start = [&](const Expr& n, const Expr& m) {
     return start_buffer(n % kPanelColumns, n / kPanelColumns, m);
   };
-  const auto lowered = [&](Func sums) {
+  const auto lowered = [&](const Func& sums) {
     if (streams) {
       builder.output(
           by_panels(sums, shape), at(offsetof(TileAddresses, sums)),
@@ -142,34 +153,9 @@ LoweredKernel lower_block_tile(const std::string& symbol, const Machine& machine
     return builder.lower(symbol, machine);
   };
 
-  LoweredKernel kernel = [&] {
-    if (lhs_type == ElementType::f32) {
-      const auto floats = [&](const Expr& k, const Expr& g, const Expr& m) {
-        return lhs(Halide::Float(32), g * coding.group + k + m * lhs_row);
-      };
-      MatmulAlgorithm matmul(Halide::Float(32), floats, values_of(rhs), start, coding.group, steps);
-      schedule_decoding_tile(matmul, shape);
-      return lowered(matmul.out);
-    }
-    const auto row = [&](const Expr& m) -> Memory {
-      return [&, m](Halide::Type type, const Expr& index) {
-        return lhs(type, m * (lhs_row / 4) * (4 / type.bytes()) + index);
-      };
-    };
-    const ByteSums way = byte_sums_for(machine);
-    BlockMatmulAlgorithm matmul({coding, row}, rhs, start, steps, way);
-    TileShape in_runs = shape;
-    in_runs.dot_group = way.run_of(coding);
-    schedule_block_tile(matmul, in_runs, machine);
-    LoweredKernel tile = lowered(schedule_block_out(matmul, shape, machine));
-    if (way.neighbours == 2) multiply_byte_pairs(tile);
-    if (matmul.narrow) add_in_order(tile, matmul.narrow->sums);
-    if (machine.has(detail::kMixedByteDotProduct) && coding.stored_bits() < 8) shift_bytes_in_pairs(tile);
-    if (in_runs.dot_group == kSquareDepth && shape.lanes == machine.lanes(4))
-      multiply_in_squares(tile, matmul.dot, shape.rows,
-                          shape.rows == 1 ? row_pass_columns(shape) : shape.columns);
-    return tile;
-  }();
+  const TileParts parts = {lhs, lhs_row, rhs, start, steps, lowered};
+  LoweredKernel kernel =
+      lhs_type == ElementType::f32 ? float_tile(parts, shape) : quantized_tile(parts, shape, machine);
   if (shape.prefetch_lines > 0 && coding.is_expanded) {
     insert_prefetch(kernel, kStepLoop,
                     {prefetch, prefetch_step, 1, shape.prefetch_lines, shape.prefetch_cache});

@@ -5,6 +5,7 @@ add_library(tilewright_matmul_kernels STATIC
   kernels/block_kernels.cpp
   kernels/matmul_kernels.cpp
   kernels/matmul_unit.cpp
+  kernels/row_streams.cpp
   kernels/stage_kernels.cpp
   scheduling/block_schedule.cpp
   scheduling/tile_passes.cpp
