@@ -1,5 +1,5 @@
 # tilewright_add_library(NAME PROGRAM file [SCHEDULE file.toml] [FUNCTION name] [DIMS name=N...] [ISAS isa...]
-#                        [WEIGHTS_FILE])
+#                        [WEIGHTS_FILE] [QUANTIZE_ACTIVATIONS])
 #
 # Makes the target NAME, which compiles an MLIR or ONNX file for the machine that this build is for, and again whenever
 # that file, the schedule or the tilewright command changes. What links it may include NAME.h, and gets the runtime.
@@ -10,10 +10,10 @@
 set_property(GLOBAL PROPERTY TILEWRIGHT_TARGET ${TILEWRIGHT_TARGET})
 
 function(tilewright_add_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "WEIGHTS_FILE" "PROGRAM;SCHEDULE;FUNCTION" "DIMS;ISAS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "WEIGHTS_FILE;QUANTIZE_ACTIVATIONS" "PROGRAM;SCHEDULE;FUNCTION" "DIMS;ISAS")
   if(NOT DEFINED arg_PROGRAM OR DEFINED arg_UNPARSED_ARGUMENTS OR DEFINED arg_KEYWORDS_MISSING_VALUES)
     message(FATAL_ERROR "Usage: tilewright_add_library(NAME PROGRAM file [SCHEDULE file.toml] [FUNCTION name] "
-      "[DIMS name=N...] [ISAS isa...] [WEIGHTS_FILE])")
+      "[DIMS name=N...] [ISAS isa...] [WEIGHTS_FILE] [QUANTIZE_ACTIVATIONS])")
   endif()
   if(NOT TARGET tilewright::cli)
     message(FATAL_ERROR "tilewright_add_library needs the tilewright command. Put it on the PATH, or set "
@@ -38,6 +38,9 @@ function(tilewright_add_library name)
   foreach(isa IN LISTS arg_ISAS)
     list(APPEND options --isa ${isa})
   endforeach()
+  if(arg_QUANTIZE_ACTIVATIONS)
+    list(APPEND options --quantize-activations)
+  endif()
 
   set(folder "${CMAKE_CURRENT_BINARY_DIR}/${name}.tilewright")
   set(outputs "${folder}/lib${name}.a" "${folder}/${name}.h")

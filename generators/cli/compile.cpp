@@ -109,7 +109,7 @@ Command opt_command() {
           [options] {
             const gen::Schedule schedule = options->schedule();
             const gen::Machine machine = options->machine();
-            print(gen::optimized_text(options->graph(), schedule, machine));
+            print(gen::optimized_text(options->printable_graph(), schedule, machine));
           },
           "tilewright opt layer.mlir"};
 }

@@ -33,7 +33,8 @@ std::vector<Option> ProgramOptions::options(const std::vector<Option>& more) {
       {"program", &path, "An MLIR or ONNX file, or - for MLIR on standard input", true},
       {"--schedule", &schedule_path, "A schedule file, whose rules come before the stock ones"},
       {"--function", &function, "The MLIR function, if it is not the only public one"},
-      dimension_option()};
+      dimension_option(),
+      activations_option()};
   all.insert(all.end(), more.begin(), more.end());
   return all;
 }
@@ -42,9 +43,14 @@ Option ProgramOptions::dimension_option() {
   return {"--dim", &dimensions, "NAME=N: make a named dimension of an ONNX model static; may be repeated"};
 }
 
-gen::Graph ProgramOptions::graph_of(const std::string& file) const {
-  gen::Graph read = gen::read_graph(
-      file, {function.substr(function.starts_with('@') ? 1 : 0), read_dimensions(dimensions)});
+Option ProgramOptions::activations_option() {
+  return {"--quantize-activations", &quantizes_activations,
+          "Round what multiplies a model's block-quantized weights to 8 bits, as accuracy_level 4 does"};
+}
+
+gen::Graph ProgramOptions::graph_of(const std::string& file, bool packs_blocks) const {
+  gen::Graph read = gen::read_graph(file, {function.substr(function.starts_with('@') ? 1 : 0),
+                                           read_dimensions(dimensions), quantizes_activations, packs_blocks});
   for (const std::string& warning : read.warnings) fmt::print(stderr, "{}\n", warning);
   return read;
 }

@@ -64,6 +64,7 @@ std::vector<Option> TuneOptions::table() {
           {"--threads", &threads, "The threads to tune for (as the library would choose)"},
           {"--function", &function, "The MLIR function, if it is not the only public one"},
           dimension_option(),
+          activations_option(),
           {"--size", &size, "Every dynamic extent of a program that is given no .npy files (128)"},
           {"--log", &log, "The JSON Lines log, from which a run resumes (the output, as .jsonl)"},
           {"--report", &report, "The plot of the search, as .html or .svg (the output, as .html)"},
@@ -92,6 +93,8 @@ TuneOptions settled(const TuneOptions& given) {
   require(options.tunes_machine || options.type_list.empty(),
           "--types goes with --machine; a shape file has a column of types");
   require(options.dimensions.empty() || !options.files.empty(), "--dim goes with a model");
+  require(!options.quantizes_activations || !options.files.empty(),
+          "--quantize-activations goes with a model");
   require(options.budget > 0 && options.budget <= kMaxBudget, "--budget takes a positive number of seconds");
   require(options.threads >= 0 && options.threads <= 1024, "--threads takes 1 to 1024, or 0 for the default");
   require(options.size > 0 && options.size <= INT32_MAX, "--size takes a positive extent");

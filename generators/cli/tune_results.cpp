@@ -46,6 +46,7 @@ std::string steps_to_use(const TuneOptions& options, const tuning::Setup& setup,
     if (!options.function.empty()) compile.insert(compile.end(), {"--function", options.function});
     for (const std::string& dimension : options.dimensions)
       compile.insert(compile.end(), {"--dim", dimension});
+    if (options.quantizes_activations) compile.emplace_back("--quantize-activations");
     text += step("To compile the program with these rules", with_schedule(compile, "-program"));
   }
   if (has_tuned(false))

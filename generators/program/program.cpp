@@ -36,9 +36,10 @@ Program::Program(Graph built) : graph(std::move(built)) {
 }
 
 Graph read_graph(const std::filesystem::path& path, const ReadOptions& options) {
-  if (is_onnx(path)) {
-    return onnx::import_model(path.string(), read_file(path, kMaxModelBytes),
-                              options.function.empty() ? "run" : options.function, options.dimensions);
+  if (is_onnx(path)) return onnx::import_model(path.string(), read_file(path, kMaxModelBytes), options);
+  if (options.quantizes_activations) {
+    throw InputError(path.string() +
+                     ": error: only an ONNX model has block-quantized weights for --quantize-activations");
   }
   if (!options.dimensions.empty())
     throw InputError(path.string() + ": error: only an ONNX model has named dimensions for --dim to fix");

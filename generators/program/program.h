@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "program/read_options.h"
 #include "program/rewrite/rewriter.h"
 #include "program/schedule/schedule.h"
 
@@ -18,18 +19,12 @@ struct Program {
   std::vector<FiredRewrite> fired;
 };
 
-// What the user says about the file.
-struct ReadOptions {
-  std::string function = {};                            // if there is none, the only public one
-  std::map<std::string, std::int64_t> dimensions = {};  // a model's named dimensions that are to be static
-};
-
 // One function of the file at `path`, or of standard input for "-". The file is an ONNX model if its name
 // ends in ".onnx", and otherwise MLIR.
 // Throws InputError.
 Graph read_graph(const std::filesystem::path& path, const ReadOptions& options = {});
 
-// What `opt` prints. Throws InputError and ScheduleError.
+// What `opt` prints, of a graph that was read without `packs_blocks`. Throws InputError and ScheduleError.
 std::string optimized_text(Graph graph, const Schedule& schedule, const Machine& machine);
 
 // The best instruction set that this CPU and TILEWRIGHT_ISA allow. Throws std::runtime_error if there is

@@ -180,7 +180,11 @@ class ProgramWorkload : public Workload {
     const gen::MatmulSchedule& chosen = step.rules[gen::chosen_rule(step, contraction)];
     const gen::MatmulRules rules(stock, target_.machine, chosen.types, target_.cpu);
     gen::MatmulKeys keys = chosen.keys;
-    keys.when = {.types = {{chosen.types.lhs, chosen.types.rhs}},
+    const auto format = step.blocks ? std::optional(step.blocks->format) : std::nullopt;
+    keys.when = {.types = {{.lhs = chosen.types.lhs,
+                            .rhs = chosen.types.rhs,
+                            .is_blocks = format.has_value(),
+                            .format = format}},
                  .isas = {rules.machine().isa},
                  .name = name,
                  .sizes = {}};
@@ -268,6 +272,10 @@ std::vector<Task> program_tasks(gen::Program& program, const ProgramInputs& inpu
   // --dim makes another program of the same file.
   for (const gen::Parameter& parameter : program.graph.parameters)
     identity += program.graph.is_model ? parameter.type.text() : "";
+  // So does --quantize-activations.
+  for (const gen::Tensor node : program.graph.live_nodes()) {
+    if (const auto* blocks = node->as<gen::node::Blocks>()) identity += blocks->quantizes_lhs ? "q" : "f";
+  }
   // The program gets three quarters of the budget.
   const double weight = std::max(3.0 * static_cast<double>(tasks.size()), 1.0);
   Job job = {digest(identity), "@" + program.graph.name, weight, INFINITY};

@@ -14,11 +14,12 @@
 #include "contract/map_arguments.h"
 #include "contract/matmul_arguments.h"
 #include "contract/matmul_rule.h"
+#include "tilewright/block_rhs.h"
 
 namespace tilewright::detail {
 namespace {
 
-static_assert(kPlanFormat == 5, "record the layout of the new format below");
+static_assert(kPlanFormat == 6, "record the layout of the new format below");
 
 /// The offset of each member, and then the size of the whole, as in "0 4 of 8".
 template <class T, class... Members>
@@ -85,8 +86,13 @@ TEST(PlanFormat, Plans) {
   {
     using T = MatmulStep;
     EXPECT_EQ(layout_of(&T::batch, &T::extent, &T::lhs, &T::rhs, &T::start, &T::out, &T::prepacked, &T::rules,
-                        &T::groups, &T::serial, &T::finish_operands, &T::finish_scalars, &T::finish_group),
-              "0 4 16 60 104 148 192 196 204 212 224 232 240 of 244");
+                        &T::groups, &T::serial, &T::finish_operands, &T::finish_scalars, &T::finish_group,
+                        &T::blocks),
+              "0 4 16 60 104 148 192 196 204 212 224 232 240 244 of 260");
+  }
+  {
+    using T = MatmulStep::Blocks;
+    EXPECT_EQ(layout_of(&T::format, &T::block, &T::scale_type, &T::has_zero_points), "0 4 8 12 of 16");
   }
   EXPECT_EQ(layout_of(&KernelStep::group, &KernelStep::operands), "0 4 of 12");
   {
@@ -139,7 +145,7 @@ TEST(PlanFormat, TheLinkAndTheArgumentsOfKernels) {
     using T = Link;
     EXPECT_EQ(layout_of(&T::runtime_version, &T::library_version, &T::isas, &T::group, &T::cpu, &T::kernels,
                         &T::plan, &T::constants, &T::parts),
-              "0 4 8 12 16 24 32 40 48 of 88");
+              "0 4 8 12 16 24 32 40 48 of 96");
   }
   {
     using T = TileAddresses;
@@ -255,7 +261,11 @@ TEST(PlanFormat, Numbers) {
   EXPECT_TRUE(count_up({PackLevel::edges, PackLevel::tile, PackLevel::block, PackLevel::whole}));
   EXPECT_TRUE(count_up({KernelKind::rows, KernelKind::interleaved, KernelKind::dot, KernelKind::along_k}));
   EXPECT_TRUE(count_up({kNowhere, kConstants, kPrepared, kWorkspace, kFirstTensor}));
-  EXPECT_TRUE(count_up({kMove1, kMove2, kMove4, kMove8, kMatmul}));
+  EXPECT_TRUE(count_up({kMove1, kMove2, kMove4, kMove8, kMatmul, kBlockMatmul}));
+  {
+    using enum BlockFormat;
+    EXPECT_TRUE(count_up({q4_0, q4_1, q5_0, q5_1, q8_0, q4_k, q5_k, q6_k, nbits4, nbits8}));
+  }
   EXPECT_TRUE(count_up({kConvertLhs, kFindRanges, kFindScales, kAddProducts, kCopyRhs, kOneColumn}));
   EXPECT_TRUE(count_up({kM, kN, kK}));
   EXPECT_TRUE(count_up({OddTile::Dense::neither, OddTile::Dense::from, OddTile::Dense::to}));

@@ -44,7 +44,7 @@ inline void make_plan(gen::Graph graph) {
 /// A model must get a plan or be refused. Its folder does not exist, so it finds no external data.
 inline void read_model(const std::string& bytes) {
   try {
-    make_plan(gen::onnx::import_model("no-such-folder/fuzz.onnx", bytes, "run"));
+    make_plan(gen::onnx::import_model("no-such-folder/fuzz.onnx", bytes));
   } catch (const gen::InputError&) {
     return;
   }

@@ -75,6 +75,20 @@ void drop_unused_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& s
   if (!may_fuse_copy) recipes[rule.helper(detail::kCopyRhs)].name.clear();
 }
 
+// The same for block-quantized weights. That walk cuts the rows into bands first, so any height may be left
+// over.
+void drop_unused_block_kernels(std::vector<KernelRecipe>& recipes, const MatmulStep& step,
+                               const detail::MatmulRule& rule, const KnownSize& known) {
+  const std::int64_t m = known(step.extents[kM]).value_or(INT64_MAX);
+  for (int i = 0; i < rule.row_sizes * rule.column_sizes; ++i) {
+    if (rule.rows[i / rule.column_sizes] > m) recipes[i].name.clear();
+  }
+  const auto drop = [&](detail::BlockHelper helper) { recipes[place_of(rule, helper)].name.clear(); };
+  if (step.lhs.type != ElementType::f16) drop(detail::kWidenF16);
+  if (step.lhs.type != ElementType::bf16) drop(detail::kWidenBf16);
+  if (rule.rhs.pack == detail::PackLevel::edges) drop(detail::kExpandRhs);
+}
+
 bool may_match(const detail::MatmulRule& rule, const MatmulStep& step, const KnownSize& known) {
   return std::ranges::all_of(std::array{kM, kN, detail::kK}, [&](detail::Loop loop) {
     const std::optional<std::int64_t> extent = known(step.extents[loop]);
@@ -193,7 +207,8 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
     std::vector<KernelRecipe> recipes;
     if (is_decided ? i == chosen : i + 1 == step.rules.size() || may_match(step.rules[i].rule, step, known)) {
       recipes = rule_kernels(step.rules[i]);
-      drop_unused_kernels(recipes, step, step.rules[i].rule, known);
+      (step.blocks ? drop_unused_block_kernels : drop_unused_kernels)(recipes, step, step.rules[i].rule,
+                                                                      known);
     }
     step.groups.push_back(add_group(recipes, variant));
   }

@@ -41,7 +41,7 @@ Expr part_address(int part, bool is_in_process) {
   using namespace detail;
   constexpr Address (*kGetters[kPartCount])() = {tilewright_part_move_1, tilewright_part_move_2,
                                                  tilewright_part_move_4, tilewright_part_move_8,
-                                                 tilewright_part_matmul};
+                                                 tilewright_part_matmul, tilewright_part_block_matmul};
   return is_in_process ? Expr(kGetters[part]()) : call_function(Halide::UInt(64), kPartSymbols[part], {});
 }
 

@@ -98,6 +98,15 @@ Value GraphBuilder::constant(const Site& site, const StaticType& type, std::stri
   return {nullptr, constant_element(scalars(), &node, 0)};
 }
 
+Tensor GraphBuilder::blocks(const Site& site, const StoredBlocks& source, bool quantizes_lhs) {
+  const auto [entry, is_new] = packed_.try_emplace(source);
+  if (is_new) entry->second = packed_blocks(source);
+  if (!entry->second) return nullptr;
+  node::Blocks op = *entry->second;
+  op.quantizes_lhs = quantizes_lhs;
+  return add({op, Element::f32, {size(source.k), size(source.n)}, {}, site.origin});
+}
+
 Value GraphBuilder::refine(Location at, Value value, const StaticType& type) {
   const StaticType known = type_of(value);
   if (known == type) return value;

@@ -15,10 +15,12 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 
 #include "program/graph/elements.h"
 #include "program/graph/loop_nest.h"
+#include "program/graph/stored_blocks.h"
 
 namespace tilewright::gen {
 
@@ -40,6 +42,8 @@ class GraphBuilder {
 
   // `bytes` are row-major and little-endian. A splat has one element, which stands for all.
   Value constant(const Site& site, const StaticType& type, std::string bytes, bool is_splat = false);
+  // Packs the weights as a node::Blocks, which says how the result may be used. Null if no layout holds them.
+  Tensor blocks(const Site& site, const StoredBlocks& source, bool quantizes_lhs);
   // The same value, once it is required to have `type`. An extent that `type` gives is known from here on.
   Value refine(Location at, Value value, const StaticType& type);
 
@@ -183,6 +187,7 @@ class GraphBuilder {
   Graph graph_;
   Verifier verifier_{graph_};
   ElementFinder elements_{graph_, verifier_};
+  std::map<StoredBlocks, std::optional<node::Blocks>> packed_;  // several products may share their weights
 };
 
 }  // namespace tilewright::gen

@@ -16,6 +16,7 @@
 
 #include "program/graph/location.h"
 #include "program/graph/scalar.h"
+#include "tilewright/block_rhs.h"
 
 namespace tilewright::gen {
 
@@ -40,6 +41,13 @@ struct Argument {
 struct Constant {
   std::shared_ptr<const std::string> bytes;  // row-major and little-endian; one element if a splat
   bool is_splat = false;
+};
+// A constant k x n matrix of f32 that is stored block-quantized, and has no elements to view. It may only be
+// the rhs of a contraction whose sums are f32 and start from zero, and in which its rows are all of k.
+struct Blocks {
+  BlockLayout layout;
+  std::shared_ptr<const std::string> bytes;  // packed
+  bool quantizes_lhs = false;                // the contraction rounds its lhs to 8 bits, in groups
 };
 struct Empty {};  // reads as zeros
 struct Cast {};   // (source): the same tensor with more extents known
@@ -129,9 +137,9 @@ struct Origin {
 };
 
 struct Node {
-  std::variant<node::Argument, node::Constant, node::Empty, node::Cast, node::Map, node::Contraction,
-               node::Pad, node::Pack, node::Unpack, node::Slice, node::Insert, node::Reshape, node::Reduce,
-               node::Scan, node::Windows, node::Concat>
+  std::variant<node::Argument, node::Constant, node::Blocks, node::Empty, node::Cast, node::Map,
+               node::Contraction, node::Pad, node::Pack, node::Unpack, node::Slice, node::Insert,
+               node::Reshape, node::Reduce, node::Scan, node::Windows, node::Concat>
       op;
   Element type;
   Shape shape;

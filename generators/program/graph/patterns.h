@@ -34,6 +34,8 @@ Scalar value_everywhere(ScalarPool& scalars, Tensor tensor);
 std::vector<Scalar> varying_parts(Scalar body);
 // The element of a constant at a row-major position.
 Scalar constant_element(ScalarPool& scalars, Tensor constant, std::int64_t position);
+// Whether the program holds all of its elements: it is a constant, or a block-quantized one.
+inline bool is_held(Tensor tensor) { return tensor->as<node::Constant>() || tensor->as<node::Blocks>(); }
 // Whether a node only moves the elements of its one input: a copy, a transpose or a broadcast.
 bool is_plain_copy(const Node& node);
 // The same map, reading directly what its inputs copy.

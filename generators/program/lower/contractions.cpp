@@ -127,9 +127,10 @@ class PhaseBuilder::ContractionBuilder {
     View result = phase_.place(fusion_.last());
     if (is_statically_empty(result.shape)) return result;
     pin_rule();
+    const auto* blocks = node_.inputs[1]->as<node::Blocks>();
     std::optional<MatmulOperand> ahead[2];
     for (const int input : {0, 1}) {
-      ahead[input] = pack_ahead(input);
+      ahead[input] = !blocks ? pack_ahead(input) : input == 1 ? std::optional(rhs_of(*blocks)) : std::nullopt;
       views_[input] = ahead[input] ? nowhere() : input_view(input);
     }
     const Tensor start = node_.inputs[2];
@@ -138,17 +139,20 @@ class PhaseBuilder::ContractionBuilder {
     if (!views_[kStart].buffer) step_.notes.emplace_back("the sums start from zero, with no fill");
     views_[kOut] = result_view(result);
     if (fusion_.map) add_epilogue();
+    // The sums of blocks never go straight to the result, so with no map, the epilogue only stores them.
+    if (blocks && !fusion_.map) step_.finish.body = scalars_.input(0, node_.type);
     const View wanted = views_[kOut];
-    if (!ahead[0] && !fusion_.unpack) batch_outer_rows();
+    if (!ahead[0] && !blocks && !fusion_.unpack) batch_outer_rows();
     fit_loops();
 
     step_.batch = extent_of(kBatch);
     step_.extents = {extent_of(kM), extent_of(kN), extent_of(kK)};
-    step_.lhs = ahead[0].value_or(operand(views_[0], types_.lhs, kM, kK));
+    const ElementType lhs = blocks ? storage_type(node_.inputs[0]->type) : types_.lhs;
+    step_.lhs = ahead[0].value_or(operand(views_[0], lhs, kM, kK));
     step_.rhs = ahead[1].value_or(operand(views_[1], types_.rhs, kK, kN));
     step_.start = operand(views_[kStart], types_.sum, kM, kN);
     step_.out = operand(views_[kOut], types_.sum, kM, kN);
-    if (fusion_.map) set_epilogue_operands();
+    if (step_.finish.body) set_epilogue_operands();
     choose_rules(step_, node_, rules_, pinned_);
     phase_.add_step(std::move(step_), node_.origin);
     if (views_[kOut].buffer != wanted.buffer)
@@ -312,6 +316,24 @@ class PhaseBuilder::ContractionBuilder {
                          dims->size() > 2 ? packed.strides[0] : scalars_.size(0)};
   }
 
+  // The reader has packed it already, in the one layout that every machine reads.
+  MatmulOperand rhs_of(const node::Blocks& blocks) {
+    const BlockLayout& layout = step_.blocks.emplace(blocks.layout);
+    Buffer* buffer =
+        phase_.add_buffer(Buffer::Kind::constant, Element::i8, {scalars_.size(std::ssize(*blocks.bytes))},
+                          display_name(phase_.graph_, node_.inputs[1]->origin));
+    buffer->number = phase_.lowering_.constants.add(blocks.bytes);
+    step_.notes.push_back(fmt::format("the rhs is packed ahead as {}, in blocks of {} with {} scales{}",
+                                      name_of(layout.format), layout.block, name_of(layout.scale_type),
+                                      layout.has_zero_points ? " and zero points" : ""));
+    step_.prepacked = true;
+    // The layout alone says where its elements lie. These axes only tell rules that it is in panels.
+    const Scalar zero = scalars_.size(0);
+    const Scalar panel = scalars_.size(detail::kPanelColumns);
+    const MatmulAxis columns = {scalars_.size(1), panel, scalars_.size(detail::kPanelColumns * layout.k)};
+    return {buffer, zero, detail::kBlockBytes, true, {panel, zero, zero}, columns, zero};
+  }
+
   View result_view(const View& result) {
     const Dims loops = fusion_.result_loops();
     if (!fusion_.unpack) return over_loops(scalars_, result, loops, op_.loops);
@@ -365,7 +387,8 @@ class PhaseBuilder::ContractionBuilder {
           view.buffer->kind == Buffer::Kind::argument && view.strides == views_[kOut].strides;
     }
     // The result can hold partial sums, unless it may be the very memory of a residual.
-    if (step_.finish_operands[0].type != types_.sum || reads_an_argument_in_step) step_.out = {};
+    if (step_.finish_operands[0].type != types_.sum || reads_an_argument_in_step || step_.blocks)
+      step_.out = {};
   }
 
   bool fits(const std::vector<View>& views) const {

@@ -55,7 +55,7 @@ class WalkOutline {
       : out_(out),
         step_(step),
         rule_(schedule.rule),
-        contraction_(within_rule(typical_contraction(step))),
+        contraction_(as_walked(within_rule(typical_contraction(step)))),
         blocking_(contraction_, rule_, threads) {
     // The walker may shorten a tile to suit the size that it is given.
     if (!step.extents[kM]->is_constant()) blocking_.tile[kM] = rule_.tile[kM];
@@ -68,6 +68,8 @@ class WalkOutline {
       out_.line("fit the blocks to the caches when it runs; these are for {}K of L1 and {}K of L2", l1 >> 10,
                 l2 >> 10);
     }
+    if (step_.blocks && rule_.kernel_lhs == ElementType::i8)
+      out_.open("for each band of rows, quantize the lhs to 8 bits in groups of {}:", rule_.tile[kK]);
     if (blocking_.lhs == PackLevel::whole) copy("lhs", kM, kK, contraction_.extent, rule_.lhs.order);
     if (blocking_.rhs == PackLevel::whole) copy("rhs", kK, kN, contraction_.extent, rule_.rhs.order);
     if (blocking_.home == Blocking::Home::whole)
@@ -75,11 +77,12 @@ class WalkOutline {
     out_.open("for each piece of {}x{}{}, on {}:", size(kM, blocking_.piece[kM]),
               size(kN, blocking_.piece[kN]), step_.batch->is(1) ? "" : " of each batch",
               blocking_.workers == 1 ? "one thread" : fmt::format("up to {} threads", blocking_.workers));
+    const int in_piece = out_.depth;
     if (blocking_.home == Blocking::Home::piece)
       buffer("keep the sums in", kM, kN, blocking_.piece, rule_.out.order);
     blocks();
     tiles();
-    out_.depth = outside + 1;
+    out_.depth = in_piece;
     if (blocking_.home == Blocking::Home::piece && step_.finish_operands.empty())
       out_.line("unpack the sums into out");
     out_.depth = outside;
@@ -94,6 +97,12 @@ class WalkOutline {
       contraction.extent[loop] = std::clamp(contraction.extent[loop], rule_.when[loop].least,
                                             std::max<int64_t>(rule_.when[loop].most, 1));
     }
+    return contraction;
+  }
+
+  // With block-quantized weights, the walker gets a lhs that was prepared for the kernels.
+  detail::Contraction as_walked(detail::Contraction contraction) const {
+    if (step_.blocks) contraction.lhs = {0, rule_.kernel_lhs, true, {contraction.extent[kK]}, {1}};
     return contraction;
   }
 
@@ -130,7 +139,8 @@ class WalkOutline {
   }
   void copy(std::string_view operand, detail::Loop rows, detail::Loop columns, const int64_t* extents,
             detail::TileOrder order) {
-    buffer(fmt::format("pack the {} into", operand), rows, columns, extents, order);
+    buffer(fmt::format("{} the {} into", step_.blocks ? "expand" : "pack", operand), rows, columns, extents,
+           order);
   }
 
   // A block is copied once both loops that index it are entered.

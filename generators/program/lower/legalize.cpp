@@ -91,7 +91,7 @@ Element element_for(ElementType type) { return type == ElementType::u8 ? Element
 
 Tensor convert_contraction(Rewriter& rewriter, const Node& node) {
   const auto* op = node.as<node::Contraction>();
-  if (!op) return nullptr;
+  if (!op || node.inputs[1]->as<node::Blocks>()) return nullptr;
   const MatmulTypes types = matmul_types(node);
   node::Contraction converted = *op;
   Node wide = node;

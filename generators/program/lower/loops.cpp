@@ -170,9 +170,7 @@ bool PhaseBuilder::may_run_in_blocks(Tensor node) {
   const std::vector<Scalar> bodies = element_scalars(*node);
   if (lowering_.times.is_early(node) || std::ranges::any_of(bodies, &ScalarNode::reads_tensor)) return false;
   if (const auto* contraction = node->as<node::Contraction>()) {
-    const auto is_fixed = [&](Tensor input) {
-      return input->as<node::Constant>() || lowering_.times.is_early(input);
-    };
+    const auto is_fixed = [&](Tensor input) { return is_held(input) || lowering_.times.is_early(input); };
     const bool may_be_weight = node->inputs[1]->as<node::Argument>() && roles_of(*contraction).batch.empty();
     return contraction->rule < 0 && !is_fixed(node->inputs[0]) && !is_fixed(node->inputs[1]) &&
            !may_be_weight && !node->inputs[0]->as<node::Windows>();

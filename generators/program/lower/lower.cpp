@@ -187,7 +187,7 @@ void PhaseBuilder::add_results() {
 // These get a view only if a step asks for one. A fill is often just a value, a constant is often packed, and
 // a fused node is a part of a later one's step.
 bool PhaseBuilder::is_lazy(Tensor node) {
-  if (node->as<node::Constant>() || node->as<node::Empty>() || fused_.contains(node)) return true;
+  if (is_held(node) || node->as<node::Empty>() || fused_.contains(node)) return true;
   if (prepare_ && lowering_.times.is_early(node)) return true;
   return fill_value(scalars_, node) && !lowering_.rules.find(*node);
 }
@@ -239,6 +239,7 @@ View PhaseBuilder::emit(Tensor node) {
       [](const node::Argument&) -> View {
         throw std::logic_error("an argument has its view from the start");
       },
+      [](const node::Blocks&) -> View { throw std::logic_error("only a matmul step can read blocks"); },
       [&](const node::Contraction&) { return contract({node}); },
       [&](const node::Reduce&) { return reduce({node}); },
       [&](const node::Scan&) { return reduce({node}); },

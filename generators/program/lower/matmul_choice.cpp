@@ -199,7 +199,7 @@ void choose_rules(MatmulStep& step, const Node& contraction, Rules& rules,
   for (MatmulSchedule& schedule : step.rules) {
     if (extents[kM]) add_last_rows(schedule.rule, *extents[kM]);
   }
-  if (is_known(step)) step.direct = direct_walk(step, !pinned && candidates.empty());
+  if (is_known(step) && !step.blocks) step.direct = direct_walk(step, !pinned && candidates.empty());
   // The walker stands in for that kernel on more threads, and must not cut k, whatever the caches are.
   if (step.direct) step.rules[0].rule.l1_bytes_per_k = step.rules[0].rule.l2_bytes_per_element = 0;
 }

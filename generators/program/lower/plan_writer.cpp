@@ -247,17 +247,23 @@ class PlanWriter {
             sizes_.of(of.batch_stride)};
   }
 
+  static detail::MatmulStep::Blocks blocks(const std::optional<BlockLayout>& of) {
+    if (!of) return {};
+    return {static_cast<std::int32_t>(of->format), of->block, of->scale_type, of->has_zero_points ? 1 : 0};
+  }
+
   detail::Step step(const MatmulStep& matmul, Location) {
     detail::KernelStep direct = {matmul.direct_group, {}};
     if (matmul.direct && !matmul.has_places_built_in)
       direct.operands =
           array(matmul.direct_operands(), [&](const MatmulOperand& of) { return operand(of).place; });
     if (matmul.direct && matmul.direct->is_always) return step_of(detail::Step::Kind::kernel, direct);
-    written_.parts.set(detail::kMatmul);
+    written_.parts.set(matmul.blocks ? detail::kBlockMatmul : detail::kMatmul);
     for (const MatmulSchedule& schedule : matmul.rules) {
-      for (const ElementType type :
-           {matmul.lhs.type, matmul.rhs.type, schedule.rule.sum, schedule.rule.kernel_lhs})
-        needs_mover(size_of(type));
+      for (const ElementType type : {matmul.lhs.type, schedule.rule.sum}) needs_mover(size_of(type));
+      // With blocks, the rule's own kernels write these two.
+      if (matmul.blocks) continue;
+      for (const ElementType type : {matmul.rhs.type, schedule.rule.kernel_lhs}) needs_mover(size_of(type));
     }
     const Shape& extents = matmul.extents;
     return step_of(detail::Step::Kind::matmul,
@@ -274,7 +280,8 @@ class PlanWriter {
                        direct,
                        array(matmul.finish_operands, [this](const MatmulOperand& of) { return operand(of); }),
                        sizes(matmul.finish.scalars),
-                       matmul.finish_group});
+                       matmul.finish_group,
+                       blocks(matmul.blocks)});
   }
 
   detail::Step step(const LoopStep& loop, Location) {

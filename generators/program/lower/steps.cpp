@@ -11,6 +11,8 @@ namespace {
 
 // Large, and a multiple of no tile.
 constexpr std::int64_t kTypicalSize = 100'003;
+// It expands nothing, and has the deepest group and the most room.
+constexpr detail::CodedRhs kTypicalCodedRhs = {detail::kMostGroup, ElementType::f32, nullptr};
 
 std::vector<const MatmulOperand*> present_operands(const MatmulStep& step) {
   std::vector<const MatmulOperand*> all = {&step.lhs, &step.rhs, &step.start, &step.out};
@@ -106,6 +108,11 @@ detail::Contraction typical_contraction(const MatmulStep& step, const KnownSize&
   contraction.lhs = typical_operand(step.lhs, known);
   contraction.rhs = typical_operand(step.rhs, known);
   contraction.prepacked = step.prepacked;
+  if (step.blocks) {
+    contraction.coded_rhs = &kTypicalCodedRhs;
+    // A block walk chooses its rule by the innermost strides alone.
+    for (detail::Axis* axis : {&contraction.lhs.rows, &contraction.lhs.columns}) *axis = {axis->inner};
+  }
   if (step.start.buffer) contraction.start = typical_operand(step.start, known);
   if (step.out.buffer) contraction.out = typical_operand(step.out, known);
   if (!step.finish_operands.empty()) contraction.finish = [](const void*, const detail::FinishedTile&) {};

@@ -139,6 +139,8 @@ struct MatmulStep {
   MatmulOperand start;
   MatmulOperand out;
   bool prepacked = false;
+  // If this is set, the rhs has only a place, and the step has an epilogue and neither `start` nor `out`.
+  std::optional<BlockLayout> blocks;
   std::vector<MatmulSchedule> rules;
   // The epilogue's result, and then its inputs after the first, which is the sums.
   std::vector<MatmulOperand> finish_operands;

@@ -111,7 +111,7 @@ Tensor split_heads(Rewriter& rewriter, const Node& node) {
 // (c * q) (d * k) is cd * (q k). The keys of a cached step would otherwise be copied only to be scaled.
 Tensor scale_after_product(Rewriter& rewriter, const Node& node) {
   ScalarPool& s = rewriter.scalars();
-  if (!plain_product(s, node) || node.inputs[1]->as<node::Constant>()) return nullptr;
+  if (!plain_product(s, node) || is_held(node.inputs[1])) return nullptr;
   Node product = node;
   std::vector<IndexingMap>& maps = std::get<node::Contraction>(product.op).maps;
   double factor = 1;

@@ -89,7 +89,7 @@ class ContractionPacker {
 
 Tensor pack_contraction(Rewriter& rewriter, const Node& node, Rules& rules) {
   const auto* op = node.as<node::Contraction>();
-  if (!op || op->rule >= 0) return nullptr;
+  if (!op || op->rule >= 0 || node.inputs[1]->as<node::Blocks>()) return nullptr;
   const LoopRoles roles = roles_of(*op);
   const bool is_packed = roles.m.size() > 1 && roles.n.size() > 1 && roles.k.size() > 1;
   const bool is_empty = is_statically_empty(op->loops);

@@ -47,6 +47,9 @@ void check_names(const Schedule& schedule, const Graph& graph) {
 MatmulTypes matmul_types(const Node& contraction) {
   using enum ElementType;
   const node::Contraction& op = *contraction.as<node::Contraction>();
+  if (const auto* blocks = contraction.inputs[1]->as<node::Blocks>())
+    return block_matmul_types(blocks->quantizes_lhs ? i8 : f32,
+                              {blocks->layout.format, detail::coding_of(blocks->layout)});
   const bool is_wide = bits_of(contraction.type) == 64;
   const ElementType sum = is_float(contraction.type) ? (is_wide ? f64 : f32) : (is_wide ? i64 : i32);
   const auto input = [&](Tensor tensor, bool is_unsigned) {
@@ -67,18 +70,20 @@ Rules::Rules(const Schedule& user, const Machine& target, detail::Cpu family)
 
 std::set<detail::Cpu> Rules::tuned_cpus() const {
   std::set<detail::Cpu> cpus;
-  for (const auto& [types, entry] : entries_)
+  for (const Entry& entry : entries_)
     cpus.insert(entry.rules.tuned_cpus().begin(), entry.rules.tuned_cpus().end());
   return cpus;
 }
 
 const Rules::Entry& Rules::entry(const MatmulTypes& types) {
-  const auto key = std::tuple(types.lhs, types.rhs, types.sum, types.has_small_rhs);
-  if (!entries_.contains(key)) {
-    const MatmulRules rules(cached_stock_folder(), machine, types, cpu);
-    entries_.emplace(key, Entry{rules, rules.stock()});
-  }
-  return entries_.at(key);
+  const auto key = [](const MatmulTypes& of) {
+    return std::tie(of.lhs, of.rhs, of.sum, of.has_small_rhs, of.blocks);
+  };
+  const auto found =
+      std::ranges::find_if(entries_, [&](const Entry& each) { return key(each.types) == key(types); });
+  if (found != entries_.end()) return *found;
+  const MatmulRules rules(cached_stock_folder(), machine, types, cpu);
+  return entries_.emplace_back(types, rules, rules.stock());
 }
 
 std::vector<Rules::Candidate> Rules::candidates(const Node& contraction, const StaticExtents& extents) {

@@ -1,6 +1,7 @@
 // A user's schedule, and the rules that it and the stock schedules give each operation of a program.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <string>
@@ -32,7 +33,8 @@ struct Schedule {
 // Throws ScheduleError for a rule that picks out an operation that the program does not have.
 void check_names(const Schedule& schedule, const Graph& graph);
 
-// The types that a contraction runs on. Lowering converts an operand or a result that has another.
+// The types that a contraction runs on. Lowering converts an operand or a result that has another, except
+// with block-quantized weights, whose walk converts the lhs itself.
 MatmulTypes matmul_types(const Node& contraction);
 
 // A schedule's rules and the stock ones, for one machine.
@@ -70,12 +72,13 @@ class Rules {
 
  private:
   struct Entry {
+    MatmulTypes types;
     MatmulRules rules;
     std::vector<MatmulSchedule> stock;
   };
   const Entry& entry(const MatmulTypes& types);
 
-  std::map<std::tuple<ElementType, ElementType, ElementType, bool>, Entry> entries_;
+  std::deque<Entry> entries_;
   MapRule map_defaults_;
   ReduceRule reduce_defaults_;
   std::vector<ConvolutionRule> stock_convolutions_;

@@ -44,6 +44,7 @@ int link_candidate(void* address) {
     link.constants = detail::address_of(candidate.parts[kConstants].data());
     for (int i = 0; i < 4; ++i) link.parts[detail::kMove1 + i] = detail::address_of(kMoveTables[i]);
     link.parts[detail::kMatmul] = detail::tilewright_part_matmul();
+    link.parts[detail::kBlockMatmul] = detail::tilewright_part_block_matmul();
     return 0;
   }
   const std::span places = candidate.parts[kPlaces].as<const KernelPlace>();

@@ -14,17 +14,18 @@
 namespace tilewright::detail {
 
 /// The parts of the runtime that a library names, so that an app links only those.
-enum Part : int { kMove1, kMove2, kMove4, kMove8, kMatmul, kPartCount };
+enum Part : int { kMove1, kMove2, kMove4, kMove8, kMatmul, kBlockMatmul, kPartCount };
 
 /// What a library calls for each.
-inline constexpr const char* kPartSymbols[kPartCount] = {"tilewright_part_move_1", "tilewright_part_move_2",
-                                                         "tilewright_part_move_4", "tilewright_part_move_8",
-                                                         "tilewright_part_matmul"};
+inline constexpr const char* kPartSymbols[kPartCount] = {
+    "tilewright_part_move_1", "tilewright_part_move_2", "tilewright_part_move_4",
+    "tilewright_part_move_8", "tilewright_part_matmul", "tilewright_part_block_matmul"};
 extern "C" Address tilewright_part_move_1();
 extern "C" Address tilewright_part_move_2();
 extern "C" Address tilewright_part_move_4();
 extern "C" Address tilewright_part_move_8();
 extern "C" Address tilewright_part_matmul();
+extern "C" Address tilewright_part_block_matmul();
 
 /// The version 1.2.3 with plan format 4 is 0x01020304.
 consteval std::uint32_t link_version() {

@@ -16,7 +16,7 @@ namespace tilewright::detail {
 
 struct MatmulRule;
 
-inline constexpr int32_t kPlanFormat = 5;
+inline constexpr int32_t kPlanFormat = 6;
 
 // The executor keeps these on the stack.
 inline constexpr int kMaxRegisters = 4096;
@@ -147,6 +147,13 @@ struct MatmulStep {
     Axis columns;
     Size batch_stride = 0;
   };
+  /// What a BlockLayout says besides k and n.
+  struct Blocks {
+    int32_t format = -1;  // a BlockFormat, or negative for a plain rhs
+    int32_t block = 0;
+    ElementType scale_type = ElementType::f16;
+    int32_t has_zero_points = 0;
+  };
 
   Size batch = 0;
   Size extent[3] = {};
@@ -165,6 +172,8 @@ struct MatmulStep {
   Array<Operand> finish_operands;
   Array<Size> finish_scalars;
   int32_t finish_group = 0;
+  /// A block-quantized rhs has only a place. Its step has an epilogue, and neither `start` nor `out`.
+  Blocks blocks;
 };
 
 /// Stops the call unless each of `count` bytes is 1. No step before it writes a result.

@@ -53,7 +53,7 @@ const MatmulRule* select_rule(std::span<const MatmulRule> rules, const Contracti
     if (!matches(rule, contraction.extent, lhs, rhs, aliased) ||
         (rule.transposes && !contraction.may_transpose))
       continue;
-    if (!contraction.prepacked) return &rule;
+    if (!contraction.prepacked || contraction.coded_rhs != nullptr) return &rule;
     if (may_take_prepacked(rule) &&
         rule_reads_rhs(rule, contraction.rhs, n, tile_columns(rule, contraction))) {
       return &rule;

@@ -99,7 +99,7 @@ void run_map(Frame& frame, const MapStep& step);
 int64_t scratch_bytes(Frame& frame, const LoopStep& loop);
 Status run_loop(Frame& frame, const LoopStep& loop);
 
-/// What tilewright_part_matmul gives the address of.
+/// What tilewright_part_matmul and tilewright_part_block_matmul each give the address of.
 struct MatmulPart {
   int64_t (*scratch_bytes)(const Frame& frame, const MatmulStep& step);
   void (*run)(Frame& frame, const MatmulStep& step);

@@ -1,5 +1,6 @@
 # The executor of compiled programs.
 target_sources(tilewright PRIVATE
+  src/plan/block_matmul_step.cpp
   src/plan/checks.cpp
   src/plan/entry_points.cpp
   src/plan/executor.cpp
@@ -7,6 +8,7 @@ target_sources(tilewright PRIVATE
   src/plan/map_kernel.cpp
   src/plan/map_step.cpp
   src/plan/matmul_step.cpp
+  src/plan/static_scratch.cpp
   src/plan/steps.cpp)
 # An object for each element size, so that a program links only the kernels that it names.
 foreach(bytes 1 2 4 8)

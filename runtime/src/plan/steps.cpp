@@ -18,8 +18,8 @@ struct EvaluatedView {  // NOLINT(*-member-init)
   Strided view;
 };
 
-const MatmulPart& matmul_part(const Frame& frame) {
-  return *pointer_to<const MatmulPart>(frame.link.parts[kMatmul]);
+const MatmulPart& part_for(const Frame& frame, const MatmulStep& step) {
+  return *pointer_to<const MatmulPart>(frame.link.parts[step.blocks.format < 0 ? kMatmul : kBlockMatmul]);
 }
 
 Status run_move(Frame& frame, Step::Kind kind, const MoveStep& step) {
@@ -82,7 +82,8 @@ int64_t scratch_bytes(Frame& frame, Array<Step> steps) {
     if (step.kind == Step::Kind::loop)
       most = std::max(most, scratch_bytes(frame, frame.at<LoopStep>(step.offset)));
     if (step.kind != Step::Kind::matmul || whole_kernel(frame, step) != nullptr) continue;
-    most = std::max(most, matmul_part(frame).scratch_bytes(frame, frame.at<MatmulStep>(step.offset)));
+    const MatmulStep& matmul = frame.at<MatmulStep>(step.offset);
+    most = std::max(most, part_for(frame, matmul).scratch_bytes(frame, matmul));
   }
   return std::min(most, kTooManyBytes);
 }
@@ -91,7 +92,8 @@ Status run_step(Frame& frame, const Step& step) {
   if (const KernelStep* kernel = whole_kernel(frame, step)) {
     run_kernel(frame, *kernel);
   } else if (step.kind == Step::Kind::matmul) {
-    matmul_part(frame).run(frame, frame.at<MatmulStep>(step.offset));
+    const MatmulStep& matmul = frame.at<MatmulStep>(step.offset);
+    part_for(frame, matmul).run(frame, matmul);
   } else if (step.kind == Step::Kind::map) {
     run_map(frame, frame.at<MapStep>(step.offset));
   } else if (step.kind == Step::Kind::loop) {

@@ -38,6 +38,7 @@ class Printer {
   std::string print(const node::Cast&) { return cast(operand(node_->inputs[0]), type_of(node_)).name; }
   std::string nested_elements(std::size_t dimension, std::int64_t& position);
   std::string print(const node::Constant& constant);
+  std::string print(const node::Blocks& blocks);
 
   Access whole() const { return accesses_of(identity_dims(node_->rank())); }
   std::string define(Generic generic);

@@ -126,6 +126,10 @@ std::string Printer::print(const node::Constant& constant) {
   return define(text.append("> : ").append(type()));
 }
 
+std::string Printer::print(const node::Blocks&) {
+  graph_.fail(node_->origin.at, "MLIR has no type for block-quantized weights");
+}
+
 std::string print_program(const Graph& graph) { return Printer(graph).print(); }
 
 }  // namespace tilewright::gen::mlir

@@ -8,6 +8,7 @@ namespace {
 struct DataTypeRow {
   std::string_view name;
   std::optional<DataType> type = {};
+  std::optional<DataType> pairs_type = {};
 };
 
 // A row's place is its number.
@@ -33,8 +34,8 @@ constexpr DataTypeRow kDataTypes[] = {
     {"float8e4m3fnuz"},
     {"float8e5m2"},
     {"float8e5m2fnuz"},
-    {"uint4"},
-    {"int4"},
+    {"uint4", {}, DataType{Element::i8, true}},
+    {"int4", {}, DataType{Element::i8}},
     {"float4e2m1"},
     {"float8e8m0"},
     {"uint2"},
@@ -47,6 +48,10 @@ bool has_row(std::int64_t number) { return number >= 0 && number < std::ssize(kD
 
 std::optional<DataType> data_type(std::int64_t number) {
   return has_row(number) ? kDataTypes[number].type : std::nullopt;
+}
+
+std::optional<DataType> nibble_pairs_type(std::int64_t number) {
+  return has_row(number) ? kDataTypes[number].pairs_type : std::nullopt;
 }
 
 std::string type_name(std::int64_t number) {

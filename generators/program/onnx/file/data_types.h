@@ -18,6 +18,8 @@ struct DataType {
 
 // `number` is a TensorProto.DataType. Nothing if it is not supported.
 std::optional<DataType> data_type(std::int64_t number);
+// For int4 and uint4, which have no DataType, the type of the bytes that each hold two. Otherwise nothing.
+std::optional<DataType> nibble_pairs_type(std::int64_t number);
 // In ONNX's words, such as "uint8".
 std::string type_name(std::int64_t number);
 std::string type_name(DataType type);

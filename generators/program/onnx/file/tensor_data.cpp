@@ -7,6 +7,7 @@
 #include <fstream>
 #include <map>
 
+#include "program/onnx/file/data_types.h"
 #include "program/onnx/file/fields.h"
 
 namespace tilewright::gen::onnx {
@@ -120,11 +121,15 @@ std::string read_external(Storage& storage, std::uint64_t needed, const fs::path
 TensorData read_tensor(const TensorProto& tensor, Element element, const fs::path& model) {
   if (std::ranges::any_of(tensor.dims, [](std::int64_t extent) { return extent < 0; }))
     throw DataError("it has a negative extent");
-  const StaticType type = {element, true, tensor.dims};
+  StaticType type = {element, true, tensor.dims};
   if (const std::string fault = type.fault(); !fault.empty()) throw DataError(fault);
   const std::size_t size = bytes_of(element);
   std::uint64_t needed = size;
   for (const std::int64_t extent : tensor.dims) needed *= extent;
+  if (nibble_pairs_type(tensor.data_type)) {
+    needed = (needed + 1) / 2;
+    type.extents = {static_cast<std::int64_t>(needed)};
+  }
 
   Storage storage;
   try {

@@ -22,7 +22,8 @@ struct TensorData {
   bool is_splat;      // all the elements are the same, and `bytes` has just one
 };
 
-// `model` is the file that holds `tensor`. Throws DataError.
+// `model` is the file that holds `tensor`. Elements of 4 bits come as a list of bytes that each hold two.
+// Throws DataError.
 TensorData read_tensor(const TensorProto& tensor, Element element, const std::filesystem::path& model);
 
 }  // namespace tilewright::gen::onnx

@@ -26,12 +26,12 @@ std::vector<const ValueInfoProto*> inputs_without_initializers(const GraphProto&
 
 class ModelImporter {
  public:
-  ModelImporter(const ModelProto& model, std::shared_ptr<Places> places, const std::string& name,
-                const std::map<std::string, std::int64_t>& fixed)
+  ModelImporter(const ModelProto& model, std::shared_ptr<Places> places, const ReadOptions& options)
       : model_(model),
         places_(std::move(places)),
-        builder_(places_, name, places_->add("graph", model.graph.name).at),
-        fixed_(fixed) {}
+        builder_(places_, options.function.empty() ? "run" : options.function,
+                 places_->add("graph", model.graph.name).at),
+        options_(options) {}
 
   Graph import() && {
     const GraphProto& graph = model_.graph;
@@ -51,7 +51,7 @@ class ModelImporter {
       }
     }
     const std::vector<MaybeOperand> outputs =
-        NodeImporter(model_, builder_, *places_, findings_).import(std::move(values));
+        NodeImporter(model_, options_, builder_, *places_, findings_).import(std::move(values));
     findings_.report(*places_);
     for (std::size_t i = 0; i < outputs.size(); ++i)
       add_result(graph.outputs[i], outputs[i].value_or(Operand()));
@@ -70,7 +70,7 @@ class ModelImporter {
         names.insert(name_of(dimension));
     }
     names.erase("");
-    for (const auto& [name, extent] : fixed_) {
+    for (const auto& [name, extent] : options_.dimensions) {
       if (extent < 0) fail(fmt::format("the dimension {} cannot be {}", quoted_name(name), extent));
       if (names.contains(name)) continue;
       std::vector<std::string> listed;
@@ -90,7 +90,8 @@ class ModelImporter {
     std::vector<std::string> names;
     for (const Dimension& dimension : *input.shape) {
       const std::string& name = names.emplace_back(name_of(dimension));
-      const std::int64_t extent = fixed_.contains(name) ? fixed_.at(name) : dimension.extent;
+      const auto fixed = options_.dimensions.find(name);
+      const std::int64_t extent = fixed != options_.dimensions.end() ? fixed->second : dimension.extent;
       declared.extents.push_back(std::max(extent, StaticType::kDynamic));
       same.push_back(nullptr);
       if (extent >= 0 || name.empty()) continue;
@@ -109,6 +110,7 @@ class ModelImporter {
   void add_result(const ValueInfoProto& output, const Operand& value) {
     const Location at = places_->add("output", output.name).at;
     if (output.is_container) places_->fail(at, "it is a tensor, but is declared as something else");
+    if (value.nibbles) places_->fail(at, "an output cannot have elements of 4 bits");
     if (output.data_type != 0 && data_type(output.data_type) != value.type())
       places_->fail(at, fmt::format("it is {}, but is declared as {}", type_name(value.type()),
                                     type_name(output.data_type)));
@@ -131,17 +133,16 @@ class ModelImporter {
   const ModelProto& model_;
   std::shared_ptr<Places> places_;
   GraphBuilder builder_;
-  const std::map<std::string, std::int64_t>& fixed_;
+  const ReadOptions& options_;
   Findings findings_;
   std::map<std::string, Scalar> extents_;  // of the dimensions that have names
 };
 
 }  // namespace
 
-Graph import_model(const std::string& path, std::string_view bytes, const std::string& name,
-                   const std::map<std::string, std::int64_t>& dimensions) {
+Graph import_model(const std::string& path, std::string_view bytes, const ReadOptions& options) {
   const ModelProto model = parse_model(path, bytes);
-  return ModelImporter(model, std::make_shared<Places>(path, bytes), name, dimensions).import();
+  return ModelImporter(model, std::make_shared<Places>(path, bytes), options).import();
 }
 
 }  // namespace tilewright::gen::onnx

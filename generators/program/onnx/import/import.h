@@ -5,15 +5,12 @@
 //   operators/  a table with a row for each operator, and the function that builds it
 #pragma once
 
-#include <map>
-
 #include "program/graph/graph.h"
+#include "program/read_options.h"
 
 namespace tilewright::gen::onnx {
 
-// The graph is called `name`, and keeps nothing of `bytes`. External data is looked for beside `path`.
-// `dimensions` gives extents to named dimensions. Throws InputError.
-Graph import_model(const std::string& path, std::string_view bytes, const std::string& name,
-                   const std::map<std::string, std::int64_t>& dimensions = {});
+// The graph keeps nothing of `bytes`. External data is looked for beside `path`. Throws InputError.
+Graph import_model(const std::string& path, std::string_view bytes, const ReadOptions& options = {});
 
 }  // namespace tilewright::gen::onnx

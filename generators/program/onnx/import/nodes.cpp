@@ -15,8 +15,9 @@ constexpr Operator kIf = {"If", "b", "then_branch else_branch", nullptr};
 
 }  // namespace
 
-NodeImporter::NodeImporter(const ModelProto& model, GraphBuilder& builder, Places& places, Findings& findings)
-    : model_(model), builder_(builder), places_(places), findings_(findings) {
+NodeImporter::NodeImporter(const ModelProto& model, const ReadOptions& options, GraphBuilder& builder,
+                           Places& places, Findings& findings)
+    : model_(model), options_(options), builder_(builder), places_(places), findings_(findings) {
   for (const FunctionProto& function : model.functions) {
     if (!functions_.emplace(std::tuple(function.domain, function.body.name, function.overload), &function)
              .second)
@@ -100,9 +101,8 @@ NodeImporter::Operands NodeImporter::import_node(const NodeProto& node, const Or
     inputs.push_back(name.empty() ? Operand() : value_of(name, scope));
   Attributes attributes = attributes_of(node, origin.at, scope);
 
-  const Operator* op = !node.domain.empty()       ? nullptr
-                       : node.op_type == kIf.name ? &kIf
-                                                  : find_operator(node.op_type);
+  const Operator* op =
+      node.domain.empty() && node.op_type == kIf.name ? &kIf : find_operator(node.domain, node.op_type);
   if (!op) {
     const auto function = functions_.find({node.domain, node.op_type, node.overload});
     if (function == functions_.end()) throw Unsupported{"operator " + operator_name(node)};
@@ -119,7 +119,8 @@ NodeImporter::Operands NodeImporter::import_node(const NodeProto& node, const Or
 
   std::vector<Operand> known;
   for (const MaybeOperand& input : inputs) known.push_back(input.value_or(Operand()));
-  Call call(builder_, {origin, op->name}, scope.opset, std::move(known), std::move(attributes), node.outputs);
+  Call call(builder_, options_, {origin, op->name}, scope.opset, std::move(known), std::move(attributes),
+            node.outputs);
   check_inputs(*op, call);
   if (op == &kIf) return import_branch(call, scope);
   op->build(call);

@@ -20,7 +20,8 @@ using Bindings = std::unordered_map<std::string_view, MaybeOperand>;
 
 class NodeImporter {
  public:
-  NodeImporter(const ModelProto& model, GraphBuilder& builder, Places& places, Findings& findings);
+  NodeImporter(const ModelProto& model, const ReadOptions& options, GraphBuilder& builder, Places& places,
+               Findings& findings);
 
   // The outputs of the model's graph.
   std::vector<MaybeOperand> import(Bindings inputs);
@@ -50,6 +51,7 @@ class NodeImporter {
   Operands import_branch(Call& call, Scope& scope);
 
   const ModelProto& model_;
+  const ReadOptions& options_;
   GraphBuilder& builder_;
   Places& places_;
   Findings& findings_;

@@ -14,12 +14,19 @@ DataType supported_type(std::int64_t number) {
   throw Unsupported{"element type " + type_name(number)};
 }
 
+void Operand::refuse_nibbles(std::string_view use) const {
+  if (nibbles) throw Unsupported{fmt::format("element type {} {}", is_unsigned ? "uint4" : "int4", use)};
+}
+
 Operand constant_of(GraphBuilder& builder, const Site& site, const TensorProto& tensor,
                     const std::filesystem::path& model) {
-  const DataType type = supported_type(tensor.data_type);
+  const std::optional<DataType> pairs = nibble_pairs_type(tensor.data_type);
+  const DataType type = pairs ? *pairs : supported_type(tensor.data_type);
   try {
     TensorData data = read_tensor(tensor, type.element, model);
-    return {builder.constant(site, data.type, std::move(data.bytes), data.is_splat).tensor, type.is_unsigned};
+    return {.tensor = builder.constant(site, data.type, std::move(data.bytes), data.is_splat).tensor,
+            .is_unsigned = type.is_unsigned,
+            .nibbles = pairs ? std::optional(tensor.dims) : std::nullopt};
   } catch (const DataError& error) {
     builder.graph().fail(site.origin.at, error.what());
   }

@@ -8,6 +8,7 @@
 #include "program/graph/builder.h"
 #include "program/onnx/file/model.h"
 #include "program/onnx/operators/expr.h"
+#include "program/read_options.h"
 
 namespace tilewright::gen::onnx {
 
@@ -16,6 +17,7 @@ struct Unsupported {
   std::string what;
 };
 
+struct BlockedMatrix;
 struct Quantized;
 
 // A value of the model.
@@ -25,8 +27,13 @@ struct Operand {
   // It is a MatMul's result, perhaps after elementwise operators. broadcast.h says why that matters.
   bool is_product = false;
   std::shared_ptr<const Quantized> dequantizes = {};  // set on a DequantizeLinear's result
+  std::shared_ptr<const BlockedMatrix> blocks = {};   // likewise, if the block kernels may take its weights
+  // The shape of an int4 or uint4 constant. Its `tensor` is then a list of bytes that each hold two elements.
+  std::optional<Integers> nibbles = {};
 
   DataType type() const { return {tensor->type, is_unsigned}; }
+  // Throws Unsupported if it has 4 bits. `use` follows the type's name, as in "as an output".
+  void refuse_nibbles(std::string_view use) const;
 };
 
 // An input of a map.
@@ -51,9 +58,10 @@ DataType supported_type(std::int64_t number);
 
 class Call {
  public:
-  Call(GraphBuilder& builder, const Site& where, std::int64_t version, std::vector<Operand> inputs,
-       Attributes attributes, const Names& output_names)
+  Call(GraphBuilder& builder, const ReadOptions& user, const Site& where, std::int64_t version,
+       std::vector<Operand> inputs, Attributes attributes, const Names& output_names)
       : b(builder),
+        options(user),
         site(where),
         opset(version),
         inputs_(std::move(inputs)),
@@ -61,6 +69,7 @@ class Call {
         output_names_(output_names) {}
 
   GraphBuilder& b;
+  const ReadOptions& options;
   const Site site;
   const std::int64_t opset;
 
@@ -75,6 +84,7 @@ class Call {
   const std::vector<Operand>& operands() const { return inputs_; }
   bool has(std::size_t i) const { return i < inputs_.size() && inputs_[i].tensor; }
   const Operand& operand(std::size_t i) const;
+  void replace_operand(std::size_t i, Operand value) { inputs_[i] = std::move(value); }
   Tensor input(std::size_t i) const { return operand(i).tensor; }
   // The same, once it is required to have a rank from `least` to `most`.
   Tensor input(std::size_t i, std::size_t least, std::size_t most = SIZE_MAX) const;

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "program/limits.h"
+#include "program/onnx/operators/blocks.h"
 #include "program/onnx/operators/operators.h"
 
 namespace tilewright::gen::onnx {
@@ -101,7 +102,12 @@ void build_transpose(Call& c) {
   std::ranges::reverse(backwards);
   const Dims permutation = c.axes(c.integers("perm", backwards), rank);
   if (permutation.size() != rank) c.fail(fmt::format("'perm' must list {} axes", rank));
-  c.give(c.transpose(c.input(0), permutation));
+  Operand result = {c.transpose(c.input(0), permutation), c.operand(0).is_unsigned};
+  if (const BlockedMatrix* matrix = c.operand(0).blocks.get()) {
+    result.blocks = std::make_shared<BlockedMatrix>(
+        BlockedMatrix{matrix->source, position_of(permutation, matrix->k_axis), matrix->origin});
+  }
+  c.give(result);
 }
 
 void build_tile(Call& c) {

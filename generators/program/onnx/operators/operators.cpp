@@ -20,6 +20,7 @@ std::string_view unmet_kind(char letter, Element type) {
   switch (std::tolower(letter)) {
     case 'n': return type != Element::i1 ? "" : "a number";
     case 'f': return is_float(type) ? "" : "a float";
+    case 'c':
     case 'w': return !is_float(type) && type != Element::i1 ? "" : "an integer";
     case 'i': return type == Element::i32 || type == Element::i64 ? "" : "int32 or int64";
     case 'b': return type == Element::i1 ? "" : "a bool";
@@ -30,11 +31,13 @@ std::string_view unmet_kind(char letter, Element type) {
 
 }  // namespace
 
-const Operator* find_operator(std::string_view name) {
+const Operator* find_operator(std::string_view domain, std::string_view op_type) {
+  if (op_type.find('.') != std::string_view::npos) return nullptr;
+  const std::string name = fmt::format("{}{}{}", domain, domain.empty() ? "" : ".", op_type);
   for (const std::span<const Operator> family :
        {elementwise_operators(), shape_operators(), move_operators(), gather_operators(), resize_operators(),
         reduction_operators(), normalization_operators(), product_operators(), convolution_operators(),
-        pooling_operators(), quantized_operators(), attention_operators()}) {
+        pooling_operators(), quantized_operators(), block_operators(), attention_operators()}) {
     if (const auto found = std::ranges::find(family, name, &Operator::name); found != family.end())
       return &*found;
   }
@@ -80,6 +83,7 @@ void check_inputs(const Operator& op, const Call& call) {
   std::optional<std::size_t> first;  // with a capital
   for (std::size_t i = 0; i < count; ++i) {
     if (i >= required && !call.has(i)) continue;
+    if (letters[i] != 'c') call.operand(i).refuse_nibbles(fmt::format("in {}", op.name));
     const DataType type = call.operand(i).type();
     if (const std::string_view kind = unmet_kind(letters[i], type.element); !kind.empty())
       call.fail(fmt::format("input {} is {}, but must be {}", i, type_name(type), kind));

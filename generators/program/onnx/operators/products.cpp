@@ -9,6 +9,7 @@
 #include <ranges>
 
 #include "program/limits.h"
+#include "program/onnx/operators/blocks.h"
 #include "program/onnx/operators/broadcast.h"
 #include "program/onnx/operators/operators.h"
 #include "program/onnx/operators/quantized.h"
@@ -29,9 +30,10 @@ void build_matmul(Call& c) {
   const Quantized* a = bytes_behind(c.operand(0), Quantized::kWhole, terms);
   const Quantized* b = bytes_behind(
       c.operand(1), rhs->rank() > 1 ? static_cast<int>(rhs->rank()) - 1 : Quantized::kWhole, terms);
+  const Tensor blocks = a && b ? nullptr : blocks_behind(c, c.operand(1), 0);
   const Tensor sums = a && b
                           ? rescaled(c, matmul(c, centred(c, *a), centred(c, *b)), a->scale, b->scale).tensor
-                          : matmul(c, lhs, rhs);
+                          : matmul(c, lhs, blocks ? blocks : rhs);
   c.give({c.convert({sums}, c.operand(0).type()), c.operand(0).is_unsigned, true});
 }
 
@@ -58,7 +60,11 @@ Tensor gemm_sums(Call& c) {
   const Scalar columns = c.input(1, 2, 2)->shape[position_of(rhs, n)];
   const Quantized* a = bytes_behind(c.operand(0), Quantized::kWhole, terms);
   const Quantized* b = bytes_behind(c.operand(1), position_of(rhs, n), terms);
-  if (!a || !b) return contracted(c, {c.input(0), lhs}, {c.input(1), rhs}, identity_dims(k));
+  if (!a || !b) {
+    const Tensor blocks = blocks_behind(c, c.operand(1), position_of(rhs, k));
+    return contracted(c, {c.input(0), lhs}, blocks ? Read{blocks, {k, n}} : Read{c.input(1), rhs},
+                      identity_dims(k));
+  }
   const Tensor sums = contracted(c, {centred(c, *a), lhs}, {centred(c, *b), rhs}, identity_dims(k));
   const Tensor scale = b->scale.tensor;
   return rescaled(c, sums, a->scale, {scale->rank() == 0 ? scale : c.reshape(scale, {columns})}).tensor;

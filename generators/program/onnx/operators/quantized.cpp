@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "program/graph/patterns.h"
+#include "program/onnx/operators/blocks.h"
 #include "program/onnx/operators/broadcast.h"
 #include "program/onnx/operators/moves.h"
 #include "program/onnx/operators/operators.h"
@@ -80,6 +81,12 @@ void build_quantize(Call& c) {
 }
 
 void build_dequantize(Call& c) {
+  if (c.has(2) && c.operand(0).nibbles.has_value() != c.operand(2).nibbles.has_value())
+    c.fail("the zero point in input 2 must have the type of input 0");
+  std::shared_ptr<const BlockedMatrix> blocks = blocked_matrix(c);
+  for (const int i : {0, 2}) {
+    if (c.has(i) && c.operand(i).nibbles) c.replace_operand(i, widened_nibbles(c, c.operand(i)));
+  }
   const Quantized source = quantized_input(c, 0, 1, 2, c.integer("axis", 1));
   const DataType type = type_in(c, "output_dtype", c.operand(1).type());
   if (!is_float(type.element)) c.fail("it cannot give " + type_name(type));
@@ -91,6 +98,7 @@ void build_dequantize(Call& c) {
       source.axis == Quantized::kWhole || (c.input(1)->rank() == 1 && c.integer("block_size", 0) == 0);
   if (is_simple && source.integers.tensor->type == Element::i8)
     result.dequantizes = std::make_shared<Quantized>(source);
+  if (type.element != Element::f64) result.blocks = std::move(blocks);
   c.give(result);
 }
 
@@ -119,7 +127,7 @@ void build_dynamic_quantize(Call& c) {
 constexpr Operator kQuantizedOperators[] = {
     // `saturate` concerns only floats of 8 bits.
     {"QuantizeLinear", "nn?w", "axis block_size output_dtype precision saturate", build_quantize},
-    {"DequantizeLinear", "wf?w", "axis block_size output_dtype", build_dequantize},
+    {"DequantizeLinear", "cf?c", "axis block_size output_dtype", build_dequantize},
     {"DynamicQuantizeLinear", "f", "", build_dynamic_quantize},
 };
 

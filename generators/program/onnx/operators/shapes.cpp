@@ -33,6 +33,7 @@ void build_constant_of_shape(Call& c) {
   const Shape shape = c.sizes(0, "shape");
   if (!c.has("value")) return c.give(c.b.fill(c.site, shape, c.zero({Element::f32})));
   const Operand value = c.tensor("value");
+  value.refuse_nibbles("in ConstantOfShape");
   if (!c.product(value.tensor->shape)->is(1)) c.fail("'value' must have one element");
   c.give({c.b.fill(c.site, shape, c.b.extract(c.site, value.tensor, Shape(value.tensor->rank(), c.size(0)))),
           value.is_unsigned});
