@@ -17,17 +17,20 @@ import numpy as np
 import onnx
 import onnxruntime
 from huggingface_hub import hf_hub_download
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 from models.contenders import Array, Compiled, Library, Refused, open_session, output, take_turns, timed
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MINILM_WEIGHTS = "sentence-transformers/all-MiniLM-L6-v2"
 DOWNLOADS = {"minilm": "onnx/model.onnx", "minilm_quantized": "onnx/model_quantized.onnx"}
+# MiniLM with the 4-bit weights of ONNX Runtime's quantizer, and activations of 8 bits.
+FOUR_BITS = "minilm_quantized4"
 # By export.py.
 EXPORTED = ("resnet18", "mobilenet_v2", "vit_base", "distilgpt2_step")
 TOKENS = (16, 128, 512)
 # Each row's model, and its tokens if those are dynamic.
-ROWS = {f"{model}-{tokens}": (model, tokens) for model in DOWNLOADS for tokens in TOKENS}
+ROWS = {f"{model}-{tokens}": (model, tokens) for model in (*DOWNLOADS, FOUR_BITS) for tokens in TOKENS}
 ROWS |= {model: (model, 0) for model in EXPORTED}
 # Of the largest value. A quantized model is exempt, since one different rounding there is a whole step.
 TOLERANCE = 1e-4
@@ -75,6 +78,11 @@ class Bench:
         if name in DOWNLOADS:
             return Path(hf_hub_download(MINILM, DOWNLOADS[name]))
         path = Path(self.options.models or self.folder, f"{name}.onnx")
+        if name == FOUR_BITS and not path.exists():
+            floats = onnx.load(self.model("minilm"))
+            quantizer = MatMulNBitsQuantizer(floats, block_size=32, is_symmetric=True, accuracy_level=4)
+            quantizer.process()
+            onnx.save(quantizer.model.model, path)
         if not path.exists():
             raise Refused(f"{path} is missing; export.py writes it")
         return path
