@@ -15,18 +15,28 @@ std::uint8_t form_of(const detail::Operand& operand, int64_t rows, int64_t colum
   return 1U << std::countr_zero(detail::form_of(rows, columns, operand.rows.inner, operand.columns.inner));
 }
 
+gen::MatmulKeys::TypePattern pattern_of(const gen::MatmulTypes& types) {
+  if (types.blocks)
+    return {.lhs = types.lhs, .rhs = types.rhs, .is_blocks = true, .format = types.blocks->format};
+  const bool has_one_lhs = gen::stock_types(types.rhs).size() == 1;
+  return {has_one_lhs ? std::nullopt : std::optional(types.lhs), types.rhs};
+}
+
+/// The tuner only works out blockings, so this expands nothing. It has the deepest group and the most room.
+constexpr detail::CodedRhs kCodedRhs = {detail::kMostGroup, ElementType::f32, nullptr};
+
 }  // namespace
 
 LibraryRules::LibraryRules(const gen::ScheduleFolder& schedules, const gen::Machine& machine,
                            const gen::MatmulTypes& types, detail::Cpu cpu)
-    : schedules_(gen::MatmulRules(schedules, machine, types, cpu).stock()),
-      packing_rules_(gen::packing_rules(schedules, machine, types.rhs, cpu)),
-      cpu_(cpu) {
+    : schedules_(gen::MatmulRules(schedules, machine, types, cpu).stock()), cpu_(cpu) {
+  if (!types.blocks) packing_rules_ = gen::packing_rules(schedules, machine, types.rhs, cpu);
   for (const gen::MatmulSchedule& schedule : schedules_) rules_.push_back(schedule.rule);
 }
 
 probe::Matmul LibraryRules::operands(const MatmulShape& shape) const {
   probe::Matmul matmul = shape.operands();
+  if (shape.types.blocks) return matmul;
   matmul.layout = detail::packed_layout_of(rule_for_packing(packing_rules_, shape.k, shape.n),
                                            shape.types.rhs, shape.k, shape.n);
   return matmul;
@@ -45,8 +55,18 @@ detail::Contraction LibraryRules::contraction(const MatmulShape& shape) const {
   detail::Contraction contraction;
   contraction.batch = matmul.batch;
   std::ranges::copy(std::array{matmul.m, matmul.n, matmul.k}, contraction.extent);
-  contraction.lhs = operand(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs);
+  const ElementType lhs_type = shape.types.blocks ? ElementType::f32 : matmul.lhs_type;
+  contraction.lhs = operand(lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs);
   contraction.prepacked = matmul.is_prepacked != 0;
+  if (shape.types.blocks) {
+    contraction.rhs = {0,
+                       detail::kBlockBytes,
+                       true,
+                       {detail::kPanelColumns},
+                       {1, detail::kPanelColumns, detail::kPanelColumns * matmul.k}};
+    contraction.coded_rhs = &kCodedRhs;
+    return contraction;
+  }
   contraction.rhs = contraction.prepacked
                         ? detail::operand_of(detail::PackedMatrix{matmul.layout})
                         : operand(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs);
@@ -81,8 +101,7 @@ std::vector<gen::MatmulSchedule> LibraryRules::chosen_at_any_stride(const Matmul
 gen::MatmulKeys::When LibraryRules::conditions(const MatmulShape& shape) const {
   const detail::Contraction seen = contraction(shape);
   const auto& [m, n, k] = seen.extent;
-  const bool has_one_lhs = gen::stock_types(shape.types.rhs).size() == 1;
-  return {.types = {{has_one_lhs ? std::nullopt : std::optional(shape.types.lhs), shape.types.rhs}},
+  return {.types = {pattern_of(shape.types)},
           .isas = {general().machine.isa},
           .name = "",
           .sizes = {{m, m}, {n, n}, {k, k}},

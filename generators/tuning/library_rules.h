@@ -25,7 +25,7 @@ class LibraryRules {
 
   /// In the order in which they are tried.
   std::span<const detail::MatmulRule> rules() const { return rules_; }
-  /// Those that pack_rhs chooses a layout from.
+  /// Those that pack_rhs chooses a layout from. Block-quantized weights have one layout, and so none.
   std::span<const detail::MatmulRule> packing_rules() const { return packing_rules_; }
   const gen::MatmulSchedule& general() const { return schedules_.back(); }
 

@@ -104,7 +104,8 @@ double bytes_of_operands(const MatmulShape& shape) {
     return static_cast<double>(copies * size_of(type)) *
            static_cast<double>(std::max(rows * matrix.row_stride, columns * matrix.column_stride));
   };
-  return bytes(matmul.lhs_type, shape.batch, shape.m, shape.k, matmul.lhs) +
+  return bytes(shape.types.blocks ? ElementType::f32 : matmul.lhs_type, shape.batch, shape.m, shape.k,
+               matmul.lhs) +
          bytes(matmul.rhs_type, shape.batch + matmul.is_prepacked, shape.k, shape.n, matmul.rhs) +
          bytes(matmul.sum_type, shape.batch, shape.m, shape.n, matmul.out);
 }
@@ -118,8 +119,8 @@ std::vector<TimedShape> shapes_to_time(const std::vector<MatmulShape>& shapes, c
 }
 
 std::string job_id(const std::string& name, const MatmulShape& shape) {
-  return digest(
-      fmt::format("{} {} {} {} {}", name, shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride));
+  return digest(fmt::format("{}{} {} {} {} {}", name, shape.coding_name(), shape.batch, shape.lhs_stride,
+                            shape.rhs_stride, shape.out_stride));
 }
 
 Task matmul_task(const MatmulShape& shape, const Library& library, const Target& target) {
@@ -150,7 +151,7 @@ Task family_task(const Family& family, const Library& library, const Target& tar
            .least_seconds = seconds,
            .shapes = shapes_to_time(sample.searched, target),
            .held_out = shapes_to_time(sample.held_out, target),
-           .members = family.box.members(),
+           .members = family.members(),
            .share = family.share},
           [family, sample, library, &target] {
             return std::make_unique<FamilyWorkload>(family, sample, *library, target);
@@ -165,8 +166,8 @@ std::vector<Task> range_tasks(const MatmulShape& range, const Library& library, 
   std::vector<Task> tasks;
   for (Family& family : families) {
     family.pattern.count /= static_cast<double>(families.size());
-    tasks.push_back(family.box.members() > 1 ? family_task(family, library, target)
-                                             : matmul_task(family.largest(), library, target));
+    tasks.push_back(family.members() > 1 ? family_task(family, library, target)
+                                         : matmul_task(family.largest(), library, target));
   }
   return tasks;
 }
@@ -211,7 +212,7 @@ std::vector<Task> library_tasks(const Shapes& shapes, const gen::ScheduleFolder&
     if (ids.insert(task.job.id).second) tasks.push_back(std::move(task));
   };
   for (const MatmulShape& shape : shapes.matmuls) {
-    Library& library = libraries[types_name(shape.types)];
+    Library& library = libraries[types_name(shape.types) + shape.coding_name()];
     if (!library)
       library = std::make_shared<LibraryRules>(schedules, target.machine, shape.types, target.cpu);
     if (shape.least) {

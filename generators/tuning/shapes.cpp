@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <climits>
 #include <map>
 #include <ranges>
@@ -21,6 +22,8 @@ using Row = gen::CsvRow;
 
 /// The probe's sums stay exact, and no product of two extents overflows.
 constexpr int64_t kMaxExtent = int64_t{1} << 24;
+/// The same for the larger products of block-quantized weights.
+constexpr int64_t kMaxBlockDepth = int64_t{1} << 18;
 constexpr int64_t kMaxCount = int64_t{1} << 60;
 
 /// As in "16x4", or "16" for both.
@@ -40,6 +43,40 @@ gen::MatmulTypes read_types(const Row& row) {
   const std::optional<gen::MatmulTypes> types = types_named(word.empty() ? "f32" : word);
   if (!types) row.refuse("types", "one of " + all_types_names());
   return *types;
+}
+
+bool is_nbits(const gen::MatmulTypes& types) {
+  return types.blocks && detail::row_of(types.blocks->format).block == 0;
+}
+
+/// The attributes of a MatMulNBits.
+void read_coding(const Row& row, MatmulShape& shape) {
+  const int64_t block = row.number("block_size", detail::kLeastGroup, detail::kMostBlock, shape.block_size);
+  if (!std::has_single_bit<std::uint64_t>(block)) row.refuse("block_size", "a power of two");
+  shape.block_size = static_cast<int>(block);
+  constexpr const char* kScaleTypes[] = {"f32", "f16"};
+  constexpr const char* kNoAndYes[] = {"no", "yes", "false", "true", "0", "1"};
+  gen::BlockTypes& blocks = shape.types.blocks.value();
+  blocks.coding =
+      detail::coding_of({blocks.format, 0, 0, shape.block_size,
+                         row.choice("scale_type", kScaleTypes) == 0 ? ElementType::f32 : ElementType::f16,
+                         row.choice("zero_points", kNoAndYes) % 2 != 0});
+}
+
+/// Narrows a range of k to the whole blocks in it.
+void read_blocks(const Row& row, MatmulShape& shape, int64_t& least_k) {
+  if (is_nbits(shape.types)) read_coding(row, shape);
+  if (const std::string form = row.word("rhs"); !form.empty() && form != "packed")
+    row.refuse("rhs", "packed, as block-quantized weights always are");
+  shape.rhs = detail::kPacked;
+  if (shape.k > kMaxBlockDepth)
+    row.refuse("k", fmt::format("at most {} with block-quantized weights", kMaxBlockDepth));
+  const int64_t unit = shape.depth_unit();
+  least_k = detail::round_up(least_k, unit);
+  shape.k -= shape.k % unit;
+  if (least_k > shape.k)
+    row.refuse("k", fmt::format("whole blocks of {}, which have {} weights",
+                                name_of(shape.types.blocks.value().format), unit));
 }
 
 /// A vector whose elements are adjacent is plain, whichever way it was named.
@@ -77,9 +114,10 @@ MatmulShape read_matmul(const Row& row) {
   shape.n = read_size("n", detail::kN);
   shape.k = read_size("k", detail::kK);
   shape.types = read_types(row);
+  if (shape.types.blocks) read_blocks(row, shape, least[detail::kK]);
   shape.batch = row.number("batch", 1, kMaxExtent, 1);
   // Matrices that share a rhs are multiplied as one tall one.
-  if (row.word("rhs") == "packed") {
+  if (shape.types.blocks || row.word("rhs") == "packed") {
     least[detail::kM] *= shape.batch;
     shape.m *= std::exchange(shape.batch, 1);
   }
@@ -87,7 +125,7 @@ MatmulShape read_matmul(const Row& row) {
   if (shape.m > kMaxExtent)
     row.fail(fmt::format("with a packed rhs, batch times m may be at most {}", kMaxExtent));
   read_storage(row, "lhs", shape.m, shape.k, shape.lhs, shape.lhs_stride);
-  read_storage(row, "rhs", shape.k, shape.n, shape.rhs, shape.rhs_stride);
+  if (!shape.types.blocks) read_storage(row, "rhs", shape.k, shape.n, shape.rhs, shape.rhs_stride);
   shape.out_stride = row.number("out_stride", 0, INT32_MAX, 0);
   if (shape.out_stride != 0 && shape.out_stride < shape.n)
     row.refuse("out_stride", fmt::format("at least {}", shape.n));
@@ -138,7 +176,7 @@ std::optional<probe::Move::Kind> read_move_kind(const Row& row) {
 /// A row in a few numbers. Two rows have the same `name` if their shapes have the same name().
 struct RowKey {
   std::array<std::int32_t, 9> name;
-  std::array<std::int32_t, 4> batch_and_strides = {};
+  std::array<std::int32_t, 7> rest = {};
 
   auto operator<=>(const RowKey&) const = default;
 };
@@ -176,9 +214,11 @@ std::vector<Tally> tally_rows(gen::CsvReader& file) {
     } else {
       const MatmulShape shape = read_matmul(*row);
       const auto [m, n, k] = shape.least.value_or(Sizes());
-      add({as_ints(shape.m, shape.n, shape.k, m, n, k, shape.lhs << 8 | shape.rhs, shape.types.lhs,
-                   shape.types.rhs),
-           as_ints(shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride)},
+      const gen::BlockTypes blocks = shape.types.blocks.value_or(gen::BlockTypes());
+      const int forms = static_cast<int>(blocks.format) << 16 | shape.lhs << 8 | shape.rhs;
+      add({as_ints(shape.m, shape.n, shape.k, m, n, k, forms, shape.types.lhs, shape.types.rhs),
+           as_ints(shape.batch, shape.lhs_stride, shape.rhs_stride, shape.out_stride, shape.block_size,
+                   blocks.coding.scale_type, blocks.coding.shift)},
           shape.count, shape.work());
     }
   }
@@ -200,16 +240,19 @@ std::vector<Tally> tally_rows(gen::CsvReader& file) {
 }
 
 gen::CsvColumns shape_columns() {
-  return {.names = {"op", "m", "n", "k", "types", "lhs", "rhs", "batch", "lhs_stride", "rhs_stride",
-                    "out_stride", "count", "tile", "layout", "padding"},
-          .other_names = {{"type", "types"}, {"dtype", "types"}},
-          // A file with nothing but packs and pads has no use for k.
-          .required = {{"m"}, {"n"}, {"k", "op"}}};
+  return {
+      .names = {"op", "m", "n", "k", "types", "lhs", "rhs", "batch", "lhs_stride", "rhs_stride", "out_stride",
+                "count", "tile", "layout", "padding", "block_size", "scale_type", "zero_points"},
+      .other_names = {{"type", "types"}, {"dtype", "types"}},
+      // A file with nothing but packs and pads has no use for k.
+      .required = {{"m"}, {"n"}, {"k", "op"}}};
 }
 
 }  // namespace
 
 std::string types_name(const gen::MatmulTypes& types) {
+  if (types.blocks)
+    return fmt::format("{}{}", types.lhs == ElementType::f32 ? "f32x" : "", name_of(types.blocks->format));
   return types.lhs == types.rhs ? name_of(types.rhs)
                                 : fmt::format("{}x{}", name_of(types.lhs), name_of(types.rhs));
 }
@@ -218,6 +261,11 @@ std::optional<gen::MatmulTypes> types_named(std::string_view word) {
   static const std::vector<gen::MatmulTypes> all = gen::stock_types();
   const std::string_view lhs = word.substr(0, word.find('x'));
   const std::string_view rhs = word.substr(word.find('x') + 1);
+  if (const std::optional<BlockFormat> format = detail::block_format_named(rhs)) {
+    if (word != rhs && lhs != "i8" && lhs != "f32") return std::nullopt;
+    return gen::block_matmul_types(lhs == "f32" ? ElementType::f32 : ElementType::i8,
+                                   gen::codings_of(*format).front());
+  }
   for (const gen::MatmulTypes& types : all) {
     if (lhs == name_of(types.lhs) && rhs == name_of(types.rhs)) return types;
   }
@@ -227,13 +275,26 @@ std::optional<gen::MatmulTypes> types_named(std::string_view word) {
 std::string all_types_names() {
   std::vector<std::string> names;
   for (const gen::MatmulTypes& types : gen::stock_types()) names.push_back(types_name(types));
-  return fmt::to_string(fmt::join(names, ", "));
+  for (const detail::BlockFormatRow& row : detail::kBlockFormats) names.emplace_back(name_of(row.format));
+  return fmt::format("{}, or as in f32xq4_0 for a lhs that is kept as floats", fmt::join(names, ", "));
+}
+
+std::string MatmulShape::coding_name() const {
+  if (!is_nbits(types)) return "";
+  const detail::BlockCoding& coding = types.blocks.value().coding;
+  return fmt::format(" {} {}{}", block_size, name_of(coding.scale_type),
+                     coding.shift == detail::Shift::zero ? " z" : "");
+}
+
+int64_t MatmulShape::depth_unit() const {
+  return types.blocks ? std::max(detail::row_of(types.blocks->format).block, 1) : 1;
 }
 
 MatmulShape MatmulShape::with_sizes(const Sizes& sizes) const {
   MatmulShape one = *this;
   one.least.reset();
   std::tie(one.m, one.n, one.k) = std::tuple_cat(sizes);
+  one.k = detail::round_up(one.k, depth_unit());
   settle_vector(one.m, one.k, one.lhs, one.lhs_stride);
   settle_vector(one.k, one.n, one.rhs, one.rhs_stride);
   return one;
@@ -247,7 +308,8 @@ std::string MatmulShape::name() const {
   std::string text = fmt::format("{} {}x{}x{}", types_name(types), size(detail::kM, m), size(detail::kN, n),
                                  size(detail::kK, k));
   for (const auto& [side, form] : {std::pair{"lhs", lhs}, {"rhs", rhs}}) {
-    if (form != detail::kPlain) text += fmt::format(" {}={}", side, name_of(form));
+    const bool is_implied = form == detail::kPlain || (form == detail::kPacked && types.blocks);
+    if (!is_implied) text += fmt::format(" {}={}", side, name_of(form));
   }
   return text;
 }
@@ -258,6 +320,12 @@ probe::Matmul MatmulShape::operands() const {
     const int64_t step = form == detail::kStrided ? 2 : 1;
     return {std::max(stride, columns * step), step};
   };
+  probe::Blocks blocks = {};
+  if (types.blocks) {
+    const auto& [format, coding] = *types.blocks;
+    blocks = {1, format, is_nbits(types) ? block_size : 0, coding.scale_type,
+              coding.shift == detail::Shift::zero};
+  }
   return {batch,
           m,
           n,
@@ -271,7 +339,8 @@ probe::Matmul MatmulShape::operands() const {
           rhs == detail::kPacked ? 1 : 0,
           misalignment,
           threads,
-          {}};
+          {},
+          blocks};
 }
 
 std::string MoveShape::name() const {

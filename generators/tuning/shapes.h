@@ -28,7 +28,8 @@ struct MatmulShape {
   gen::MatmulTypes types = {ElementType::f32, ElementType::f32, ElementType::f32};
   detail::Form lhs = detail::kPlain;
   detail::Form rhs = detail::kPlain;
-  // No rule can tell shapes apart by these.
+  // No rule can tell shapes apart by these, nor by the coding in `types`.
+  int block_size = detail::kMostGroup;  // of a format that leaves it open
   std::int64_t batch = 1;
   std::int64_t lhs_stride = 0;  // 0 if it is dense
   std::int64_t rhs_stride = 0;
@@ -41,7 +42,11 @@ struct MatmulShape {
 
   /// As in "f32 128x768x768 rhs=packed" or "f32 (1-512)x768x768". Shapes with one name get one rule.
   std::string name() const;
-  /// The one shape of a range that has these sizes.
+  /// What `name` leaves out of block-quantized weights, as in " 128 f16 z". Empty for all but MatMulNBits.
+  std::string coding_name() const;
+  /// What k must be a multiple of.
+  std::int64_t depth_unit() const;
+  /// The one shape of a range that has these sizes, with k rounded up to its unit.
   MatmulShape with_sizes(const Sizes& sizes) const;
   Sizes sizes() const { return {m, n, k}; }
   /// The multiply-adds of one call.
@@ -50,7 +55,7 @@ struct MatmulShape {
   probe::Matmul operands() const;
 };
 
-/// As in "f32" or "u8xi8".
+/// As in "f32", "u8xi8", "q4_0", or "f32xq4_0" where the lhs is not quantized.
 std::string types_name(const gen::MatmulTypes& types);
 /// The types that a word in lower case names. Nothing if the stock library has no such pair.
 std::optional<gen::MatmulTypes> types_named(std::string_view word);

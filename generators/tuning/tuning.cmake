@@ -5,8 +5,8 @@ foreach(name library_rules log
     families/box families/family families/sampling
     report/changed_keys report/plot report/report report/schedule_text report/summary
     search/choice search/record search/samples search/search search/session
-    spaces/kernel_sizes spaces/matmul_changes spaces/matmul_space spaces/program_space spaces/reduce_space
-    spaces/walk_space)
+    spaces/block_changes spaces/kernel_sizes spaces/matmul_changes spaces/matmul_space spaces/program_space
+    spaces/reduce_space spaces/walk_space)
   target_sources(tilewright_search PRIVATE tuning/${name}.cpp)
 endforeach()
 target_link_libraries(tilewright_search PUBLIC tilewright_shape_file tilewright_stock_schedules)

@@ -35,6 +35,12 @@ read = 64
 write = 64
 block = {WALK_BLOCK}
 thread = 4096
+[[matmul]]
+when = {{ types = "i8xq4_0", m = [2, 5], isa = "sse2" }}
+tile = [3, 16, 1]
+kernels = {{ rows = [3, 1] }}
+rhs = {{ pack = "edges" }}
+prefetch = {{ lines = 0 }}
 """
 OTHER = 'format = 1\n\n[[matmul]]\nwhen = { types = "f32", m = 13 }\nblock = [8, 64, 7]\n'
 
@@ -96,11 +102,11 @@ class Library(unittest.TestCase):
             shutil.copytree(self.installed, self.folder / "own", symlinks=True, copy_function=os.link)
         )
 
-    def link_report(self, prefix):
+    def link_report(self, prefix, source="report_rules.c"):
         flags = run(
             "pkg-config", "--cflags", "--libs", "tilewright", PKG_CONFIG_LIBDIR=prefix / "lib/pkgconfig"
         )
-        run("cc", APP / "report_rules.c", *shlex.split(flags), "-o", self.folder / "report")
+        run("cc", APP / source, *shlex.split(flags), "-o", self.folder / "report")
         return self.folder / "report"
 
     def report(self, prefix, *rows):
@@ -135,6 +141,13 @@ class Library(unittest.TestCase):
             self.assertEqual(tomllib.loads(f"when = {when}")["when"], stock_rule(file, int(line))["when"])
         self.assertNotEqual(thin, tall)
 
+    def test_block_quantized_weights_take_their_rule_and_report_their_shape(self):
+        rule = f"{ODD_NAME}:15"
+        printed = run(self.link_report(self.prefix, "block_rules.c"), 3, 9, TILEWRIGHT_ISA="sse2")
+        held, tuned, stock = printed.splitlines()
+        self.assertEqual([held, tuned], [f"holds {rule}", f"3,20,64,i8xq4_0,plain,packed,32,f16,0 {rule}"])
+        self.assertRegex(stock, r"^9,20,64,i8xq4_0,.* blocks.toml:\d+$")
+
     def test_an_app_gets_only_the_kernels_that_the_rules_of_its_type_name(self):
         def kernels(*arguments):
             return set(re.findall(r" (tilewright_matmul_\w+x\w+)", run("nm", *arguments)))
@@ -146,15 +159,15 @@ class Library(unittest.TestCase):
 
     def test_the_printed_commands_link_a_cpp_app(self):
         commands = dict(re.findall(r"^  ([\w-]+): +(.*)", self.printed, re.MULTILINE))
-        self.assertIn("with 3 tuned rules", self.printed)
+        self.assertIn("with 4 tuned rules", self.printed)
         source = Path(shutil.copytree(APP, self.folder / "source"))
         shutil.copy(APP / "list_rules.cpp", source / "app.cpp")
         run("sh", "-ec", f"{commands['CMake']} -G Ninja; cmake --build build", cwd=source)
-        self.assertEqual(run(source / "build/list_rules"), "f32: 2 6\nf64: 6\ni8:\nx32: 9\nx64:\n")
+        self.assertEqual(run(source / "build/list_rules"), "f32: 2 6\nf64: 6\ni8:\nq4_0: 15\nx32: 9\nx64:\n")
         # A shell splits what pkg-config prints at each space, so this prefix has none.
         printed = self.library(self.out, self.other)
         run("sh", "-ec", re.search(r"pkg-config: +(.*)", printed)[1], cwd=source)
-        self.assertEqual(run(source / "a.out"), "f32: 3\nf64:\ni8:\nx32:\nx64:\n")
+        self.assertEqual(run(source / "a.out"), "f32: 3\nf64:\ni8:\nq4_0:\nx32:\nx64:\n")
 
     def test_both_blas_libraries_take_the_rules_and_log_them(self):
         shared = self.prefix / "lib/libtilewright_cblas.so"

@@ -100,6 +100,40 @@ TEST(MachineFamilies, EveryShapeIsInOneWhoseShapesAllTakeItsStockRule) {
   }
 }
 
+TEST(MachineFamilies, ABlockFormatHasAFewThatCoverItsLayersInWholeBlocks) {
+  const gen::MatmulTypes types = types_named("q4_k").value();
+  for (const gen::Machine& machine : gen::all_machines()) {
+    SCOPED_TRACE(machine.isa_name());
+    const LibraryRules library(gen::stock_folder(), machine, types, detail::Cpu::other);
+    const std::vector<Family> families = machine_families(types, library);
+    EXPECT_LE(families.size(), 12);
+    double members = 0;
+    for (const Family& family : families) {
+      members += family.members();
+      const FamilySample sample = sample_of(family, 2);
+      for (const std::vector<MatmulShape>& shapes : {sample.searched, sample.held_out}) {
+        EXPECT_FALSE(shapes.empty());
+        for (const MatmulShape& shape : shapes) {
+          EXPECT_TRUE(family.box.contains(shape) && shape.k % 256 == 0) << shape.name();
+          EXPECT_EQ(&library.chosen(shape), &library.chosen(family.largest())) << shape.name();
+        }
+      }
+    }
+    EXPECT_DOUBLE_EQ(members, 4096.0 * (16384 - 255) * 64);
+  }
+}
+
+TEST(RangeFamilies, OfTwoWholeBlocksSearchOneAndHoldOutTheOther) {
+  const MatmulShape range = parse_shapes("m,n,k,types\n8,16,200-700,q4_k", "s.csv").matmuls.at(0);
+  const LibraryRules library(gen::stock_folder(), gen::find_machine("x86-64-linux", "avx2"), range.types,
+                             detail::Cpu::other);
+  const std::vector<Family> families = range_families(range, library);
+  ASSERT_THAT(names(families), ElementsAre("q4_k 8x16x(256-512)"));
+  const FamilySample sample = sample_of(families[0], 1);
+  ASSERT_EQ(std::pair(std::ssize(sample.searched), std::ssize(sample.held_out)), std::pair(1L, 1L));
+  EXPECT_EQ(sample.searched[0].k + sample.held_out[0].k, 256 + 512);
+}
+
 TEST(RangeFamilies, EndWhereARuleDoesAndAreNeverWide) {
   EXPECT_THAT(names(parts_of("1-512,64,64", library_with("[[matmul]]\nwhen = { m = [1, 6] }"))),
               ElementsAre("f32 1x64x64", "f32 (2-6)x64x64", "f32 (7-64)x64x64", "f32 (65-512)x64x64"));

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "files/input_error.h"
+#include "tuning/library_rules.h"
 #include "tuning/shapes.h"
 #include "tuning/spaces/kernel_sizes.h"
 #include "tuning/spaces/matmul_space.h"
@@ -44,6 +45,20 @@ TEST(ShapeFile, HasTypesFormsAndMoves) {
             "pack,20,30,,bf16,,,8x2,NMnm\nunpack,20,30,,,,,4\npad,20,30,,i8,,,,,1x2\n"),
       ElementsAre("u8xi8 2x3x4 rhs=packed", "f64 2x3x4 lhs=transposed", "f32 2x1x4",
                   "pack 16-bit 20x30 NMnm 2x8", "unpack 32-bit 20x30 MNmn 4x4", "pad 8-bit 20x30 by 1x2"));
+}
+
+TEST(ShapeFile, HasBlockFormats) {
+  EXPECT_THAT(
+      names("m,n,k,types,rhs,batch\n2,3,64,Q4_0\n2,3,64,i8xq4_0,packed\n2,3,64,f32xq4_0\n2,3,64,q8_0\n"
+            "2,3,1..600,q4_k,,4\n2,3,5,nbits4\n2,3,200..300,q6_k"),
+      ElementsAre("q4_0 2x3x64", "f32xq4_0 2x3x64", "q8_0 2x3x64", "q4_k 8x3x(256-512)", "nbits4 2x3x5",
+                  "q6_k 2x3x256"));
+  const Shapes shapes = parse_shapes(
+      "m,n,k,types,Block size,scale_type,zero_points,count\n2,3,4,nbits8,,,,2\n2,3,4,nbits8,128,f16,TRUE,3",
+      "s.csv");
+  ASSERT_EQ(shapes.matmuls.size(), 1);
+  EXPECT_EQ(shapes.matmuls[0].count, 5);
+  EXPECT_EQ(shapes.matmuls[0].coding_name(), " 128 f16 z");
 }
 
 TEST(ShapeFile, TakesARangeAsPeopleTypeIt) {
@@ -117,6 +132,13 @@ TEST(ShapeFile, AMistakeIsRefusedWithItsLine) {
       {"m,n,k\n1,2,99999999999999999999", "from 1 to 16777216"},
       {"m,n,k\n\"1,2,3\n", "never closed"},
       {"m,n,k,types\n1,2,3,float", "one of f32, f64"},
+      {"m,n,k,types\n1,2,32,f16xq4_0", "as in f32xq4_0"},
+      {"m,n,k,types\n1,2,576,q4_k", "whole blocks of q4_k, which have 256 weights"},
+      {"m,n,k,types\n1,2,33-63,q8_0", "whole blocks of q8_0"},
+      {"m,n,k,types\n1,2,1048576,q8_0", "at most 262144"},
+      {"m,n,k,types,rhs\n1,2,32,q4_0,plain", "packed, as block-quantized"},
+      {"m,n,k,types,block_size\n1,2,32,nbits4,48", "a power of two"},
+      {"m,n,k,types,zero_points\n1,2,32,nbits4,2", "one of no, yes"},
       {"m,n,k,lhs\n1,2,3,packed", "one of plain, transposed, strided"},
       {"m,n,k,rhs_stride\n4,5,6,4", "at least 5"},
       {"m,n,k,rhs_stride\n4,2-9,6,8", "at least 9"},
@@ -177,6 +199,23 @@ TEST(MatmulSpace, EveryKeyCanBeChangedOnEveryMachine) {
   for (const gen::Machine& machine : gen::all_machines())
     EXPECT_THAT(keys_that_change(square_space(machine, 2000)), testing::UnorderedElementsAreArray(kKeyNames))
         << machine.isa_name();
+}
+
+TEST(MatmulSpace, BlockRulesChangeTheKeysThatTheyHave) {
+  for (const gen::Machine& machine : gen::all_machines()) {
+    for (const std::string row : {"2,2048,2048,q4_0", "500,2048,2048,q6_k", "500,2048,2048,f32xnbits8"}) {
+      const MatmulShape shape = parse_shapes("m,n,k,types\n" + row, "s.csv").matmuls.at(0);
+      const LibraryRules library(gen::stock_folder(), machine, shape.types, detail::Cpu::other);
+      gen::MatmulKeys start = library.chosen(shape).keys;
+      start.when = library.conditions(shape);
+      const gen::MatmulRules rules(gen::stock_folder(), machine, shape.types);
+      EXPECT_TRUE(rules.applies(start));
+      const MatmulSpace space(rules, library.contraction(shape), start, kHardware);
+      EXPECT_THAT(keys_that_change(space),
+                  testing::IsSupersetOf({"tile", "block", "pack", "prefetch", "threads"}))
+          << machine.isa_name() << " " << row;
+    }
+  }
 }
 
 TEST(MatmulSpace, RulesThatRunAlikeAreOneAndTheCachesRuleOthersOut) {

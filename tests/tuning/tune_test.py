@@ -179,6 +179,20 @@ class Tune(unittest.TestCase):
         self.assertEqual(len({record["name"] for record in self.log()}), 5)
         self.assertEqual({record["failure"] for record in self.log()}, {""})
 
+    def test_block_formats_pass_their_check_and_get_rules(self):
+        rows = ["1,200,64,q4_0", "1,20,512,q5_k,strided", "1,16,256,q6_k", "1,9,70,nbits8,,16,f16,yes"]
+        header = "m,n,k,types,lhs,block_size,scale_type,zero_points"
+        self.write("shapes.csv", "\n".join([header, *rows, "1,33,96,f32xq4_1"]))
+        table = self.run_command(*self.command("--isa", "sse2", "--threads", 1))
+        self.assertIn("peak for q4_0", table)
+        self.assertEqual(len({record["name"] for record in self.log()}), 5)
+        self.assertEqual({record["failure"] for record in self.log()}, {""})
+        types = [rule["when"]["types"] for rule in tomllib.loads(self.read("s.toml"))["matmul"]]
+        self.assertLessEqual({"i8xq4_0", "f32xq4_1"}, set(types))
+        tuned = f"RuleBytes{{{as_table_bytes(1, 1, 200, 200, 64, 64)},"
+        self.assertIn(tuned, self.generate_table("matmul", "matmul_q4_0", "sse2"))
+        self.assertNotIn(tuned, self.generate_table("matmul", "matmul_q8_0", "sse2"))
+
     def test_a_small_gain_keeps_the_starting_schedule(self):
         self.write("start.toml", "\ufeff# mine\r\nformat = 1\r\n[[matmul]]\r\nblock = [12, 32, 16]\r\n")
         table = self.run_command(

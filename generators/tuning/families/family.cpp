@@ -73,6 +73,13 @@ std::vector<MatmulRule> rules_that_read(const detail::Contraction& contraction,
   return rules;
 }
 
+/// Narrows the box to the whole blocks of k in it, which may leave it empty.
+Box in_whole_blocks(Box box, const MatmulShape& pattern) {
+  box.least[kK] = detail::round_up(box.least[kK], pattern.depth_unit());
+  box.most[kK] -= box.most[kK] % pattern.depth_unit();
+  return box;
+}
+
 /// Adds the parts of `whole` that take one rule each. `cut` is then asked for the parts of each, and of those
 /// in turn, until it gives none.
 void add_families(const Family& whole, const LibraryRules& library, const auto& cut,
@@ -90,8 +97,9 @@ void add_families(const Family& whole, const LibraryRules& library, const auto& 
       std::ranges::copy(cut_by_rules(part, rules), std::back_inserter(boxes));
   }
   while (!boxes.empty()) {
-    const Box box = boxes.back();
+    const Box box = in_whole_blocks(boxes.back(), whole.pattern);
     boxes.pop_back();
+    if (box.least[kK] > box.most[kK]) continue;
     if (const std::optional<std::array<Box, 2>> parts = cut(box)) {
       boxes.insert(boxes.end(), parts->begin(), parts->end());
     } else {
@@ -124,7 +132,37 @@ std::optional<std::array<Box, 2>> cut_for_range(const Box& box) {
   return box.octaves(box.widest()) > kMostRangeOctaves ? std::optional(box.halves()) : std::nullopt;
 }
 
+std::optional<std::array<Box, 2>> cut_for_layers(const Box& box) {
+  if (box.octaves(kM) <= kMostRangeOctaves) return std::nullopt;
+  Box rows = box;
+  rows.most[kN] = rows.least[kN];
+  rows.most[kK] = rows.least[kK];
+  return box.cut_after(kM, rows.halves()[0].most[kM]);
+}
+
+/// The number of rows decides most of a rule for block-quantized weights. So a format needs few families, and
+/// leaves most of a budget to other types.
+std::vector<Family> layer_families(const MatmulShape& pattern, const LibraryRules& library) {
+  const Box whole = {{1, kSmallestLayerSide, kSmallestLayerSide},
+                     {kLargestMachineSize, kLargestLayerSide, kLargestLayerSide},
+                     kPlain,
+                     kPacked};
+  std::vector<Family> families;
+  for (const Box& box : cut_off_vectors(whole))
+    add_families({box, pattern}, library, cut_for_layers, families);
+  // They count the same, since models spend more time on one row than on all the octaves of many.
+  for (Family& family : families) family.share = kPackedShare / static_cast<double>(families.size());
+  std::ranges::sort(families, {}, [](const Family& family) { return family.box.least; });
+  return families;
+}
+
 }  // namespace
+
+double Family::members() const {
+  const std::int64_t depths = box.most[kK] - box.least[kK];
+  const std::int64_t whole_depths = depths / pattern.depth_unit();
+  return box.members() / static_cast<double>(depths + 1) * static_cast<double>(whole_depths + 1);
+}
 
 std::string Family::name() const {
   MatmulShape range = largest();
@@ -152,9 +190,9 @@ std::optional<Family> Family::without(std::span<const MatmulShape> shapes) const
       sides.push_back(part.box.cut_after(loop, shape.sizes()[loop] / 2)[0]);
       sides.push_back(part.box.cut_after(loop, shape.sizes()[loop] * 2 - 1)[1]);
     }
-    part.box = std::ranges::max(sides, {}, &Box::volume);
+    part.box = in_whole_blocks(std::ranges::max(sides, {}, &Box::volume), pattern);
   }
-  const bool is_enough = part.box.volume() >= kLeastPart * box.volume() && part.box.members() > 1;
+  const bool is_enough = part.box.volume() >= kLeastPart * box.volume() && part.members() > 1;
   return is_enough ? std::optional(part) : std::nullopt;
 }
 
@@ -191,6 +229,7 @@ std::vector<Family> machine_families(const gen::MatmulTypes& types, const Librar
   MatmulShape pattern;
   pattern.types = types;
   pattern.place = "--machine";
+  if (types.blocks) return layer_families(pattern, library);
   std::vector<Family> families;
   for (Box box : cut_off_vectors({{1, 1, 1}, {kMost, kMost, kMost}, kPlain, kPacked})) {
     add_families({box, pattern}, library, cut_for_machine, families);

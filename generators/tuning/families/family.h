@@ -14,6 +14,10 @@ namespace tilewright::tuning {
 /// --machine tunes the sizes from 1 to this.
 inline constexpr std::int64_t kLargestMachineSize = 4096;
 
+/// With block-quantized weights, that holds for m, but n and k are those of the layers of language models.
+inline constexpr std::int64_t kSmallestLayerSide = 256;
+inline constexpr std::int64_t kLargestLayerSide = 16384;
+
 struct Family {
   Box box;
   /// Has the types, the batch and the strides of its shapes.
@@ -23,6 +27,8 @@ struct Family {
 
   /// As in "f32 (17-64)x768x768 rhs=packed".
   std::string name() const;
+  /// The number of different sizes in it that its types allow.
+  double members() const;
   /// `variety` picks among the forms.
   MatmulShape member(const Sizes& sizes, unsigned variety = 0) const;
   MatmulShape largest() const { return member(box.most); }
@@ -36,7 +42,8 @@ struct Family {
 std::vector<Family> range_families(const MatmulShape& range, const LibraryRules& library);
 
 /// Those of every size, with each input plain or transposed, and with a plain lhs and a packed rhs. The ones
-/// with the largest share come first, where every octave of a size counts the same.
+/// with the largest share come first, where every octave of a size counts the same. Block-quantized weights
+/// have only a few families, which differ in m.
 std::vector<Family> machine_families(const gen::MatmulTypes& types, const LibraryRules& library);
 
 }  // namespace tilewright::tuning

@@ -89,7 +89,7 @@ class Picker {
         (number >= allowance_.least_shapes && cost_ > allowance_.cost_of_all))
       return;
     const bool has_powers = number % 3 == 2;
-    const Sizes sizes = affordable_sizes(point, has_powers && !is_corner);
+    const Sizes sizes = family_.member(affordable_sizes(point, has_powers && !is_corner)).sizes();
     if (!taken_.insert(sizes).second) return;
     MatmulShape& shape = shapes.emplace_back(family_.member(sizes, number));
     cost_ += cost_of(shape);
@@ -153,7 +153,7 @@ FamilySample sample_of(const Family& family, int threads) {
   Picker searched(family, kSearched, taken);
   Picker held_out(family, kHeldOut, taken);
   for (const Point& corner : kCorners) {
-    if (static_cast<double>(taken.size() + 1) < family.box.members()) held_out.offer(corner, true);
+    if (static_cast<double>(taken.size() + 1) < family.members()) held_out.offer(corner, true);
   }
   for (int number = 0; number < kMostPoints; ++number) {
     // The search goes first, so that it gets a shape even where the corners have left only one.

@@ -8,6 +8,8 @@ namespace tilewright::tuning {
 namespace {
 
 constexpr Sizes kPeakSizes = {96, 256, 256};
+/// Quantizing the lhs and expanding the rhs would be too large a part of that.
+constexpr Sizes kBlockPeakSizes = {192, 512, 512};
 constexpr double kPeakSeconds = 0.1;
 
 /// 0 if it could not be measured.
@@ -16,7 +18,7 @@ double measure_peak(Device& device, const gen::MatmulTypes& types, double deadli
   const LibraryRules library(gen::stock_folder(), target.machine, types, target.cpu);
   const gen::MatmulSchedule& general = library.general();
   const auto whole_tiles = [&](detail::Loop loop) {
-    return detail::round_up(kPeakSizes[loop], general.rule.tile[loop]);
+    return detail::round_up((types.blocks ? kBlockPeakSizes : kPeakSizes)[loop], general.rule.tile[loop]);
   };
   MatmulShape shape;
   shape.types = types;

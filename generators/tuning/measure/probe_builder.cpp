@@ -102,9 +102,9 @@ void ProbeBuilder::build_runtime(const std::string& target) {
                                 compiler_, host::shell_word(root / "include"), host::shell_word(root / "src"),
                                 host::shell_word(source), host::shell_word(next_object()))));
   };
-  for (const fs::path& part :
-       {tool_folder() / "probe", root / "src/contract", root / "src/os", root / "src/support",
-        root / "src/threads", root / "src/layout", root / "src/matmul", root / "src/plan"}) {
+  for (const fs::path& part : {tool_folder() / "probe", root / "src/contract", root / "src/os",
+                               root / "src/support", root / "src/threads", root / "src/layout",
+                               root / "src/matmul", root / "src/blocks", root / "src/plan"}) {
     for (const fs::directory_entry& entry : fs::directory_iterator(part)) {
       if (entry.path().extension() == ".cpp") add_source(entry.path());
     }

@@ -5,9 +5,11 @@
 #include <cinttypes>
 #include <cmath>
 #include <deque>
+#include <optional>
 
+#include "block_weights.h"
 #include "case.h"
-#include "contract/matmul_table.h"
+#include "contract/block_table.h"
 #include "matmul/recent_products.h"
 #include "tilewright/matmul.h"
 
@@ -25,31 +27,9 @@ constexpr int64_t kGuardBytes = 1024;
 class Product {
  public:
   explicit Product(const Matmul& matmul) : matmul_(matmul) {
-    const auto& lhs_values =
-        matmul.rhs_type == ElementType::i8 && matmul.lhs_type != ElementType::i8 ? kUnsigned : kSigned;
-    lhs_ = allocate(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs, lhs_bytes_);
-    rhs_.plain = allocate(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs, rhs_bytes_);
     out_ = allocate(matmul.sum_type, matmul.batch, matmul.m, matmul.n, matmul.out, out_bytes_);
-    fill_elements(lhs_bytes_, matmul.lhs_type, lhs_values, lhs_choice);
-    fill_elements(rhs_bytes_, matmul.rhs_type, kSigned, rhs_choice);
-    if (matmul.is_prepacked != 0) prepack();
-
     for (int64_t n = 0; n < matmul.n; ++n) v_.push_back(scatter(n) | 1);
-    for (int64_t batch = 0; batch < matmul.batch; ++batch) {
-      std::vector<std::uint64_t> rhs_v(matmul.k);
-      for (int64_t k = 0; k < matmul.k; ++k) {
-        const int64_t row = at(rhs_.plain, batch, k, 0);
-        for (int64_t n = 0; n < matmul.n; ++n)
-          rhs_v[k] += static_cast<int64_t>(kSigned[rhs_choice(row + n * matmul.rhs.column_stride)]) * v_[n];
-      }
-      for (int64_t m = 0; m < matmul.m; ++m) {
-        const int64_t row = at(lhs_, batch, m, 0);
-        std::uint64_t& product = expected_.emplace_back();
-        for (int64_t k = 0; k < matmul.k; ++k)
-          product +=
-              static_cast<int64_t>(lhs_values[lhs_choice(row + k * matmul.lhs.column_stride)]) * rhs_v[k];
-      }
-    }
+    matmul.blocks.are_used != 0 ? make_block_inputs() : make_inputs();
   }
 
   void prepare(int seat, const Candidate& candidate, Context context) {
@@ -61,6 +41,12 @@ class Product {
                      {&entries_[seat], 1},
                      {kMoveTables[0], kMoveTables[1], kMoveTables[2], kMoveTables[3]},
                      detail::direct_paths_of(matmul_.rhs_type)};
+    if (blocks_) {
+      codings_[seat] = {detail::coding_of(blocks_->layout()), tables_[seat]};
+      block_tables_[seat] = {matmul_.blocks.format, {&codings_[seat], 1}};
+      options_.keep_float_lhs = matmul_.lhs_type == ElementType::f32;
+      blocks_->rewind();
+    }
     detail::recent_products.forget();
     std::memset(out_bytes_.data(), kSpoilt, out_bytes_.size());
     if (matmul_.threads != 0) context.threads = matmul_.threads;
@@ -68,6 +54,11 @@ class Product {
   }
 
   Status call(int seat) {
+    if (blocks_) {
+      return detail::matmul(lhs_,
+                            detail::BlockMatrix{blocks_->layout(), blocks_->next(), &block_tables_[seat]},
+                            out_, options_);
+    }
     return matmul_.rhs_type == ElementType::i8
                ? detail::matmul(tables_[seat], lhs_, rhs_, out_, quantized_options_)
                : detail::matmul(tables_[seat], lhs_, rhs_, out_, options_);
@@ -102,6 +93,50 @@ class Product {
     view.type = type;
     view.rank = batch == 1 ? 2 : 3;  // only a matrix takes the short way of direct.h
     return view;
+  }
+
+  void make_inputs() {
+    const Matmul& matmul = matmul_;
+    const auto& lhs_values =
+        matmul.rhs_type == ElementType::i8 && matmul.lhs_type != ElementType::i8 ? kUnsigned : kSigned;
+    lhs_ = allocate(matmul.lhs_type, matmul.batch, matmul.m, matmul.k, matmul.lhs, lhs_bytes_);
+    rhs_.plain = allocate(matmul.rhs_type, matmul.batch, matmul.k, matmul.n, matmul.rhs, rhs_bytes_);
+    fill_elements(lhs_bytes_, matmul.lhs_type, lhs_values, lhs_choice);
+    fill_elements(rhs_bytes_, matmul.rhs_type, kSigned, rhs_choice);
+    if (matmul.is_prepacked != 0) prepack();
+
+    for (int64_t batch = 0; batch < matmul.batch; ++batch) {
+      std::vector<std::uint64_t> rhs_v(matmul.k);
+      for (int64_t k = 0; k < matmul.k; ++k) {
+        const int64_t row = at(rhs_.plain, batch, k, 0);
+        for (int64_t n = 0; n < matmul.n; ++n)
+          rhs_v[k] += static_cast<int64_t>(kSigned[rhs_choice(row + n * matmul.rhs.column_stride)]) * v_[n];
+      }
+      expect_rows(batch, rhs_v, [&](int64_t element) { return lhs_values[lhs_choice(element)]; });
+    }
+  }
+
+  /// Every group of the lhs has the largest code in it, so quantizing changes no value.
+  void make_block_inputs() {
+    lhs_ = allocate(ElementType::f32, 1, matmul_.m, matmul_.k, matmul_.lhs, lhs_bytes_);
+    fill_elements(lhs_bytes_, ElementType::f32, kSigned, lhs_choice);
+    const std::span<float> lhs = lhs_bytes_.as<float>();
+    for (int64_t m = 0; m < matmul_.m; ++m) {
+      for (int64_t k = 0; k < matmul_.k; k += detail::kLeastGroup) {
+        float& element = lhs[at(lhs_, 0, m, k)];
+        element = std::copysign(float{detail::kLargestLhsCode}, element);
+      }
+    }
+    expect_rows(0, blocks_.emplace(matmul_).times(v_), [&](int64_t element) { return lhs[element]; });
+  }
+
+  void expect_rows(int64_t batch, const std::vector<std::uint64_t>& rhs_v, const auto& lhs_element) {
+    for (int64_t m = 0; m < matmul_.m; ++m) {
+      const int64_t row = at(lhs_, batch, m, 0);
+      std::uint64_t& product = expected_.emplace_back();
+      for (int64_t k = 0; k < matmul_.k; ++k)
+        product += static_cast<int64_t>(lhs_element(row + k * matmul_.lhs.column_stride)) * rhs_v[k];
+    }
   }
 
   void prepack() {
@@ -157,10 +192,13 @@ class Product {
   detail::AnyRhs rhs_{AnyView()};
   AnyView out_;
   detail::PackedMatrix packed_;
+  std::optional<BlockWeights> blocks_;
   std::vector<std::uint64_t> v_;
   std::vector<std::uint64_t> expected_;  // for each row, modulo 2^64
   detail::MatmulEntry entries_[kSeats] = {};
   detail::MatmulTable tables_[kSeats] = {};
+  detail::CodingTable codings_[kSeats] = {};
+  detail::BlockTable block_tables_[kSeats] = {};
   MatmulOptions options_;
   QuantizedOptions quantized_options_;
 };

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 
+#include "tilewright/block_rhs.h"
 #include "tilewright/packed_rhs.h"
 
 namespace tilewright::probe {
@@ -60,6 +61,15 @@ struct Matrix {
   int64_t column_stride;
 };
 
+/// The rest of a BlockLayout, for a rhs that is block-quantized.
+struct Blocks {
+  int32_t are_used;
+  BlockFormat format;
+  int32_t block;
+  ElementType scale_type;
+  int64_t has_zero_points;
+};
+
 struct Matmul {
   int64_t batch;  // 1 with a prepacked rhs
   int64_t m;
@@ -68,13 +78,14 @@ struct Matmul {
   Matrix lhs;
   Matrix rhs;
   Matrix out;
-  ElementType lhs_type;
+  ElementType lhs_type;  // with blocks, the caller's is f32, and i8 says that it is quantized
   ElementType rhs_type;
   ElementType sum_type;
   int32_t is_prepacked;
   int32_t misalignment;  // bytes from a cache line to each operand that is not prepacked
   int32_t threads;       // 0 for those of set_up
   PackedLayout layout;
+  Blocks blocks;
 };
 
 inline constexpr int kMostDims = 8;

@@ -8,6 +8,7 @@
 
 #include "contract/blocking.h"
 #include "contract/select.h"
+#include "tuning/spaces/block_changes.h"
 #include "tuning/spaces/kernel_sizes.h"
 
 namespace tilewright::tuning {
@@ -154,7 +155,7 @@ class Changes {
   /// The classic blockings: a block of one input stays in L2, while a strip of the other, or its own, passes
   /// through L1.
   void blocking() {
-    const int64_t bytes[] = {size_of(rule_.kernel_lhs), size_of(contraction_.rhs.type)};
+    const int64_t bytes[] = {size_of(rule_.kernel_lhs), rhs_element_bytes(rule_, contraction_)};
     const auto fit = [&](const char* name, Loop held, int64_t depth, const char* order) {
       depth = round_up(std::clamp<int64_t>(depth, 1, std::max<int64_t>(extent_[kK], 1)), blocking_.tile[kK]);
       MatmulKeys::Triple sizes = {round_up(extent_[kM], blocking_.tile[kM]),
@@ -280,6 +281,11 @@ class Changes {
     }
   }
 
+  template <auto List>
+  void of_blocks() {
+    for (KeyEdit& edit : List(schedule_, subject_)) add(std::move(edit.label), std::move(edit.apply));
+  }
+
  private:
   bool suits(const detail::MatmulRule& other) const {
     if (other.transposes && !subject_.contraction.may_transpose) return false;
@@ -318,8 +324,7 @@ class Changes {
   /// Those that the kernels have to cover.
   std::vector<RowsAndVectors> results(int lanes) const {
     std::vector<RowsAndVectors> all;
-    for (const detail::Contraction& each :
-         subject_.is_family() ? std::span(subject_.samples) : std::span(&subject_.contraction, 1))
+    for (const detail::Contraction& each : subject_.timed())
       all.emplace_back(each.extent[rule_.transposes ? kN : kM],
                        ceil_div(each.extent[rule_.transposes ? kM : kN], lanes));
     return all;
@@ -368,36 +373,47 @@ struct MatmulKnob {
   const char* key;
   bool needs_kernels;
   void (Changes::*list)();
+  /// What takes its place for block-quantized weights, which refuse many keys. Null for nothing.
+  void (Changes::*block_list)() = list;
 };
 
-constexpr MatmulKnob kKnobs[] = {{"", true, &Changes::stock_rules},
-                                 {"tile", true, &Changes::tile},
-                                 {"tile", true, &Changes::tile_along_k},
-                                 {"tile", false, &Changes::tile_height},
-                                 {"block", false, &Changes::block<kM>},
-                                 {"block", false, &Changes::block<kN>},
-                                 {"block", false, &Changes::block<kK>},
-                                 {"order", false, &Changes::order},
-                                 {"", false, &Changes::blocking},
-                                 {"block", false, &Changes::cache_shares},
-                                 {"order", false, &Changes::transpose},
-                                 {"tile", true, &Changes::widen},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::lhs>},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::rhs>},
-                                 {"pack", false, &Changes::pack<&MatmulKeys::out>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::lhs>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::rhs>},
-                                 {"layout", false, &Changes::layout<&MatmulKeys::out>},
-                                 {"unroll", true, &Changes::unroll},
-                                 {"prefetch", true, &Changes::prefetch_lines},
-                                 {"prefetch", false, &Changes::prefetch_distance},
-                                 {"threads", false, &Changes::threads}};
+constexpr MatmulKnob kKnobs[] = {
+    {"", true, &Changes::stock_rules},
+    {"tile", true, &Changes::tile, &Changes::of_blocks<block_kernel_sizes>},
+    {"tile", true, &Changes::tile_along_k, nullptr},
+    {"tile", false, &Changes::tile_height},
+    {"block", false, &Changes::block<kM>},
+    {"block", false, &Changes::block<kN>},
+    {"block", false, &Changes::block<kK>},
+    {"order", false, &Changes::order},
+    {"", false, &Changes::blocking},
+    {"block", false, &Changes::cache_shares},
+    {"order", false, &Changes::transpose, nullptr},
+    {"tile", true, &Changes::widen, &Changes::of_blocks<block_tile_widths>},
+    {"pack", false, &Changes::pack<&MatmulKeys::lhs>, nullptr},
+    {"pack", false, &Changes::pack<&MatmulKeys::rhs>, &Changes::of_blocks<block_expansion>},
+    {"pack", false, &Changes::pack<&MatmulKeys::out>, nullptr},
+    {"layout", false, &Changes::layout<&MatmulKeys::lhs>, nullptr},
+    {"layout", false, &Changes::layout<&MatmulKeys::rhs>, nullptr},
+    {"layout", false, &Changes::layout<&MatmulKeys::out>, nullptr},
+    {"unroll", true, &Changes::unroll},
+    {"prefetch", true, &Changes::prefetch_lines, &Changes::of_blocks<block_prefetch_lines>},
+    {"prefetch", false, &Changes::prefetch_distance},
+    {"threads", false, &Changes::threads}};
 
 }  // namespace
 
 detail::Contraction as_rule_sees(const detail::MatmulRule& rule, detail::Contraction contraction) {
   if (rule.transposes) detail::transpose(contraction);
+  // With block-quantized weights, the walker gets a lhs that was prepared for the kernels.
+  if (contraction.coded_rhs != nullptr)
+    contraction.lhs = {0, rule.kernel_lhs, true, {contraction.extent[kK]}, {1}};
   return contraction;
+}
+
+int rhs_element_bytes(const detail::MatmulRule& rule, const detail::Contraction& contraction) {
+  const bool is_expanded = contraction.coded_rhs != nullptr && rule.rhs.pack == PackLevel::block;
+  return size_of(is_expanded ? rule.kernel_lhs : contraction.rhs.type);
 }
 
 detail::Caches caches_of(const Hardware& hardware) {
@@ -413,7 +429,8 @@ std::vector<Knob> matmul_knobs() {
 std::vector<Change> matmul_changes(std::size_t knob, const gen::MatmulSchedule& schedule,
                                    const MatmulSubject& subject) {
   Changes changes(schedule, subject);
-  (changes.*kKnobs[knob].list)();
+  const auto list = schedule.types.blocks ? kKnobs[knob].block_list : kKnobs[knob].list;
+  if (list != nullptr) (changes.*list)();
   return changes.list;
 }
 

@@ -19,10 +19,15 @@ struct MatmulSubject {
   std::vector<gen::MatmulSchedule> stock;
 
   bool is_family() const { return !samples.empty(); }
+  std::span<const detail::Contraction> timed() const {
+    return is_family() ? std::span(samples) : std::span(&contraction, 1);
+  }
 };
 
-/// Its transpose, if the rule asks for that.
+/// What the walker gets: its transpose, for example, if the rule asks for that.
 detail::Contraction as_rule_sees(const detail::MatmulRule& rule, detail::Contraction contraction);
+/// As the kernels read it.
+int rhs_element_bytes(const detail::MatmulRule& rule, const detail::Contraction& contraction);
 detail::Caches caches_of(const Hardware& hardware);
 
 std::vector<Knob> matmul_knobs();

@@ -58,7 +58,7 @@ std::optional<std::string> signature_on(const detail::Contraction& given, const 
   const detail::Blocking blocking(contraction, rule, subject.hardware.threads, caches_of(subject.hardware));
   // Each input's block is read again for every tile of the other's, so one of the two has to stay near.
   const int64_t lhs_bytes = blocking.block[kM] * blocking.block[kK] * size_of(rule.kernel_lhs);
-  const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * size_of(contraction.rhs.type);
+  const int64_t rhs_bytes = blocking.block[kN] * blocking.block[kK] * rhs_element_bytes(rule, contraction);
   const bool is_reread = blocking.block[kM] > blocking.tile[kM] && blocking.block[kN] > blocking.tile[kN];
   if (is_reread && std::min(lhs_bytes, rhs_bytes) > 2 * subject.hardware.l2_bytes) return std::nullopt;
   return rule_text(as_walked(schedule, blocking), subject.stock.back().keys);

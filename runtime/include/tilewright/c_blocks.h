@@ -136,6 +136,11 @@ tilewright_status tilewright_read_columns_blocks(const tilewright_block_rhs* rhs
 /* Stores the values that the codes stand for in a plain k x n matrix of f32. */
 tilewright_status tilewright_unpack_rhs_blocks(const tilewright_block_rhs* rhs, const tilewright_view* out);
 
+/* Gives the tuned `[[matmul]]` rules for one format, such as that of `&tilewright_kernels_q4_0`, in the order
+ * in which they are tried, and writes their number to `count`. */
+const tilewright_rule* tilewright_tuned_matmul_rules_blocks(const tilewright_block_kernels* kernels,
+                                                            size_t* count);
+
 #ifdef __cplusplus
 }
 #endif

@@ -21,9 +21,10 @@ typedef struct tilewright_matmul_shape {
   int64_t k;
   /* The number of matrices in the batch. */
   int64_t batch;
-  /* The type of the lhs, such as "f32". */
+  /* The type of the lhs, such as "f32". With block-quantized weights, this is what the call turns it into:
+   * "i8", or "f32" if it is kept as floats. */
   const char* lhs_type;
-  /* The type of the rhs. */
+  /* The type of the rhs, or its block format, such as "q4_0". */
   const char* rhs_type;
   /* The form of the lhs, which is how it lies in memory: "plain", "transposed" or "strided". */
   const char* lhs;
@@ -37,6 +38,12 @@ typedef struct tilewright_matmul_shape {
   int64_t out_stride;
   /* The rule that the call takes. */
   const tilewright_rule* rule;
+  /* The weights in a block, or 0 if the rhs is not block-quantized. */
+  int32_t block_size;
+  /* Whether a rhs of nbits4 or nbits8 has zero points. */
+  bool zero_points;
+  /* The type of a block-quantized rhs's scales, or "" for any other. */
+  const char* scale_type;
 } tilewright_matmul_shape;
 
 /* A function that is told of each matmul, and the data that it needs. */

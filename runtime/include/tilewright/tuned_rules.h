@@ -4,6 +4,7 @@
 
 #include <span>
 
+#include "tilewright/block_rhs.h"
 #include "tilewright/layout.h"
 #include "tilewright/packed_rhs.h"
 #include "tilewright/rule.h"
@@ -12,6 +13,7 @@ namespace tilewright {
 
 namespace detail {
 std::span<const tilewright_rule> tuned_rules(const MatmulTable& table) noexcept;
+std::span<const tilewright_rule> tuned_rules(const BlockTable& table) noexcept;
 std::span<const tilewright_rule> tuned_rules(const MoveTable& table) noexcept;
 }  // namespace detail
 
@@ -20,6 +22,12 @@ std::span<const tilewright_rule> tuned_rules(const MoveTable& table) noexcept;
 template <class T>
 std::span<const tilewright_rule> tuned_matmul_rules() noexcept {
   return detail::tuned_rules(detail::table_for<T>());
+}
+
+/// The same for block-quantized weights of one format.
+template <BlockFormat Format>
+std::span<const tilewright_rule> tuned_matmul_rules() noexcept {
+  return detail::tuned_rules(*detail::block_table_of<Format>());
 }
 
 /// The same for the tuned `[[walk]]` rules, which pack, unpack and pad use for elements of T's size.

@@ -2,13 +2,23 @@
 #include "blocks/block_walk.h"
 #include "matmul/float_call.h"
 #include "matmul/nested.h"
+#include "matmul/observer.h"
 #include "os/float_state.h"
 #include "support/scratch.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
-
 namespace {
+
+[[gnu::cold]] void report_blocks(const Request& request, const BlockLayout& layout, const MatmulRule& rule) {
+  tilewright_matmul_shape shape = shape_of(request.contraction, request.out, request.entry->describe(rule));
+  shape.lhs_type = name_of(request.entry->lhs);
+  shape.rhs_type = name_of(layout.format);
+  shape.block_size = static_cast<int32_t>(block_of(layout));
+  shape.zero_points = layout.has_zero_points;
+  shape.scale_type = name_of(layout.scale_type);
+  report_shape(shape);
+}
 
 template <int kMostRank>
 Status multiply(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, const MatmulOptions& options,
@@ -46,6 +56,7 @@ Status multiply(const AnyView& lhs, const BlockMatrix& rhs, const AnyView& out, 
     return {};
   }
   if (bytes == 0) return {};
+  if (kMostRank == 3 && observes_shapes()) report_blocks(request, layout, walk.rule());
   Scratch scratch;
   TILEWRIGHT_TRY(scratch.acquire(kOperation, options.context, bytes));
   const os::RoundingToNearest rounding(call.rounds_to_nearest() || !options.keep_float_lhs);

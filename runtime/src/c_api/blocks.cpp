@@ -162,3 +162,10 @@ tilewright_status tilewright_read_columns_blocks(const tilewright_block_rhs* rhs
 tilewright_status tilewright_unpack_rhs_blocks(const tilewright_block_rhs* rhs, const tilewright_view* out) {
   return c::to_c(c::unpack_blocks(rhs, out));
 }
+
+const tilewright_rule* tilewright_tuned_matmul_rules_blocks(const tilewright_block_kernels* kernels,
+                                                            size_t* count) {
+  return c::to_c(kernels != nullptr ? tilewright::detail::tuned_rules(*kernels->table)
+                                    : std::span<const tilewright_rule>(),
+                 count);
+}

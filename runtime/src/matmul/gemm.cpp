@@ -30,7 +30,7 @@ void gemm(const MatmulTable& table, const AnyView& lhs, const AnyView& rhs, cons
   epilogue.attach(contraction);
 
   const Strategy strategy = {select_rule(entry.rules, contraction), entry.kernels, movers};
-  if (observes_shapes()) report_shape(contraction, operand_of(out), entry.describe(*strategy.rule));
+  if (observes_shapes()) report_shape(shape_of(contraction, operand_of(out), entry.describe(*strategy.rule)));
   if (strategy.rule->transposes) epilogue.transpose(contraction);
   const Blocking blocking(contraction, *strategy.rule, thread_limit(context));
   Scratch scratch;

@@ -23,26 +23,32 @@ Storage storage_of(const Operand& operand, int64_t rows, int64_t columns) {
 
 std::atomic<const tilewright_shape_observer*> shape_observer{nullptr};
 
-void report_shape(const Contraction& contraction, const Operand& out, const tilewright_rule& rule) {
-  const tilewright_shape_observer* observer = shape_observer.load(std::memory_order_acquire);
+tilewright_matmul_shape shape_of(const Contraction& contraction, const Operand& out,
+                                 const tilewright_rule& rule) {
   const auto& [m, n, k] = contraction.extent;
-  if (observer == nullptr || k == 0) return;
   const Storage lhs = storage_of(contraction.lhs, m, k);
   const Storage rhs =
       contraction.prepacked ? Storage{name_of(kPacked), 0} : storage_of(contraction.rhs, k, n);
-  const tilewright_matmul_shape shape = {m,
-                                         n,
-                                         k,
-                                         contraction.batch,
-                                         name_of(contraction.lhs.type),
-                                         name_of(contraction.rhs.type),
-                                         lhs.form,
-                                         rhs.form,
-                                         lhs.stride,
-                                         rhs.stride,
-                                         std::max(magnitude(out.rows.inner), n),
-                                         &rule};
-  observer->observe(observer->user, &shape);
+  return {m,
+          n,
+          k,
+          contraction.batch,
+          name_of(contraction.lhs.type),
+          name_of(contraction.rhs.type),
+          lhs.form,
+          rhs.form,
+          lhs.stride,
+          rhs.stride,
+          std::max(magnitude(out.rows.inner), n),
+          &rule,
+          0,
+          false,
+          ""};
+}
+
+void report_shape(const tilewright_matmul_shape& shape) {
+  const tilewright_shape_observer* observer = shape_observer.load(std::memory_order_acquire);
+  if (observer != nullptr && shape.k != 0) observer->observe(observer->user, &shape);
 }
 
 }  // namespace tilewright::detail

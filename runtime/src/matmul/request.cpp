@@ -155,7 +155,7 @@ Status Request::plan() {
   if (layout_ != nullptr) contraction.rhs.padded = layout_->tile_k % rule->tile[kK] == 0;
   // The out of an mmt4d has more dimensions than its request allows a view.
   if (observes_shapes() && purpose_ != Purpose::measure && out_region_.rank <= most_rank)
-    report_shape(contraction, out, entry->describe(*rule));
+    report_shape(shape_of(contraction, out, entry->describe(*rule)));
   if (rule->transposes) epilogue_.value.transpose(contraction);
   // Kernels cover a tile of any height, so a lhs that is cut already keeps its own.
   if (contraction.lhs.rows.tile != 0) {
