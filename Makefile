@@ -11,6 +11,8 @@ SMOLLM_ARGS ?=
 TORCH_PYTHON ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
+# ONNX Runtime, which the comparisons run, would otherwise report to its makers.
+export ORT_DISABLE_TELEMETRY := 1
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 

@@ -19,7 +19,10 @@ namespace {
 void print_kernels() {
   const gen::ScheduleFolder stock = gen::stock_folder();
   fmt::print("kernels:\n");
-  for (const gen::MatmulTypes& types : gen::stock_types()) {
+  std::vector<gen::MatmulTypes> all = gen::stock_types();
+  for (const detail::BlockFormatRow& row : detail::kBlockFormats)
+    all.push_back(gen::block_matmul_types(ElementType::i8, gen::codings_of(row.format).front()));
+  for (const gen::MatmulTypes& types : all) {
     const std::vector<gen::MatmulSchedule> rules =
         gen::MatmulRules(stock, gen::host_machine(), types, detail::cpu_family()).stock();
     std::set<std::string> names;
@@ -28,7 +31,8 @@ void print_kernels() {
     }
     names.erase("");
     fmt::print("  {} x {}: {} kernels in {} rules; for large matrices, {}\n", name_of(types.lhs),
-               name_of(types.rhs), names.size(), rules.size(), gen::rule_kernels(rules.back()).front().name);
+               types.blocks ? name_of(types.blocks->format) : name_of(types.rhs), names.size(), rules.size(),
+               gen::rule_kernels(rules.back()).front().name);
   }
 }
 
