@@ -166,9 +166,13 @@ BlockMatmulAlgorithm::BlockMatmulAlgorithm(const QuantizedRows& lhs, const Block
     const Expr sum = lhs.field(detail::kLhsSum, Halide::Float(32), step, m);
     const Expr shift = rhs.shift(step, n);
     const auto middle = static_cast<float>(coding.middle());
-    of_group = coding.shift == Shift::offset
-                   ? products * scale + times(has_centre ? shift + middle * scale : shift, sum)
-                   : times(products - (has_centre ? minus(shift, middle) : shift) * sum, scale);
+    if (coding.shift == Shift::zero) {
+      of_group = times(products - (has_centre ? minus(shift, middle) : shift) * sum, scale);
+    } else {
+      const Expr of_offset = times(has_centre ? shift + middle * scale : shift, sum);
+      // For Arm, LLVM fuses exact products too, and takes whichever of these two suits the kernel.
+      of_group = way.is_signed ? plus(of_group, of_offset) : products * scale + of_offset;
+    }
   }
   sums(n, m) = start(n, m);
   sums(n, m) += of_group * lhs.field(detail::kLhsScale, Halide::Float(32), step, m);

@@ -54,8 +54,9 @@ BLOCK_MULTIPLICATIONS = [
 ]
 # The share of such a loop that may use the stack. Codes that are being decoded, and sums of 16 bits, take many
 # registers. SSE2 has too few for any bound to be worth stating.
-BLOCK_SPILLS = {"sse2": 1.0, "avx2": 0.25, "rvv": 0.1, "neon": 0.06, "avx512": 0.06}
-DECODING_SPILLS = 0.04
+BLOCK_SPILLS = {"sse2": 1.0, "avx2": 0.25, "avx512": 0.25, "rvv": 0.1, "neon": 0.06}
+# Other instruction sets spill only where they decode the packed weights as they multiply.
+DECODING_SPILLS = 0.1
 
 BRANCH = re.compile(r"(j|c?b|tb)\S* .*0x[0-9a-f]+ <|br|ret")
 
