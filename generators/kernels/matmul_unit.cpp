@@ -225,15 +225,18 @@ bool is_shared_by_formats(const UnitKernel& kernel) {
   return kernel.symbol.find(kSharedByFormats) != std::string::npos;
 }
 
+/// The rules for floats name all of them, and are the same for every coding of a format.
 UnitContents shared_by_formats(const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
   UnitContents contents;
   std::set<std::string> listed;
   for (const detail::BlockFormatRow& row : detail::kBlockFormats) {
-    for (const UnitKernel& kernel : format_contents(machines, schedules, row.format).kernels) {
-      if (is_shared_by_formats(kernel) && listed.insert(kernel.symbol).second)
-        contents.kernels.push_back(kernel);
+    const MatmulTypes types = block_matmul_types(ElementType::f32, codings_of(row.format).front());
+    for (const Machine& machine : machines) {
+      for (const Entry& entry : entries_of(machine, schedules, {types}))
+        list_kernels(entry, listed, contents.kernels);
     }
   }
+  std::erase_if(contents.kernels, std::not_fn(is_shared_by_formats));
   return contents;
 }
 

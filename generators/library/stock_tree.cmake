@@ -31,7 +31,9 @@ if(TARGET tilewright_cblas)
 endif()
 
 get_target_property(units tilewright TILEWRIGHT_UNITS)
+set(tables "")
 foreach(unit IN LISTS units)
+  list(APPEND tables ${CMAKE_CURRENT_BINARY_DIR}/units/${unit}_table.cpp)
   get_target_property(isas tilewright TILEWRIGHT_ISAS_OF_${unit})
   tilewright_toml_list(isas ${isas})
   string(APPEND parts
@@ -45,7 +47,8 @@ file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/include/tilewr
 # With DESTDIR, even a folder that the user has given as an absolute path stays in the build tree.
 add_custom_command(OUTPUT ${stock}/parts.toml
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${stock}
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/blas
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/blas ${stock}/tables
+  COMMAND ${CMAKE_COMMAND} -E copy ${tables} ${stock}/tables
   COMMAND ${CMAKE_COMMAND} -E env DESTDIR=${stock}/prefix CMAKE_INSTALL_MODE=COPY
     ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} $<$<BOOL:$<CONFIG>>:--config=$<CONFIG>> --component runtime --prefix / > stock_tree.log
   ${copy_blas}

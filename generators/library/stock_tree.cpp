@@ -41,7 +41,8 @@ StockTree::StockTree(const std::string& target_name) : target(target_name) {
     std::vector<Machine> machines;
     for (const std::string& isa : list(unit, "isas")) machines.push_back(find_machine(target, isa));
     std::ranges::sort(machines, {}, &Machine::isa);
-    units.push_back({list(unit, "name").front(), machines, list(unit, "table").front()});
+    const std::string name = list(unit, "name").front();
+    units.push_back({name, machines, list(unit, "table").front(), folder / "tables" / (name + "_table.cpp")});
   }
 }
 

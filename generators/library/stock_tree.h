@@ -3,6 +3,7 @@
 //
 //   stock/TARGET/prefix/      what `make install` writes for apps
 //   stock/TARGET/blas/        the objects that the shared BLAS library adds to the runtime
+//   stock/TARGET/tables/      the source of each unit's table
 //   stock/TARGET/parts.toml   what those are made of, as the build knows it
 #pragma once
 
@@ -22,6 +23,7 @@ struct StockTree {
     std::string name;
     std::vector<Machine> machines;  // from the baseline up
     std::string table_member;       // of each archive
+    std::filesystem::path table_source;
   };
 
   std::string target;

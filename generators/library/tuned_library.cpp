@@ -67,7 +67,8 @@ std::vector<NewObject> list_new_objects(const std::vector<Part>& parts, const To
                                         const Reuse& reuse) {
   std::vector<NewObject> objects;
   for (const Part& part : parts) {
-    if (part.contents.table.empty()) continue;
+    // Most tables have no tuned rule, and are in the archives already.
+    if (read_file(part.built.table_source, SIZE_MAX).ends_with(part.contents.table)) continue;
     const fs::path source = tools.scratch(part.unit.name + "_table.cpp");
     const fs::path object = tools.scratch(part.built.table_member);
     write_file(source, part.contents.table);

@@ -7,6 +7,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
+import gguf
 import numpy as np
 from package.outside import CHECKOUT, run
 
@@ -28,6 +29,13 @@ def write_inputs(folder):
         b' "layer": {"dtype": "F32", "shape": [2, 2], "data_offsets": [16, 32]}}'
     ).ljust(160)
     (folder / "model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + bytes(32))
+    writer = gguf.GGUFWriter(folder / "model.gguf", "llama")
+    for part in "qkv":
+        writer.add_tensor(f"blk.0.attn_{part}.weight", np.ones((2, 2), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
 
 
 class Help(unittest.TestCase):

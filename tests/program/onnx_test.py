@@ -163,7 +163,8 @@ class Manual(unittest.TestCase):
         sources = "".join(path.read_text() for path in CHECKOUT.glob("generators/program/onnx/*/*.cpp"))
         table = (CHECKOUT / "docs/onnx.md").read_text().split("| Family | Operators |")[1].split("\n\n")[0]
         self.assertCountEqual(
-            re.findall(r"(\w+)(?:,| \|$)", table, re.M), re.findall(r'\{"([A-Z]\w+)",\s+"', sources)
+            re.findall(r"(\w+)(?:,| \|$)", table, re.M),
+            re.findall(r'\{"(?:com\.microsoft\.)?([A-Z]\w+)",\s+"', sources),
         )
 
 

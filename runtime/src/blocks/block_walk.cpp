@@ -17,17 +17,13 @@ constexpr int64_t kStretch = 1024;
 /// Preparing an element of the lhs takes about as long as this many multiply-adds.
 constexpr int64_t kWorkPerLhsElement = 16;
 
-const MatmulRule& first_match(std::span<const MatmulRule> rules, const Contraction& contraction) {
-  const Operand& lhs = contraction.lhs;
-  const unsigned form =
-      form_of(contraction.extent[kM], contraction.extent[kK], lhs.rows.inner, lhs.columns.inner);
-  const auto aliased = [&] {
-    return is_aliased(lhs.rows.inner, lhs.columns.inner, size_of(lhs.type)) ? kAliasedLhs : 0;
-  };
-  for (const MatmulRule& rule : rules) {
-    if (matches(rule, contraction.extent, form, kPacked, aliased)) return rule;
-  }
-  return rules.back();
+const MatmulRule& first_match(std::span<const MatmulRule> rules, Contraction contraction) {
+  // The choice asks only whether there is one.
+  static constexpr CodedRhs kAny = {};
+  contraction.prepacked = true;
+  contraction.coded_rhs = &kAny;
+  const MatmulRule* rule = select_rule(rules, contraction);
+  return rule != nullptr ? *rule : rules.back();
 }
 
 Operand expand_block(const CodedRhs& coded, Span depth, Span columns, Address buffer) {
