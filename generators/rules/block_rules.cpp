@@ -77,9 +77,13 @@ void settle_block_kernels(MatmulSchedule& schedule) {
   if (columns.back() != kPanelColumns || !std::ranges::all_of(columns, is_whole_panels))
     keys.fail("kernels",
               "with block-quantized weights, the kernels' columns must be multiples of 16 that end in 16");
-  if (rows.front() * columns.front() > kMostBlockKernelSums || schedule.lanes > kPanelColumns) {
-    keys.fail("kernels", fmt::format("with block-quantized weights, a kernel may have {} sums, and {} lanes",
-                                     kMostBlockKernelSums, kPanelColumns));
+  if (rows.front() * columns.front() > kMostBlockKernelSums) {
+    keys.fail("kernels", fmt::format("with block-quantized weights, a kernel may have {} sums; {}x{} is more",
+                                     kMostBlockKernelSums, rows.front(), columns.front()));
+  }
+  if (schedule.lanes > kPanelColumns) {
+    keys.fail("kernels", fmt::format("with block-quantized weights, kernels.lanes may be at most {}, not {}",
+                                     kPanelColumns, schedule.lanes));
   }
   for (const std::int64_t height : rows) rule.rows[rule.row_sizes++] = height;
   // The last panel is padded, so a kernel also serves the columns that only begin its last.
@@ -94,10 +98,14 @@ void settle_block_walk(MatmulSchedule& schedule) {
   rule.is_direct = false;
   rule.thread_share = 0;
   if (rule.columns[0] > kPanelColumns) rule.burst = 1;
-  if (rule.prefetch_lines > 0 && (rule.prefetch_ahead != 0) != (rule.rhs.pack == PackLevel::edges)) {
-    schedule.keys.fail(
-        "prefetch",
-        R"(with block-quantized weights, prefetch.ahead must be 0 where rhs.pack is "block", and only there)");
+  // Any of these keys may be inherited, so the message gives all three.
+  const bool expands = rule.rhs.pack == PackLevel::block;
+  if (rule.prefetch_lines > 0 && (rule.prefetch_ahead == 0) != expands) {
+    schedule.keys.fail("prefetch",
+                       fmt::format("with block-quantized weights, rhs.pack = \"{}\" needs prefetch.lines = 0 "
+                                   "or prefetch.ahead {} 0, but the rule has or inherits {} and {}",
+                                   expands ? "block" : "edges", expands ? "=" : "above", rule.prefetch_lines,
+                                   rule.prefetch_ahead));
   }
 }
 

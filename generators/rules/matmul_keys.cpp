@@ -69,7 +69,8 @@ std::vector<MatmulKeys::TypePattern> all_type_patterns() {
 Kind type_patterns() {
   std::vector<Word> words;
   for (const auto& pattern : all_type_patterns()) words.push_back({spelling_of(pattern), std::ssize(words)});
-  return any_of(words, R"(, but takes the rhs's type, such as "f32", or both types, such as "u8xi8")");
+  return any_of(words, R"(, but takes the rhs's type, such as "f32", or both types, such as "u8xi8". )"
+                       R"(A block format, such as "q4_0", may have "i8x" or "f32x" before it)");
 }
 
 Slot<When> types_slot() {

@@ -59,11 +59,14 @@ TEST(MatmulRules, BlockRulesRefuseWhatTheFormatFixes) {
       {"tile = [4, 16, 32]", "write 1"},
       {"tile = [4, 24, 1]", "a multiple of 16"},
       {"kernels = { columns = [32, 8] }", "end in 16"},
-      {"kernels = { rows = [32, 1], columns = [32, 16] }", "512 sums"},
+      {"kernels = { rows = [32, 1], columns = [32, 16] }", "512 sums; 32x32 is more"},
+      {"kernels = { lanes = 32 }", "at most 16, not 32"},
+      {"when = { types = 'f16xq5_k' }", R"("i8x" or "f32x")"},
       {"rhs = { pack = 'whole' }", "rhs.pack"},
       {"rhs = { layout = 'NKkn' }", "no layout"},
       {"lhs = { pack = 'block' }", "no pack"},
-      {"rhs = { pack = 'edges' }", "prefetch.ahead"},
+      {"rhs = { pack = 'edges' }", "prefetch.lines = 0 or prefetch.ahead above 0"},
+      {"prefetch = { lines = 2, ahead = 3 }", "prefetch.ahead = 0, but the rule has or inherits 2 and 3"},
   };
   for (const auto& one : cases) {
     EXPECT_THAT([&] { resolve(one.first, "avx2", kQ5K); },
