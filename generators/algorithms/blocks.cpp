@@ -96,14 +96,14 @@ Expr BlockWeights::codes(const Expr& quad, const Expr& g, const Expr& n) const {
 }
 
 Expr BlockWeights::scale(const Expr& g, const Expr& n) const {
-  const Expr of_block = field(coding_.scale_type, 0, g, n);
+  Expr of_block = field(coding_.scale_type, 0, g, n);
   if (!coding_.has_sub_scales) return of_block;
   const Expr at = int(coding_.sub_scales_at()) + place_in_block(g) * kPanelColumns;
   return times(of_block, field(ElementType::i8, at, g, n));
 }
 
 Expr BlockWeights::shift(const Expr& g, const Expr& n) const {
-  const Expr of_block = field(coding_.shift_type(), int(coding_.shifts_at()), g, n);
+  Expr of_block = field(coding_.shift_type(), int(coding_.shifts_at()), g, n);
   if (!coding_.has_sub_scales) return of_block;
   const Expr at = offset_of(&BlockCoding::sub_offsets_at) + place_in_block(g) * kPanelColumns;
   return times(of_block, field(ElementType::i8, at, g, n));

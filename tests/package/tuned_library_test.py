@@ -288,7 +288,7 @@ class Library(unittest.TestCase):
             (["--cxx", "no-such-compiler"], 1, "with 'no-such-compiler', which --cxx can replace"),
             (["--cxx", "c++ -Dconstinit=@"], 1, "which --cxx can replace"),
         ]:
-            self.assertIn(message, self.library(self.out, options=options, status=status))
+            self.assertIn(message, self.library(self.out, self.schedule, options=options, status=status))
         self.assertFalse(self.out.exists())
         (stock,) = self.installed.glob("lib/tilewright/stock/*/prefix")
         self.assertIn("the command's own stock library", self.library(stock, self.schedule, status=1))
