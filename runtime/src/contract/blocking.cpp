@@ -277,14 +277,15 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
   const int64_t most_down = std::clamp<int64_t>(ceil_div(m, unit[kM]), 1, wanted);
   const int64_t seam = rule.thread_grain / kSeamsPerGrain / std::max<int64_t>(k, 1);  // in columns
   double least_time = 0;
+  int64_t tile_width = tile[kN];
   for (int64_t down = 1; down <= most_down;) {
     const int64_t across = ceil_div(wanted, down);
     const int64_t rows = std::min(largest[kM], round_up(ceil_div(m, down), unit[kM]));
-    // A piece is whole tiles, unless one tile is more than its share.
-    const int64_t share = ceil_div(n, across);
-    const int64_t columns =
-        std::min(largest[kN], share < tile[kN] ? std::min(round_up(share, unit[kN]), tile[kN])
-                                               : round_up(share, tile[kN]));
+    // A piece is whole tiles. They narrow if they may, or a share of just over one would grow to two.
+    const int64_t share = std::clamp<int64_t>(ceil_div(n, across), 1, largest[kN]);
+    const int64_t tiles = ceil_div(share, tile[kN]);
+    const int64_t width = std::min(round_up(ceil_div(share, tiles), unit[kN]), tile[kN]);
+    const int64_t columns = tiles * width;
     const int64_t turns = ceil_div(contraction.batch * ceil_div(m, rows) * ceil_div(n, columns), workers);
     const double time = static_cast<double>(turns) *
                         static_cast<double>(std::min(rows, m) + rule.thread_overhead[kM]) *
@@ -293,13 +294,14 @@ void Blocking::choose_grid(const Contraction& contraction, const MatmulRule& rul
       least_time = time;
       piece[kM] = rows;
       piece[kN] = columns;
+      tile_width = width;
     }
     // The next grid that is narrower. Those between only have more pieces than are wanted.
     if (down == most_down || across == 1) break;
     down = std::min(ceil_div(wanted, across - 1), most_down);
   }
   while (piece[kM] % tile[kM] != 0) tile[kM] -= unit[kM];
-  tile[kN] = std::min(tile[kN], piece[kN]);
+  tile[kN] = tile_width;
 }
 
 void Blocking::choose_sharing(const Contraction& contraction, const MatmulRule& rule) {
