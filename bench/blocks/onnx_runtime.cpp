@@ -76,6 +76,15 @@ void write_product(pbf_writer& graph, const Weights& weights, const std::string&
   }
 }
 
+/// ONNX Runtime keeps only one of several equal matrices, which could then stay in a cache. So the columns'
+/// first codes, which meet a zero in the lhs, spell the number of the copy.
+Weights marked(Weights weights, std::int64_t copy) {
+  const std::int64_t column_bytes = std::ssize(weights.codes) / weights.n;
+  for (std::int64_t column = 0; column < weights.n && copy != 0; ++column, copy /= 16)
+    weights.codes[column * column_bytes] ^= static_cast<std::uint8_t>(copy % 16);
+  return weights;
+}
+
 std::string model_of(const Weights& weights, std::int64_t copies) {
   std::string bytes;
   bytes.reserve((copies + 1) * weights.bytes());
@@ -89,7 +98,8 @@ std::string model_of(const Weights& weights, std::int64_t copies) {
   pbf_writer graph(model, kGraph);
   graph.add_string(kGraphName, "layers");
   write_float_value({graph, kGraphInput}, kLhs);
-  for (std::int64_t copy = 0; copy < copies; ++copy) write_product(graph, weights, out_name(copy));
+  for (std::int64_t copy = 0; copy < copies; ++copy)
+    write_product(graph, marked(weights, copy), out_name(copy));
   graph.commit();
   return bytes;
 }

@@ -51,6 +51,7 @@ BlockProblem::BlockProblem(const Shape& shape, const Weights& rhs, std::int64_t 
       out_(allocate(copies * m * n * sizeof(float))) {
   std::mt19937 random(1);
   std::generate_n(lhs(), m * k, [&] { return static_cast<float>(random() >> 8) * 0x1p-23F - 1; });
+  if (copies > 1) lhs()[0] = 0;
 }
 
 Case BlockProblem::to_case() const {

@@ -13,7 +13,7 @@ namespace tilewright::bench {
 /// A timed call multiplies the lhs by each of `copies` copies of the weights, as a model runs its layers.
 /// Every contender makes its own copies, and quantizes the lhs again for each.
 struct BlockProblem : Shape {
-  /// The lhs is uniform in [-1, 1).
+  /// The lhs is uniform in [-1, 1). Several copies have one row, which starts with a 0.
   BlockProblem(const Shape& shape, const Weights& rhs, std::int64_t copy_count);
 
   /// A case with no contenders yet, which checks sampled elements of every result. It borrows the problem.
