@@ -143,6 +143,25 @@ TEST(MatmulRules, TheCopyFactorBoundsACopyThatTheStridesForce) {
   EXPECT_EQ(detail::Blocking(contraction, rule, 1).block[detail::kM], 32);
 }
 
+TEST(MatmulRules, ThreadsShareWideTilesEvenly) {
+  const detail::MatmulRule rule =
+      resolve(
+          "tile = [1, 4032, 1]\nkernels = { rows = [1], columns = [64, 16] }\n"
+          "block = [0, 0, 0]\nrhs = { pack = 'edges' }\nthreads = { grain = 1, pieces = 1 }")
+          .rule;
+  for (const std::int64_t n : {4096, 8064, 8192, 11008, 49152}) {
+    detail::Contraction contraction;
+    std::ranges::copy(std::array<std::int64_t, 3>{1, n, 256}, contraction.extent);
+    contraction.lhs = {0, f32, false, {256}, {1}};
+    contraction.rhs = contraction.out.emplace(detail::Operand{0, f32, false, {n}, {1}});
+    for (const int threads : {2, 3, 8}) {
+      const detail::Blocking blocking(contraction, rule, threads);
+      EXPECT_EQ(blocking.workers, threads) << n;
+      EXPECT_LE(blocking.piece[detail::kN] * threads, n + n / 10) << n << " on " << threads;
+    }
+  }
+}
+
 TEST(MatmulRules, LayoutsAndTypesChooseTheKind) {
   EXPECT_EQ(resolve("tile = [8, 16, 4]").rule.kind, KernelKind::rows);
   EXPECT_EQ(resolve("tile = [8, 16, 4]\nrhs = { layout = 'NKnk' }").rule.kind, KernelKind::interleaved);
