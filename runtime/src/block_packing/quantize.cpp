@@ -116,7 +116,6 @@ class Quantizer {
       for (int64_t first_k = 0; first_k < k_; first_k += stage_depth_) {
         const int64_t depth = std::min(stage_depth_, k_ - first_k);
         PackArguments arguments = {.source = {address_of(stage), static_cast<int32_t>(stage_depth_)},
-
                                    .columns = static_cast<int32_t>(some.columns)};
         destination_.aim(arguments, some.first, first_k, depth);
         arguments.fits = {address_of(fits), arguments.blocks * kFitFields};

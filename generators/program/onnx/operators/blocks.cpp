@@ -143,8 +143,7 @@ class NBitsProduct {
         has_blocks_in_order() ? c_.b.blocks({c_.input(kCodes)->origin}, source, quantizes_lhs) : nullptr;
     constexpr std::string_view kSlow =
         "this MatMulNBits, and any like it, dequantizes all of its weights in each call, which is slow; the "
-        "block "
-        "kernels need constant weights, whole zero points, and blocks that 'g_idx' does not reorder";
+        "block kernels need constant weights, whole zero points, and blocks that 'g_idx' does not reorder";
     const auto is_this = [&](const std::string& warning) { return warning.ends_with(kSlow); };
     if (!blocks && std::ranges::none_of(c_.b.graph().warnings, is_this)) c_.b.warn(c_.site.origin.at, kSlow);
     return blocks;
