@@ -74,6 +74,15 @@ tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
 set_source_files_properties(halide/riscv_backend.cpp halide/stream_backend.cpp PROPERTIES
   COMPILE_OPTIONS -fvisibility-inlines-hidden SKIP_PRECOMPILE_HEADERS ON)
 
+# Makes the program that generates the kernels of the library tilewright_NAME_kernels.
+function(tilewright_add_generator name)
+  target_link_libraries(tilewright_${name}_kernels PUBLIC tilewright_codegen)
+  add_executable(tilewright_${name}_generator kernels/${name}_generator.cpp)
+  target_link_libraries(tilewright_${name}_generator PRIVATE tilewright_${name}_kernels)
+  tilewright_use_precompiled(tilewright_${name}_kernels tilewright_halide_headers)
+  tilewright_use_precompiled(tilewright_${name}_generator tilewright_halide_headers)
+endfunction()
+
 include(kernels/move.cmake)
 include(kernels/matmul.cmake)
 include(kernels/pack.cmake)

@@ -1,7 +1,3 @@
 # The decoder's kernels have a generator of their own, so that a change to them rebuilds no others.
 add_library(tilewright_decoder_kernels STATIC kernels/decoder_unit.cpp)
-target_link_libraries(tilewright_decoder_kernels PUBLIC tilewright_codegen)
-add_executable(tilewright_decoder_generator kernels/decoder_generator.cpp)
-target_link_libraries(tilewright_decoder_generator PRIVATE tilewright_decoder_kernels)
-tilewright_use_precompiled(tilewright_decoder_kernels tilewright_halide_headers)
-tilewright_use_precompiled(tilewright_decoder_generator tilewright_halide_headers)
+tilewright_add_generator(decoder)

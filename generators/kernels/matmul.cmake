@@ -10,8 +10,4 @@ add_library(tilewright_matmul_kernels STATIC
   scheduling/block_schedule.cpp
   scheduling/tile_passes.cpp
   scheduling/tile_schedule.cpp)
-target_link_libraries(tilewright_matmul_kernels PUBLIC tilewright_codegen)
-add_executable(tilewright_matmul_generator kernels/matmul_generator.cpp)
-target_link_libraries(tilewright_matmul_generator PRIVATE tilewright_matmul_kernels)
-tilewright_use_precompiled(tilewright_matmul_kernels tilewright_halide_headers)
-tilewright_use_precompiled(tilewright_matmul_generator tilewright_halide_headers)
+tilewright_add_generator(matmul)

@@ -1,7 +1,3 @@
 # The kernels that pack block-quantized weights. They read no schedule, and no other kernel's change rebuilds them.
 add_library(tilewright_pack_kernels STATIC kernels/pack_unit.cpp)
-target_link_libraries(tilewright_pack_kernels PUBLIC tilewright_codegen)
-add_executable(tilewright_pack_generator kernels/pack_generator.cpp)
-target_link_libraries(tilewright_pack_generator PRIVATE tilewright_pack_kernels)
-tilewright_use_precompiled(tilewright_pack_kernels tilewright_halide_headers)
-tilewright_use_precompiled(tilewright_pack_generator tilewright_halide_headers)
+tilewright_add_generator(pack)
