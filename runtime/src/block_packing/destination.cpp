@@ -63,10 +63,9 @@ Status Destination::plan(const char* operation, const BlockPacker* packer, const
 }
 
 Status Destination::check_source(const Region& source) const {
-  constexpr int64_t kAdjacent = 1;
   TILEWRIGHT_TRY(check_region(operation_, source));
   if (!is_callers_) return {};
-  return check_disjoint(operation_, {"the packed memory", data_, 1, 1, &bytes_, &kAdjacent}, source);
+  return check_disjoint(operation_, bytes_region("the packed memory", data_, bytes_), source);
 }
 
 Status Destination::open() {

@@ -39,14 +39,13 @@ Status join_layouts(const PartList<RawBlocks>& parts, BlockLayout& joined) {
 }
 
 Status check_arrays(const Destination& destination, const RawBlocks& raw, std::size_t index) {
-  constexpr int64_t kAdjacent = 1;
   const RawRowBytes row = raw_row_bytes(raw.layout);
   const auto check = [&](const char* array, const void* data, std::size_t bytes, int64_t row_bytes) {
     char name[64];
     std::snprintf(name, sizeof name, "`%s` of part %zu", array, index);
     const int64_t needed = raw.layout.n * row_bytes;
     if (bytes == static_cast<std::uint64_t>(needed))
-      return destination.check_source({name, data, 1, 1, &needed, &kAdjacent});
+      return destination.check_source(bytes_region(name, data, needed));
     return Status::error(StatusCode::invalid_argument,
                          "%s: %s has %zu bytes, but its %" PRId64 "x%" PRId64 " %s layout takes %" PRId64,
                          kOperation, name, bytes, raw.layout.k, raw.layout.n, name_of(raw.layout.format),

@@ -12,8 +12,6 @@
 namespace tilewright::detail {
 namespace {
 
-constexpr int64_t kAdjacent = 1;
-
 /// Stands for a thread_work_per_byte of 0, which a rule has if no schedule gave it that key.
 constexpr int64_t kUnstatedWorkPerByte = 16;
 
@@ -46,8 +44,7 @@ Status check_unpacking(const char* operation, const MatmulTable& table, const Pa
   TILEWRIGHT_TRY(check_packed(operation, table.rhs, packed.layout, packed.data, size.bytes));
   TILEWRIGHT_TRY(check_region(operation, result));
   TILEWRIGHT_TRY(check_distinct_elements(operation, result));
-  TILEWRIGHT_TRY(
-      check_disjoint(operation, result, {"the packed rhs", packed.data, 1, 1, &size.bytes, &kAdjacent}));
+  TILEWRIGHT_TRY(check_disjoint(operation, result, bytes_region("the packed rhs", packed.data, size.bytes)));
   return table.find(natural_lhs(table.rhs)) != nullptr ? Status() : no_usable_isa(operation);
 }
 
@@ -130,7 +127,7 @@ Status pack_rhs(const MatmulTable& table, const RhsParts& parts, const PackedLay
   TILEWRIGHT_TRY(measure_parts(parts, table.rhs, joined));
   TILEWRIGHT_TRY(check_matrix(kOperation, "rhs", joined, layout));
   for (std::size_t i = 0; i < parts.count; ++i) {
-    TILEWRIGHT_TRY(check_disjoint(kOperation, {"the packed memory", memory, 1, 1, &size.bytes, &kAdjacent},
+    TILEWRIGHT_TRY(check_disjoint(kOperation, bytes_region("the packed memory", memory, size.bytes),
                                   region_of("rhs", parts.at(parts.list, i))));
   }
   const MatmulEntry* entry = table.find(natural_lhs(table.rhs));

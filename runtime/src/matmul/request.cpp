@@ -108,8 +108,7 @@ Status Request::describe_all_but_rhs(const AnyView& lhs, const AnyView& shaped, 
 Status Request::describe_packed(const PackedMatrix& packed) {
   PackedSize size = {};
   TILEWRIGHT_TRY(measure_packed(operation_, packed.layout, size));
-  constexpr int64_t kAdjacent = 1;
-  TILEWRIGHT_TRY(check_input({"the packed rhs", packed.data, 1, 1, &size.bytes, &kAdjacent}, true));
+  TILEWRIGHT_TRY(check_input(bytes_region("the packed rhs", packed.data, size.bytes), true));
   contraction.rhs = operand_of(packed);
   contraction.prepacked = true;
   layout_ = &packed.layout;
