@@ -10,6 +10,25 @@ function(tilewright_compile_as_runtime target)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
+# Adds sources that define C functions or handles to a static library. The shared C library exports those.
+function(tilewright_add_c_entry_points target)
+  target_sources(${target} PRIVATE ${ARGN})
+  set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_C_ENTRY_POINTS ${ARGN})
+endfunction()
+
+# tilewright_add_shared_library(TARGET OBJECTS target ARCHIVES target... [SCRIPT linker_script])
+# Links the objects with what they need of the archives, none of whose symbols is exported. `tilewright library`
+# links it again from the same parts.
+function(tilewright_add_shared_library target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "OBJECTS;SCRIPT" ARCHIVES)
+  add_library(${target} SHARED $<TARGET_OBJECTS:${arg_OBJECTS}>)
+  target_link_libraries(${target} PRIVATE ${arg_SCRIPT} ${arg_ARCHIVES})
+  target_link_options(${target} PRIVATE -Wl,--gc-sections,--exclude-libs,ALL,--as-needed)
+  set(inputs $<TARGET_OBJECTS:${arg_OBJECTS}> ${arg_SCRIPT})
+  set_target_properties(${target} PROPERTIES SOVERSION 0 TILEWRIGHT_INPUTS "${inputs}" TILEWRIGHT_ARCHIVES "${arg_ARCHIVES}")
+  set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_SHARED_LIBRARIES ${target})
+endfunction()
+
 # The stock library. The other files of src/os go into the libraries that call them.
 add_library(tilewright STATIC
   src/contract/blocking.cpp
@@ -58,6 +77,7 @@ include(src/plan/plan.cmake)
 # The optional libraries.
 include(blas/blas.cmake)
 include(weights/weights.cmake)
+include(shared/shared.cmake)
 
 # The tuner's probe holds the generated objects too, so its target must be made in this directory.
 if(TARGET tilewright_cli)

@@ -34,6 +34,8 @@ include(GNUInstallDirs)
 set(halide_folder ${CMAKE_INSTALL_LIBDIR}/tilewright)
 file(RELATIVE_PATH halide_from_command /${CMAKE_INSTALL_BINDIR} /${halide_folder})
 set_property(SOURCE host/system.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TOOL_FOLDER="${halide_from_command}")
+cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE prefix_from_command)
+set_property(SOURCE cli/main.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_PREFIX_FROM_COMMAND="${prefix_from_command}")
 set_target_properties(tilewright_cli PROPERTIES
   OUTPUT_NAME tilewright EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${halide_from_command}")
 install(TARGETS tilewright_cli)

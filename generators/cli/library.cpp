@@ -92,7 +92,10 @@ void print_how_to_link(const fs::path& prefix, const gen::StockTree& stock, std:
       word(stock.library_folder / "pkgconfig"));
   fmt::print("  CMake:      cmake -B build -Dtilewright_DIR={}\n",
              word(stock.library_folder / "cmake/tilewright"));
-  if (!stock.shared_blas.empty()) fmt::print("  BLAS:       LD_PRELOAD={} ./app\n", word(stock.shared_blas));
+  if (stock.shared_libraries.contains("c"))
+    fmt::print("  Shared:     LD_LIBRARY_PATH={} ./app\n", word(stock.library_folder));
+  if (stock.shared_libraries.contains("cblas"))
+    fmt::print("  BLAS:       LD_PRELOAD={} ./app\n", word(stock.shared_libraries.at("cblas").file));
 }
 
 void write_library(const LibraryOptions& options) {

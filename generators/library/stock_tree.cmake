@@ -18,17 +18,24 @@ cmake_path(GET CMAKE_INSTALL_INCLUDEDIR RELATIVE_PART include_folder)
 cmake_path(GET CMAKE_INSTALL_LIBDIR RELATIVE_PART library_folder)
 set(parts "include = '${include_folder}'\nlib = '${library_folder}'\narchives = ${archives}\n")
 
-set(copy_blas "")
-if(TARGET tilewright_cblas)
-  set(copy_blas COMMAND ${CMAKE_COMMAND} -E copy $<TARGET_OBJECTS:tilewright_cblas_objects> ${stock}/blas)
-  tilewright_toml_list(objects $<PATH:GET_FILENAME,$<TARGET_OBJECTS:tilewright_cblas_objects>>)
-  get_target_property(libraries tilewright INTERFACE_LINK_LIBRARIES)
-  list(TRANSFORM libraries PREPEND -l)
-  tilewright_toml_list(options $<TARGET_PROPERTY:tilewright_cblas,LINK_OPTIONS>
-    -Wl$<COMMA>-soname=$<TARGET_SONAME_FILE_NAME:tilewright_cblas> ${libraries})
-  string(APPEND parts "\n[shared_blas]\nname = '$<TARGET_FILE_NAME:tilewright_cblas>'\n"
-    "objects = ${objects}\noptions = ${options}\n")
-endif()
+get_target_property(system_libraries tilewright INTERFACE_LINK_LIBRARIES)
+list(TRANSFORM system_libraries PREPEND -l)
+get_property(shared_libraries GLOBAL PROPERTY TILEWRIGHT_SHARED_LIBRARIES)
+set(copy_inputs "")
+foreach(library IN LISTS shared_libraries)
+  get_target_property(name ${library} EXPORT_NAME)
+  get_target_property(inputs ${library} TILEWRIGHT_INPUTS)
+  list(APPEND copy_inputs COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/shared/${name}
+    COMMAND ${CMAKE_COMMAND} -E copy ${inputs} ${stock}/shared/${name})
+  tilewright_toml_list(inputs $<PATH:GET_FILENAME,${inputs}>)
+  get_target_property(archives ${library} TILEWRIGHT_ARCHIVES)
+  list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE_NAME:\\0>")
+  tilewright_toml_list(archives ${archives})
+  tilewright_toml_list(options $<TARGET_PROPERTY:${library},LINK_OPTIONS>
+    -Wl$<COMMA>-soname=$<TARGET_SONAME_FILE_NAME:${library}> ${system_libraries})
+  string(APPEND parts "\n[[shared]]\nname = '${name}'\nfile = '$<TARGET_FILE_NAME:${library}>'\n"
+    "link = '$<TARGET_LINKER_FILE_NAME:${library}>'\ninputs = ${inputs}\narchives = ${archives}\noptions = ${options}\n")
+endforeach()
 
 get_target_property(units tilewright TILEWRIGHT_UNITS)
 set(tables "")
@@ -47,11 +54,11 @@ file(GLOB headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/runtime/include/tilewr
 # With DESTDIR, even a folder that the user has given as an absolute path stays in the build tree.
 add_custom_command(OUTPUT ${stock}/parts.toml
   COMMAND ${CMAKE_COMMAND} -E rm -rf ${stock}
-  COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/blas ${stock}/tables
+  COMMAND ${CMAKE_COMMAND} -E make_directory ${stock}/tables
   COMMAND ${CMAKE_COMMAND} -E copy ${tables} ${stock}/tables
   COMMAND ${CMAKE_COMMAND} -E env DESTDIR=${stock}/prefix CMAKE_INSTALL_MODE=COPY
     ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} $<$<BOOL:$<CONFIG>>:--config=$<CONFIG>> --component runtime --prefix / > stock_tree.log
-  ${copy_blas}
+  ${copy_inputs}
   COMMAND ${CMAKE_COMMAND} -E copy ${parts_file} ${stock}/parts.toml
   DEPENDS ${installed} ${headers} ${parts_file}
   COMMENT "Copying the stock library for the tilewright command" VERBATIM COMMAND_EXPAND_LISTS)

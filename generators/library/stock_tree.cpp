@@ -27,15 +27,23 @@ StockTree::StockTree(const std::string& target_name) : target(target_name) {
     if (words.empty()) table.place().fail(fmt::format("{} is missing, so install tilewright again", key));
     return words;
   };
+  const auto paths = [&](const Section& table, std::string_view key, const fs::path& parent) {
+    std::vector<fs::path> result;
+    for (const std::string& name : list(table, key)) result.push_back(parent / name);
+    return result;
+  };
 
   prefix = folder / "prefix";
   include_folder = list(parts, "include").front();
   library_folder = list(parts, "lib").front();
-  for (const std::string& name : list(parts, "archives")) archives.push_back(library_folder / name);
-  if (const std::optional<Section> blas = parts.table("shared_blas")) {
-    shared_blas = library_folder / list(*blas, "name").front();
-    for (const std::string& name : list(*blas, "objects")) blas_objects.push_back(folder / "blas" / name);
-    blas_link_options = list(*blas, "options");
+  archives = paths(parts, "archives", library_folder);
+  for (const Section& shared : parts.tables("shared")) {
+    const std::string name = list(shared, "name").front();
+    shared_libraries[name] = {.file = paths(shared, "file", library_folder).front(),
+                              .link = paths(shared, "link", library_folder).front(),
+                              .inputs = paths(shared, "inputs", folder / "shared" / name),
+                              .archives = paths(shared, "archives", library_folder),
+                              .link_options = list(shared, "options")};
   }
   for (const Section& unit : parts.tables("unit")) {
     std::vector<Machine> machines;

@@ -1,13 +1,14 @@
 // The tool's own copy of the stock library, which every new library starts from. Nothing writes to it, so a
-// library never inherits the rules of an earlier one. library.cmake puts it beside the tool:
+// library never inherits the rules of an earlier one. stock_tree.cmake puts it beside the tool:
 //
 //   stock/TARGET/prefix/      what `make install` writes for apps
-//   stock/TARGET/blas/        the objects that the shared BLAS library adds to the runtime
+//   stock/TARGET/shared/      what each shared library adds to the archives
 //   stock/TARGET/tables/      the source of each unit's table
 //   stock/TARGET/parts.toml   what those are made of, as the build knows it
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -26,20 +27,26 @@ struct StockTree {
     std::filesystem::path table_source;
   };
 
+  /// `file`, `link` and `archives` are relative to a prefix.
+  struct SharedLibrary {
+    std::filesystem::path file;
+    std::filesystem::path link;  // the name with no version, which -l finds
+    std::vector<std::filesystem::path> inputs;
+    std::vector<std::filesystem::path> archives;
+    std::vector<std::string> link_options;
+  };
+
   std::string target;
   std::filesystem::path prefix;
   std::vector<BuiltUnit> units;
+  /// By the name of its CMake target, without `tilewright::`.
+  std::map<std::string, SharedLibrary> shared_libraries;
 
   // These are relative to a prefix.
   std::filesystem::path include_folder;
   std::filesystem::path library_folder;
   /// Those that hold the units. The first is the stock library.
   std::vector<std::filesystem::path> archives;
-  /// Empty if the build has none.
-  std::filesystem::path shared_blas;
-
-  std::vector<std::filesystem::path> blas_objects;
-  std::vector<std::string> blas_link_options;
 };
 
 }  // namespace tilewright::gen

@@ -145,6 +145,11 @@ FileTree TunedLibrary::stock_files() const {
   FileTree tree;
   tree.read(stock_.prefix, stock_.include_folder);
   tree.read(stock_.prefix, stock_.library_folder);
+  // A wheel holds no links. In their place it has nothing, or copies that would keep the stock rules.
+  for (const auto& [name, shared] : stock_.shared_libraries) {
+    tree.files.erase(shared.link);
+    tree.links[shared.link] = shared.file.filename();
+  }
   return tree;
 }
 
@@ -166,12 +171,15 @@ FileTree TunedLibrary::build(const std::string& compiler, const Progress& progre
     tools.edit_archive(copy, reuse.dropped_members, paths);
     tree.files[archive] = read_file(copy, SIZE_MAX);
   }
-  if (!stock_.shared_blas.empty()) {
-    const fs::path library = tools.scratch(stock_.shared_blas.filename());
-    std::vector<fs::path> inputs = stock_.blas_objects;
-    inputs.push_back(tools.scratch(runtime.filename()));
-    tools.link_shared(library, inputs, stock_.blas_link_options);
-    tree.files[stock_.shared_blas] = read_file(library, SIZE_MAX);
+  for (const auto& [name, shared] : stock_.shared_libraries) {
+    std::vector<fs::path> inputs = shared.inputs;
+    for (const fs::path& archive : shared.archives) {
+      const bool is_edited = std::ranges::count(stock_.archives, archive) != 0;
+      inputs.push_back(is_edited ? tools.scratch(archive.filename()) : stock_.prefix / archive);
+    }
+    const fs::path library = tools.scratch(shared.file.filename());
+    tools.link_shared(library, inputs, shared.link_options);
+    tree.files[shared.file] = read_file(library, SIZE_MAX);
   }
   return tree;
 }

@@ -1,7 +1,7 @@
 // Makes the stock library anew, with tuned rules in front of the stock ones.
 //
 // Tuned rules change the units' tables and may need more kernels. They change nothing else. So this compiles
-// only those, puts them into copies of the stock archives, and links the shared BLAS library again.
+// only those, puts them into copies of the stock archives, and links the shared libraries again.
 #pragma once
 
 #include <functional>

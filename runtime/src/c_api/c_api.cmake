@@ -1,5 +1,5 @@
 # The C interface: shared code, and one object of entry points for each element size and each rhs type.
-target_sources(tilewright PRIVATE
+tilewright_add_c_entry_points(tilewright
   src/c_api/block_packing.cpp
   src/c_api/blocks.cpp
   src/c_api/convert.cpp
@@ -9,12 +9,12 @@ target_sources(tilewright PRIVATE
 foreach(bytes 1 2 4 8)
   math(EXPR bits "8 * ${bytes}")
   configure_file(src/c_api/layouts.cpp.in c_api/layouts_x${bits}.cpp @ONLY)
-  target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/layouts_x${bits}.cpp)
+  tilewright_add_c_entry_points(tilewright ${CMAKE_CURRENT_BINARY_DIR}/c_api/layouts_x${bits}.cpp)
 endforeach()
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   set(options ${TILEWRIGHT_OPTIONS_OF_${type}})
   configure_file(src/c_api/matmul.cpp.in c_api/matmul_${type}.cpp @ONLY)
-  target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/matmul_${type}.cpp)
+  tilewright_add_c_entry_points(tilewright ${CMAKE_CURRENT_BINARY_DIR}/c_api/matmul_${type}.cpp)
 endforeach()
 # The handles of a block format are apart too, since each brings its kernels with it.
 foreach(format IN LISTS TILEWRIGHT_BLOCK_FORMATS)
@@ -23,6 +23,6 @@ foreach(format IN LISTS TILEWRIGHT_BLOCK_FORMATS)
   set(packers nullptr &tilewright_packer_${format})
   foreach(handle packer IN ZIP_LISTS handles packers)
     configure_file(src/c_api/block_kernels.cpp.in c_api/${handle}_${format}.cpp @ONLY)
-    target_sources(tilewright PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/c_api/${handle}_${format}.cpp)
+    tilewright_add_c_entry_points(tilewright ${CMAKE_CURRENT_BINARY_DIR}/c_api/${handle}_${format}.cpp)
   endforeach()
 endforeach()

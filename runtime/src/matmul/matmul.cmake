@@ -1,8 +1,9 @@
 # Matmul and mmt4d. One unit for each type of rhs, so that an app links only its own.
-foreach(name block_copy direct direct_product epilogue gemm kernel_calls long_calls matmul mmt4d nested observer
+foreach(name block_copy direct direct_product epilogue gemm kernel_calls long_calls matmul mmt4d nested
     packed_layout packed_rhs piece_tiles piece_walker prepared quantized recent_products request shared_rhs stage walker zero_points)
   target_sources(tilewright PRIVATE src/matmul/${name}.cpp)
 endforeach()
+tilewright_add_c_entry_points(tilewright src/matmul/observer.cpp)
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   tilewright_add_unit(matmul_${type} GENERATOR tilewright_matmul_generator
     SCHEDULES defaults.toml <isa>.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
