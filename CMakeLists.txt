@@ -42,6 +42,11 @@ add_subdirectory(runtime)
 if(TILEWRIGHT_BUILD_EXAMPLES)
   add_subdirectory(examples)
 endif()
+# SKBUILD is set in a build that pip has started.
+if(SKBUILD OR (PROJECT_IS_TOP_LEVEL AND TILEWRIGHT_BUILD_TESTS AND TARGET tilewright_cli AND TILEWRIGHT_HAS_ALL_TYPES
+    AND NOT TILEWRIGHT_SANITIZE))
+  add_subdirectory(python)
+endif()
 if(TILEWRIGHT_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Installs what the named jobs need and this machine lacks: system packages with apt, as root or through sudo,
 # and Python packages into .venv in the checkout.
-#   scripts/setup.sh [build] [test] [bench] [iree] [minilm] [smollm] [models] [export] [lint] [cross] [cluster]
+#   scripts/setup.sh [build] [test] [wheel] [bench] [iree] [minilm] [smollm] [models] [export] [lint] [cross] [cluster]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 declare -A packages_for=(
   [build]="g++ ca-certificates libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
   [test]="git clang pkg-config parallel valgrind libblas-test liblapack3"
+  [wheel]=""
   [bench]=""
   [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"
   [iree]=""
@@ -40,6 +41,11 @@ for job in "$@"; do
   [ ! -f "scripts/requirements/$job.txt" ] || requirements+=(--requirement "scripts/requirements/$job.txt")
 done
 python3 -c 'import ensurepip' 2>/dev/null || wanted+=(python3-venv)
+if [[ " $* " =~ \ (test|wheel|lint)\  ]]; then
+  python=.venv/bin/python
+  [ -x $python ] || python=python3
+  [ -f "$($python -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h" ] || wanted+=(python3-dev)
+fi
 
 if command -v apt-get >/dev/null; then
   missing=()
@@ -66,12 +72,12 @@ else
 fi
 
 [ -x .venv/bin/pip ] || python3 -m venv .venv
-install=(.venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile)
-# Halide 21 has no wheel for Python 3.14 or later. We use only its C++ library, which any of its wheels holds.
-if [[ " $* " == *" build "* ]] && .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
-  site=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')
-  halide=$(grep '^halide==' scripts/requirements/build.txt)
-  [ -d "$site/${halide/==/-}.dist-info" ] ||
-    "${install[@]}" --python-version 3.13 --only-binary=:all: --no-deps --upgrade --target "$site" "$halide"
+if [[ " $* " == *" build "* ]]; then
+  mapfile -t pinned < <(sed -n '/^build\.requires = \[/,/^]/ s/^ *"\([^"]*\)".*/\1/p' pyproject.toml)
+  requirements+=("${pinned[@]}")
+  if .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
+    scripts/halide.sh .venv/bin/python "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
+  fi
 fi
-[ ${#requirements[@]} -eq 0 ] || "${install[@]}" "${requirements[@]}"
+[ ${#requirements[@]} -eq 0 ] ||
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${requirements[@]}"

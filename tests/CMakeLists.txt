@@ -27,10 +27,6 @@ function(tilewright_add_python_test name script)
     TILEWRIGHT_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests ${ARGN})
 endfunction()
 
-list(LENGTH TILEWRIGHT_TYPES type_count)
-list(LENGTH TILEWRIGHT_RHS_TYPES full_count)
-string(COMPARE EQUAL ${type_count} ${full_count} TILEWRIGHT_HAS_ALL_TYPES)
-
 add_subdirectory(contract)
 add_subdirectory(layout)
 add_subdirectory(c_api)
