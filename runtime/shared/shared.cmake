@@ -20,4 +20,6 @@ tilewright_add_shared_library(tilewright_c OBJECTS tilewright_c_objects ARCHIVES
 target_link_options(tilewright_c PRIVATE -Wl,-Bsymbolic-functions -static-libgcc)
 target_include_directories(tilewright_c INTERFACE
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
-tilewright_install_library(tilewright_c c DESCRIPTION "The C interface of tilewright, as a shared library")
+# The kernels of a compiled program may call libm.
+target_link_libraries(tilewright_c INTERFACE m)
+tilewright_install_library(tilewright_c c DESCRIPTION "The C interface of tilewright, as a shared library" LIBS -lm)

@@ -1,5 +1,6 @@
 """Installs the build, moves the result, and uses it as someone without the checkout or Halide would."""
 
+import json
 import os
 import re
 import tempfile
@@ -9,6 +10,20 @@ from pathlib import Path
 from package.outside import CHECKOUT, App, StepFailed, multiply_with_pkg_config, run
 
 BUILD = Path(os.environ["TILEWRIGHT_BUILD"])
+
+
+def declared_in_c(include):
+    """The functions and variables that the C headers leave to the library. The others have `#pragma once`."""
+    headers = [path for path in include.glob("*/*.h") if "#pragma once" not in path.read_text()]
+    included = [f"--include={header}" for header in headers]
+    tree = run(
+        "clang", "-fsyntax-only", "-Xclang", "-ast-dump=json", "-I", include, *included, "-xc", os.devnull
+    )
+    return {
+        node["name"]
+        for node in json.loads(tree)["inner"]
+        if node["kind"] in ("FunctionDecl", "VarDecl") and node.get("storageClass") != "static"
+    }
 
 
 class Installed(unittest.TestCase):
@@ -24,6 +39,7 @@ class Installed(unittest.TestCase):
     def test_has_the_promised_files(self):
         libraries = [
             "libtilewright.a",
+            "libtilewright_c.so.0",
             "libtilewright_cblas.so",
             "libtilewright_cblas.a",
             "pkgconfig/tilewright.pc",
@@ -47,6 +63,28 @@ class Installed(unittest.TestCase):
         self.assertTrue(brought and all(path.startswith(str(self.prefix)) for path in brought), brought)
         self.assertIn("threads: 3\n", run(command, "info", TILEWRIGHT_NUM_THREADS=3))
 
+    def test_the_command_prints_its_prefix_even_through_a_link(self):
+        (self.folder / "link").symlink_to(self.prefix / "bin/tilewright")
+        self.assertEqual(run(self.folder / "link", "--prefix"), f"{self.prefix.resolve()}\n")
+
+    def test_the_shared_library_exports_the_c_headers_and_the_parts_of_programs(self):
+        link = (CHECKOUT / "runtime/src/contract/link.h").read_text()
+        parts = set(re.findall(r'"(tilewright_part_\w+)"', link))
+        exported = run("nm", "-D", "-j", "--defined-only", self.prefix / "lib/libtilewright_c.so").split()
+        self.assertEqual(set(exported), declared_in_c(self.prefix / "include") | parts)
+
+    def test_the_shared_library_has_a_versioned_name_and_needs_only_the_c_library(self):
+        library = self.prefix / "lib/libtilewright_c.so"
+        dynamic = run("readelf", "--dynamic", library)
+        self.assertEqual(re.findall(r"SONAME.*\[(.*)\]", dynamic), ["libtilewright_c.so.0"])
+        self.assertLessEqual(set(re.findall(r"NEEDED.*\[(\w+)", dynamic)), {"libc", "libm", "libpthread"})
+        self.assertNotRegex(run("readelf", "--relocs", "--wide", library), "tilewright_")
+
+    def test_the_static_libraries_hide_their_functions(self):
+        archives = [self.prefix / f"lib/libtilewright{name}.a" for name in ("", "_weights")]
+        hidden = re.findall(r"GLOBAL HIDDEN +\d+ (\w+)", run("readelf", "--syms", "--wide", *archives))
+        self.assertEqual(declared_in_c(self.prefix / "include") - set(hidden), set())
+
     def test_find_package_gives_right_results_on_each_instruction_set(self):
         app = App(self.folder, CMAKE_PREFIX_PATH=self.prefix)
         app.build()
@@ -66,6 +104,7 @@ class Installed(unittest.TestCase):
 
     def test_pkg_config_serves_a_c_compiler(self):
         multiply_with_pkg_config(self.prefix, self.folder)
+        self.assertNotIn("libtilewright", run("readelf", "--dynamic", self.folder / "multiply"))
 
 
 class Options(unittest.TestCase):

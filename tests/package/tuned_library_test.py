@@ -102,10 +102,8 @@ class Library(unittest.TestCase):
             shutil.copytree(self.installed, self.folder / "own", symlinks=True, copy_function=os.link)
         )
 
-    def link_report(self, prefix, source="report_rules.c"):
-        flags = run(
-            "pkg-config", "--cflags", "--libs", "tilewright", PKG_CONFIG_LIBDIR=prefix / "lib/pkgconfig"
-        )
+    def link_report(self, prefix, source="report_rules.c", package="tilewright"):
+        flags = run("pkg-config", "--cflags", "--libs", package, PKG_CONFIG_LIBDIR=prefix / "lib/pkgconfig")
         run("cc", APP / source, *shlex.split(flags), "-o", self.folder / "report")
         return self.folder / "report"
 
@@ -121,9 +119,9 @@ class Library(unittest.TestCase):
         self.assertEqual(written.keys(), stock.keys())
         self.assertEqual(
             {path.name for path in written if written[path] != stock[path]},
-            {"libtilewright.a", "libtilewright_cblas.a", "libtilewright_cblas.so.0"},
+            {"libtilewright.a", "libtilewright_c.so.0", "libtilewright_cblas.a", "libtilewright_cblas.so.0"},
         )
-        for name in ("libtilewright.a", "libtilewright_cblas.so.0"):
+        for name in ("libtilewright.a", "libtilewright_c.so.0", "libtilewright_cblas.so.0"):
             library = written[Path("lib") / name]
             self.assertTrue(struct.pack("<q", WALK_BLOCK) in library, name)
             self.assertFalse(re.search(b"%s|tilewright-\\w{6}/" % re.escape(bytes(self.root)), library), name)
@@ -140,6 +138,29 @@ class Library(unittest.TestCase):
             file, line, when = re.fullmatch(r"took stock (sse2.toml):(\d+) (.*)", taken).groups()
             self.assertEqual(tomllib.loads(f"when = {when}")["when"], stock_rule(file, int(line))["when"])
         self.assertNotEqual(thin, tall)
+
+    def test_an_app_gets_the_rules_from_the_shared_library_with_no_new_link(self):
+        expected = self.report(self.prefix, 17, 25, 1)
+        app = self.link_report(self.installed, package="tilewright_c")
+        tuned, stock = [prefix / "lib" for prefix in (self.prefix, self.installed)]
+        self.assertEqual(
+            run(app, 17, 25, 1, TILEWRIGHT_ISA="sse2", LD_LIBRARY_PATH=tuned).splitlines(), expected
+        )
+        self.assertRegex(run(app, 17, LD_LIBRARY_PATH=stock), "^took stock")
+        exports = [
+            run("nm", "-D", "-j", "--defined-only", each / "libtilewright_c.so.0") for each in (tuned, stock)
+        ]
+        self.assertEqual(*exports)
+
+    def test_a_command_that_was_installed_without_links_writes_them(self):
+        """A wheel has a copy of the file in place of each, or nothing."""
+        own = self.copy_of_the_command()
+        for folder in (own / "lib", *own.glob("lib/tilewright/stock/*/prefix/lib")):
+            (folder / "libtilewright_cblas.so").unlink()
+            (folder / "libtilewright_c.so").unlink()
+            shutil.copy(folder / "libtilewright_c.so.0", folder / "libtilewright_c.so")
+        self.library(own, self.schedule, installed=own)
+        self.assert_same_library(own)
 
     def test_block_quantized_weights_take_their_rule_and_report_their_shape(self):
         rule = f"{ODD_NAME}:15"
