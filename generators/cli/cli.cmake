@@ -41,6 +41,11 @@ set_target_properties(tilewright_cli PROPERTIES
 install(TARGETS tilewright_cli)
 install(IMPORTED_RUNTIME_ARTIFACTS Halide::Halide LIBRARY DESTINATION ${halide_folder})
 install(FILES ${TILEWRIGHT_HALIDE_LICENSE} DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright/halide)
+# The command holds code from these libraries too. Debian keeps each one's licence beside its package.
+foreach(package libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev)
+  install(FILES /usr/share/doc/${package}/copyright OPTIONAL
+    DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/doc/tilewright/${package})
+endforeach()
 get_target_property(fmt_type fmt::fmt TYPE)
 if(fmt_type STREQUAL SHARED_LIBRARY)
   install(IMPORTED_RUNTIME_ARTIFACTS fmt::fmt LIBRARY DESTINATION ${halide_folder})
