@@ -7,6 +7,7 @@ BENCH_ARGS ?=
 CROSS_ARGS ?=
 MODELS ?= $(BUILD)/models
 MODELS_ARGS ?=
+PYTHONS ?= 3.10 3.15
 SMOLLM_ARGS ?=
 TORCH_PYTHON ?=
 
@@ -16,7 +17,7 @@ export ORT_DISABLE_TELEMETRY := 1
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test cross-test cluster-test bench minilm smollm models install clean
+.PHONY: all demo test wheel wheel-test cross-test cluster-test bench minilm smollm models install clean
 .NOTPARALLEL:
 
 all:
@@ -35,6 +36,22 @@ test:
 	$(CONFIGURE)
 	$(COMPILE)
 	ctest --test-dir "$(BUILD)" --parallel $(JOBS) --output-on-failure --no-tests=error --timeout 600
+
+# auditwheel checks what the wheel asks of the system, and gives it its manylinux tag. It must change no file in it.
+wheel:
+	scripts/setup.sh build wheel
+	$(CONFIGURE)
+	$(COMPILE) --target tilewright_products tilewright_python
+	rm -rf "$(BUILD)/wheel" dist/tilewright-*.whl
+	python -m build --quiet --wheel --no-isolation --outdir "$(BUILD)/wheel" \
+	  -Ccmake.source-dir=python/prebuilt -Ccmake.define.TILEWRIGHT_BUILD="$$(realpath "$(BUILD)")"
+	auditwheel repair --patcher none --wheel-dir dist "$(BUILD)"/wheel/*.whl
+
+# The git URL gives the last commit, and pip builds that from nothing.
+wheel-test: wheel
+	PYTHONPATH=tests python -B tests/wheel/archive_test.py
+	for python in $(PYTHONS); do tests/wheel/run $$python dist/*.whl --all || exit; done
+	for python in $(PYTHONS); do CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) tests/wheel/run $$python "git+file://$(CURDIR)" || exit; done
 
 cross-test:
 	scripts/setup.sh build test cross

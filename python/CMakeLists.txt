@@ -22,7 +22,9 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 if(NOT sources)
   return()
 endif()
-nanobind_add_module(tilewright_python ${sources} BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP)
+# BACKEND_PYPI becomes a macro, in which clang-tidy would take the usual hyphen for a subtraction.
+nanobind_add_module(tilewright_python ${sources} BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
+  NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP)
 target_link_libraries(tilewright_python PRIVATE tilewright::c Python::NumPy ${CMAKE_DL_LIBS})
 target_compile_options(tilewright_python PRIVATE $<$<CONFIG:Release>:-O2>)
 # LD_LIBRARY_PATH goes before a RUNPATH, though not before an RPATH, so it can put a tuned library in place of ours.

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 declare -A packages_for=(
   [build]="g++ ca-certificates libcli11-dev libfmt-dev libprotozero-dev libtomlplusplus-dev nlohmann-json3-dev libgtest-dev libgmock-dev"
   [test]="git clang pkg-config parallel valgrind libblas-test liblapack3"
-  [wheel]=""
+  [wheel]="git pkg-config"
   [bench]=""
   [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"
   [iree]=""
@@ -75,9 +75,9 @@ fi
 if [[ " $* " == *" build "* ]]; then
   mapfile -t pinned < <(sed -n '/^build\.requires = \[/,/^]/ s/^ *"\([^"]*\)".*/\1/p' pyproject.toml)
   requirements+=("${pinned[@]}")
-  if .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
-    scripts/halide.sh .venv/bin/python "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
-  fi
 fi
 [ ${#requirements[@]} -eq 0 ] ||
   .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${requirements[@]}"
+if [[ " $* " == *" build "* ]] && .venv/bin/python -c 'import sys; sys.exit(sys.version_info < (3, 14))'; then
+  scripts/halide.sh .venv/bin/python "$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("platlib"))')"
+fi
