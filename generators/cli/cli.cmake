@@ -2,6 +2,7 @@
 add_executable(tilewright_cli
   cli/bench.cpp
   cli/compile.cpp
+  cli/image.cpp
   cli/info.cpp
   cli/library.cpp
   cli/main.cpp

@@ -29,7 +29,7 @@ struct Option {
 
 struct Command {
   std::string name;
-  std::string summary;
+  std::string summary;          // without one, --help does not list the command
   std::vector<Option> options;  // they point into state that `run` keeps alive
   std::function<void()> run;
   /// For --help: command lines as a user types them, each after a `# comment` line where that helps.
@@ -40,6 +40,7 @@ Command run_command();
 Command opt_command();
 Command explain_command();
 Command compile_command();
+Command image_command();
 Command bench_command();
 Command tune_command();
 Command library_command();

@@ -21,6 +21,7 @@ constexpr int kBadUsage = 2;
 
 void add_command(CLI::App& app, const Command& command) {
   CLI::App* parser = app.add_subcommand(command.name, command.summary)->callback(command.run);
+  if (command.summary.empty()) parser->group("");
   std::string footer = "Example:";
   std::istringstream lines(command.example);
   for (std::string line; std::getline(lines, line);) footer += "\n  " + line;
@@ -68,6 +69,7 @@ int run_tool(int argc, char** argv) {
            opt_command(),
            explain_command(),
            compile_command(),
+           image_command(),
            bench_command(),
            tune_command(),
            library_command(),

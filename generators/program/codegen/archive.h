@@ -25,12 +25,13 @@ class Archive {
   // The archive in the System V format, whose first member lists the symbols. Valid while this lives.
   Pieces pieces();
 
- private:
   struct Member {
     std::string symbol;
     Pieces bytes;
   };
+  const std::vector<Member>& members() const { return members_; }
 
+ private:
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
   Pieces spliced_elf(std::string object, std::size_t at, const Pieces& data);
   Pieces spliced_wasm(std::string object, std::size_t at, const Pieces& data);

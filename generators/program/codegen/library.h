@@ -12,7 +12,7 @@ namespace tilewright::gen {
 
 struct Library {
   std::string header;
-  Archive archive;
+  Archive archive;  // whose first member defines the program's entry point, and whose last has the constants
   ConstantPool constants;         // which the archive has views of, unless there is a weights file
   std::string weights_mark = {};  // if there is one, its tensor is these bytes and then the constants
 };

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <variant>
@@ -228,6 +229,8 @@ class Graph {
   std::vector<Location> sharpened;
   // Whole lines, from the reader.
   std::vector<std::string> warnings;
+  // The files of external data that a model's constants were read from, relative to its folder.
+  std::set<std::string> external_files;
   // What messages call an extract. Most are checked as part of a map, which knows only its own operation.
   std::string_view extract_name = "extract";
 

@@ -143,9 +143,11 @@ TensorData read_tensor(const TensorProto& tensor, Element element, const fs::pat
                                 extents_text(tensor.dims), needed));
   }
   const std::string_view all = bytes;
+  const std::string file =
+      storage.is_external ? fs::path(storage.external["location"]).lexically_normal().string() : "";
   if (needed > 0 && all.substr(size) == all.substr(0, needed - size))
-    return {type, bytes.substr(0, size), true};
-  return {type, std::move(bytes), false};
+    return {type, bytes.substr(0, size), true, file};
+  return {type, std::move(bytes), false, file};
 }
 
 }  // namespace tilewright::gen::onnx

@@ -18,8 +18,9 @@ class DataError : public std::runtime_error {
 
 struct TensorData {
   StaticType type;
-  std::string bytes;  // row-major and little-endian
-  bool is_splat;      // all the elements are the same, and `bytes` has just one
+  std::string bytes;          // row-major and little-endian
+  bool is_splat;              // all the elements are the same, and `bytes` has just one
+  std::string external_file;  // that they came from, if any, relative to the model's folder
 };
 
 // `model` is the file that holds `tensor`. Elements of 4 bits come as a list of bytes that each hold two.

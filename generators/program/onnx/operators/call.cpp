@@ -24,6 +24,7 @@ Operand constant_of(GraphBuilder& builder, const Site& site, const TensorProto& 
   const DataType type = pairs ? *pairs : supported_type(tensor.data_type);
   try {
     TensorData data = read_tensor(tensor, type.element, model);
+    if (!data.external_file.empty()) builder.graph().external_files.insert(data.external_file);
     return {.tensor = builder.constant(site, data.type, std::move(data.bytes), data.is_splat).tensor,
             .is_unsigned = type.is_unsigned,
             .nibbles = pairs ? std::optional(tensor.dims) : std::nullopt};
