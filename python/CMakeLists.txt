@@ -19,9 +19,6 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/tilewright)
 
 # nanobind's own code comes from the package nanobind-backend, which lets one module serve every Python from 3.10.
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
-if(NOT sources)
-  return()
-endif()
 # BACKEND_PYPI becomes a macro, in which clang-tidy would take the usual hyphen for a subtraction.
 nanobind_add_module(tilewright_python ${sources} BACKEND_MODULE nanobind_backend BACKEND_PYPI nanobind_backend
   NB_SUPPRESS_WARNINGS NOMINSIZE NOSTRIP)
