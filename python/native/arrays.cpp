@@ -1,6 +1,7 @@
 #include "arrays.h"
 
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 
 #include <algorithm>
 #include <array>
@@ -117,8 +118,9 @@ std::optional<TypeRow> row_of(nb::dlpack::dtype dtype) {
   return std::nullopt;
 }
 
-/// NumPy's own from_dlpack has no bfloat16.
-nb::object from_dlpack(nb::handle capsule) {
+/// NumPy's own from_dlpack has no bfloat16. `room` is the bytes that exist from the first element on, if that
+/// is known: PyTorch lets a tensor's storage shrink under it.
+nb::object from_dlpack(nb::handle capsule, std::optional<int64_t> room) {
   using Tensor = nb::ndarray<nb::ro>;
   nb::ndarray<> writable;
   auto tensor = std::make_unique<Tensor>();
@@ -131,6 +133,11 @@ nb::object from_dlpack(nb::handle capsule) {
 
   const tilewright_view view = {tensor->data(), 0, static_cast<int>(tensor->ndim()), tensor->shape_ptr(),
                                 tensor->stride_ptr()};
+  if (room && tensor->size() != 0) {
+    int64_t last = 0;
+    for (int d = 0; d < view.rank; ++d) last += (view.shape[d] - 1) * view.strides[d];
+    if (last >= *room / row->bytes) refuse_value("its elements are not in memory");
+  }
   const nb::capsule owner(tensor.release(), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
   return borrowed_array(new_dtype(*row), view, owner, is_writable);
 }
@@ -241,6 +248,8 @@ nb::object borrowed_array(nb::handle dtype, const tilewright_view& view, nb::han
   return array;
 }
 
-void define_arrays(nb::module_& module) { module.def("from_dlpack", from_dlpack, nb::arg().none()); }
+void define_arrays(nb::module_& module) {
+  module.def("from_dlpack", from_dlpack, nb::arg().none(), nb::arg().none());
+}
 
 }  // namespace tilewright::python

@@ -26,9 +26,7 @@ AnyArray: TypeAlias = Any
 def named_dtype(name: str) -> Dtype:
     """NumPy knows the name "bfloat16" only once ml_dtypes has been imported."""
     if name == "bfloat16":
-        import ml_dtypes
-
-        return np.dtype(ml_dtypes.bfloat16)
+        import ml_dtypes  # noqa: F401
     return np.dtype(name)
 
 
@@ -145,7 +143,7 @@ def _view_of(value: Any) -> Array:
             capsule = value.__dlpack__(max_version=(1, 0), copy=False)
         except TypeError:  # DLPack had neither argument before its version 1.
             capsule = value.__dlpack__()
-        return _native.from_dlpack(capsule)
+        return _native.from_dlpack(capsule, None)
     try:
         buffer = memoryview(value)
     except TypeError:

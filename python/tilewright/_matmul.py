@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 import numpy as np
 from numpy import ndarray
 
-from tilewright import _native
+from tilewright import _native, _threads
 from tilewright._arguments import AnyArray, Call
 from tilewright._packed import PackedRhs
 
@@ -106,15 +106,26 @@ def matmul(
         TypeError, ValueError: The arguments do not go together. Nothing has been written.
     """
     # A small product takes less time than reading every kind of argument would. So a call goes straight on
-    # if it has only NumPy arrays and a rhs of floats, and neither rarer options nor a number of threads.
-    if type(lhs) is ndarray and not options and threads is None and (bias is None or type(bias) is ndarray):
-        kind = type(rhs)
-        is_plain = (kind is ndarray or kind is PackedRhs) and (out is None or type(out) is ndarray)
-        if is_plain and (activation is None or type(activation) is str and activation in _ACTIVATIONS):
-            if rhs.dtype.itemsize != 1:
-                right = rhs if kind is ndarray else rhs._matrix
-                result = lhs.dtype if out is None else out
-                return _native.matmul(lhs, right, result, bias, _ACTIVATIONS[activation], None, None)
+    # if it has only NumPy arrays, a rhs of floats, none of the rarer options, and nothing else to refuse.
+    if (
+        type(lhs) is ndarray
+        and (type(rhs) is ndarray or type(rhs) is PackedRhs)
+        and rhs.dtype.itemsize != 1
+        and (bias is None or type(bias) is ndarray)
+        and (out is None or type(out) is ndarray)
+        and (activation is None or (type(activation) is str and activation in _ACTIVATIONS))
+        and (threads is None or (type(threads) is int and threads > 0))
+        and not options
+    ):
+        return _native.matmul(
+            lhs,
+            rhs._matrix if isinstance(rhs, PackedRhs) else rhs,
+            lhs.dtype if out is None else out,
+            bias,
+            _ACTIVATIONS[activation],
+            None,
+            None if threads is None else _threads.threads(threads),
+        )
     return _any_matmul(lhs, rhs, bias, activation, out, threads, options)
 
 
@@ -184,7 +195,7 @@ def _settle_integers(
     call: Call, lhs: Array, bias: Array | None, activation: str | None, options: dict[str, Any]
 ) -> Dtype:
     """Checks how a product with an int8 rhs gets its integers. Returns the usual type of its result."""
-    integers = options.pop("quantize_to", None)
+    integers: Dtype | None = options.pop("quantize_to", None)
     if lhs.dtype != _FLOAT32:
         if integers is not None:
             raise call.value_error("quantize_to is only for a float32 lhs")
@@ -203,7 +214,7 @@ def _settle_integers(
         raise call.value_error(f"quantize_to is {integers} but must be uint8 or int8")
 
     if "out_scale" in options or "out_zero_point" in options:
-        return np.dtype(integers)
+        return integers
     is_exact = (
         options.keys() <= _EXACT_OPTIONS and activation is None and (bias is None or bias.dtype == _INT32)
     )

@@ -105,7 +105,7 @@ class PackedRhs:
         if "format" in state:
             self._hold(_native.copy_blocks(tuple(state[name] for name in _BLOCK_FIELDS), data))
             return
-        layout = (named_dtype(state["dtype"]), *(state[name] for name in _TILE_FIELDS[1:]))
+        layout: Any = (named_dtype(state["dtype"]), *(state[name] for name in _TILE_FIELDS[1:]))
         matrix = _native.copy_tiles(layout, data)
         is_for_this_cpu = layout == _native.preferred_layout(*layout[:3])
         self._hold(matrix if is_for_this_cpu else _native.pack_rhs(matrix.unpack(), None))

@@ -33,7 +33,8 @@ def to_array(tensor: Any) -> Array:
     has_own_dispatch = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
     if has_own_dispatch or tensor.is_neg() or tensor.is_nested or tensor.layout is not torch.strided:
         raise TypeError("its memory does not hold its values as a plain, strided tensor's does")
-    return _native.from_dlpack(torch.to_dlpack(tensor))
+    room = tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize
+    return _native.from_dlpack(torch.to_dlpack(tensor), room)
 
 
 def from_array(array: Array) -> Any:

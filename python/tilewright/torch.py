@@ -178,6 +178,11 @@ class _PackedWeight(torch.Tensor):  # type: ignore[misc]
         weight.layer = layer
         return weight
 
+    @property
+    def data(self) -> _PackedWeight:
+        """Not a copy, in which a change would be lost without a word."""
+        return self
+
     def __repr__(self) -> str:
         return repr(self.layer._unpacked())
 
