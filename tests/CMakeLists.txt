@@ -1,4 +1,5 @@
 include(googletest.cmake)
+find_package(Python3 REQUIRED)
 if(TILEWRIGHT_SANITIZE)
   # Optimising instrumented tests would take four times as long. The runtime itself is optimised as usual.
   set(sanitized_options -Og -g1)
@@ -21,7 +22,6 @@ endfunction()
 # tilewright_add_python_test(NAME SCRIPT [VARIABLE=value...])
 # A unittest script that runs on the build machine. TILEWRIGHT_BUILD names the build folder.
 function(tilewright_add_python_test name script)
-  find_package(Python3 REQUIRED)
   add_test(NAME ${name} COMMAND ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/${script})
   set_property(TEST ${name} PROPERTY ENVIRONMENT
     TILEWRIGHT_BUILD=${PROJECT_BINARY_DIR} PYTHONPATH=${PROJECT_SOURCE_DIR}/tests ${ARGN})

@@ -25,5 +25,7 @@ if(TARGET tilewright_codegen)
       reductions scalar_chains scalar_operations windows)
     tilewright_add_python_test(${name}_test ${name}_test.py)
   endforeach()
+  # It is long, so CTest should start it first. Otherwise it runs alone at the end.
+  set_tests_properties(scalar_operations_test PROPERTIES COST 75)
   tilewright_add_python_test(shipping_test shipping_test.py)
 endif()
