@@ -149,7 +149,7 @@ def check_tune(name, tool, folder):
     )
     records = [json.loads(line) for line in (folder / "s.jsonl").read_text().splitlines()]
     if {(each["isa"], each["failure"]) for each in records} != {(isa, "")} or len(records) < 6:
-        raise StepFailed(f"tune did not measure as it should: {records}")
+        raise StepFailed(f"tune did not measure as it should on {name}: {records}")
     report(f"{name}: tune checked and timed {len(records)} candidates with {isa}")
 
 
@@ -173,7 +173,7 @@ def check_byte_products(name, tool, prefix, folder):
             if not re.search(rf"_neon_i8mm_{kind}_\w+>:\n(.+\n)*?.*smmla", listing):
                 faults.append(f"no {kind} kernel of the program has smmla")
     if faults:
-        raise StepFailed("\n".join(faults))
+        raise StepFailed("\n".join([f"on {name}:", *faults]))
     report(f"{name}: a program's int8 products are right on each CPU")
 
 
@@ -191,19 +191,12 @@ def check_scalars(name, tool, prefix, folder):
     with ThreadPoolExecutor(int(JOBS)) as pool:
         faults = sum(pool.map(faults_of, scalar_cases.BITS), [])
     if faults:
-        raise StepFailed("\n".join(faults))
+        raise StepFailed("\n".join([f"on {name}:", *faults]))
     report(f"{name}: every scalar operation is right on each CPU")
 
 
-def check_target(name, tool, folder, quick):
+def check_apps(name, tool, prefix, folder):
     target = TARGETS[name]
-    build_folder = build("release" if quick and name == NATIVE else name, "tilewright_products")
-    report(f"{name}: built")
-    if inner_loops.main(str(build_folder / "lib/libtilewright.a")) != 0:
-        raise StepFailed("an inner loop is not as it should be")
-
-    prefix = unpacked_archive(build_folder, "runtime", folder / "runtime")
-    print_added_sizes(target, prefix, folder)
     multiply_with_pkg_config(prefix, folder, target.c_compiler.split(), target.emulator.split(maxsplit=2))
     toolchain = tool / f"share/tilewright/toolchains/{name}.cmake"
     app = App(folder, CMAKE_TOOLCHAIN_FILE=toolchain, CMAKE_PREFIX_PATH=f"{prefix};{tool}")
@@ -211,16 +204,30 @@ def check_target(name, tool, folder, quick):
     for cpu, isa in (target.cpus | ODD_CPUS.get(name, {})).items():
         app.test(QEMU_CPU=cpu, EXPECTED_ISA=isa)
         report(f"{name}: the archive's app passed with {isa} on {cpu}")
-    if name != NATIVE:  # `make test` has those
-        check_scalars(name, tool, prefix, folder)
-        check_byte_products(name, tool, prefix, folder)
-    if not quick or name == "arm-64-linux":
-        check_tune(name, tool, folder)
-    if quick:
-        return
 
+
+def start_checks(name, tool, folder, quick, pool):
+    """Builds a target and reads its code. The checks that run it mostly keep one core busy, so they go on in
+    `pool` while the next target is built. Returns their futures."""
+    build_folder = CHECKOUT / "build" if quick and name == NATIVE else build(name, "tilewright_products")
+    report(f"{name}: built")
+    if inner_loops.main(str(build_folder / "lib/libtilewright.a")) != 0:
+        raise StepFailed("an inner loop is not as it should be")
+    prefix = unpacked_archive(build_folder, "runtime", folder / "runtime")
+    print_added_sizes(TARGETS[name], prefix, folder)
+
+    checks = [check_apps]
+    if name != NATIVE:  # `make test` has those
+        checks += [check_scalars, check_byte_products]
+    started = [pool.submit(check, name, tool, prefix, folder) for check in checks]
+    if not quick or name == "arm-64-linux":
+        started.append(pool.submit(check_tune, name, tool, folder))
+    return started
+
+
+def run_runtime_tests(name):
     build(name, "all")
-    for cpu, isa in target.cpus.items():
+    for cpu, isa in TARGETS[name].cpus.items():
         variables = {"QEMU_CPU": cpu} | ({"GUARDS_SPARE_A_VECTOR": "1"} if isa == "avx2" else {})
         run("ctest", "--preset", name, "--parallel", JOBS, "--no-tests=error", cwd=CHECKOUT, **variables)
         report(f"{name}: the runtime's tests passed on {cpu}")
@@ -260,13 +267,20 @@ def main():
         if name not in TARGETS:
             parser.error(f"unknown target '{name}'; the targets are {', '.join(TARGETS)}")
 
-    with tempfile.TemporaryDirectory() as scratch:
+    names = options.targets or TARGETS
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(int(JOBS)) as pool:
         tool = unpacked_archive(build("release", "tilewright_products"), "tool", Path(scratch) / "tool")
         report("the command: built and unpacked")
-        for name in options.targets or TARGETS:
-            check_target(name, tool, Path(tempfile.mkdtemp(dir=scratch)), options.quick)
-        if NATIVE in (options.targets or TARGETS):
+        checks = []
+        for name in names:
+            checks += start_checks(name, tool, Path(tempfile.mkdtemp(dir=scratch)), options.quick, pool)
+        if NATIVE in names:
             check_fetch_content(Path(tempfile.mkdtemp(dir=scratch)), options.quick)
+        for check in checks:
+            check.result()
+    if not options.quick:
+        for name in names:
+            run_runtime_tests(name)
 
 
 if __name__ == "__main__":
