@@ -30,7 +30,23 @@ endfunction()
 
 file(GLOB generators RELATIVE ${PROJECT_SOURCE_DIR}/generators/kernels ${PROJECT_SOURCE_DIR}/generators/kernels/*_generator.cpp)
 list(TRANSFORM generators REPLACE "(.+)\\.cpp" "tilewright_\\1")
-tilewright_build_on_host(tilewright_host_generators "${generators}" "${generators}")
+set(host_targets ${generators})
+
+# Kernels do not depend on the C++ compiler or its flags. So if the native build is of the same sources, for the same
+# target and with the same options, this one copies its kernels from TILEWRIGHT_HOST_UNITS.
+set(TILEWRIGHT_HOST_UNITS ${TILEWRIGHT_HOST_BUILD}/runtime/units)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${TILEWRIGHT_HOST_BUILD}/CMakeCache.txt)
+foreach(setting CMAKE_HOME_DIRECTORY TILEWRIGHT_ISAS TILEWRIGHT_TYPES TILEWRIGHT_SCHEDULE_DIR TILEWRIGHT_TUNED)
+  load_cache(${TILEWRIGHT_HOST_BUILD} READ_WITH_PREFIX host_ ${setting})
+  if(NOT "${host_${setting}}" STREQUAL "${${setting}}" OR NOT TILEWRIGHT_TARGET STREQUAL "x86-64-linux")
+    set(TILEWRIGHT_HOST_UNITS "")
+  endif()
+endforeach()
+if(TILEWRIGHT_HOST_UNITS)
+  list(APPEND host_targets tilewright_units)
+endif()
+
+tilewright_build_on_host(tilewright_host_generators "${host_targets}" "${generators}")
 foreach(generator IN LISTS generators)
   tilewright_import_host_program(${generator} ${generator})
   add_dependencies(${generator} tilewright_host_generators)

@@ -65,8 +65,13 @@ function(tilewright_add_unit unit)
         list(APPEND schedules ${path})
       endforeach()
     endforeach()
+    if(TILEWRIGHT_HOST_UNITS)
+      set(command ${CMAKE_COMMAND} -E copy ${TILEWRIGHT_HOST_UNITS}/${unit}_${isa}.o ${folder})
+    else()
+      set(command ${arg_GENERATOR} kernels ${common} --isa ${isa} -o ${folder}/${unit}_${isa}.o)
+    endif()
     add_custom_command(OUTPUT ${folder}/${unit}_${isa}.o
-      COMMAND ${arg_GENERATOR} kernels ${common} --isa ${isa} -o ${folder}/${unit}_${isa}.o
+      COMMAND ${command}
       DEPENDS ${arg_GENERATOR} ${schedules} ${tuned}
       COMMENT "Generating ${unit} kernels for ${isa}" VERBATIM)
     target_sources(tilewright PRIVATE ${folder}/${unit}_${isa}.o)

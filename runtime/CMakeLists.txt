@@ -10,6 +10,11 @@ function(tilewright_compile_as_runtime target)
   set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
 endfunction()
 
+# Optimises sources for size. The precompiled headers do not serve those.
+function(tilewright_compile_for_size)
+  set_source_files_properties(${ARGN} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os> SKIP_PRECOMPILE_HEADERS ON)
+endfunction()
+
 # Adds sources that define C functions or handles to a static library. The shared C library exports those.
 function(tilewright_add_c_entry_points target)
   target_sources(${target} PRIVATE ${ARGN})
@@ -50,10 +55,12 @@ add_library(tilewright STATIC
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
+# Parsing these takes two thirds of the time that a source takes to compile.
+target_precompile_headers(tilewright PRIVATE
+  <algorithm> <array> <atomic> <bit> <cmath> <iterator> <limits> <memory> <optional> <span> <string_view> <utility>)
 # These run once in a process, once for each thread, beside a system call, or when a call fails.
-set_source_files_properties(src/contract/cpu_family.cpp src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp
-  src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/support/status.cpp
-  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+tilewright_compile_for_size(src/contract/cpu_family.cpp src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp
+  src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/support/status.cpp)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
@@ -62,6 +69,8 @@ tilewright_install_library(tilewright tilewright DESCRIPTION ${PROJECT_DESCRIPTI
 if(TILEWRIGHT_SANITIZE)
   target_compile_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_link_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE})
+  # A sanitizer's report needs only lines, and describing variables takes a fifth of the time.
+  target_compile_options(tilewright PRIVATE -g1)
 endif()
 
 # Each part adds its own sources and units. They are included, not entered, because a generated file belongs
@@ -73,6 +82,10 @@ include(src/block_packing/block_packing.cmake)
 include(src/decoder/decoder.cmake)
 include(src/c_api/c_api.cmake)
 include(src/plan/plan.cmake)
+
+# For a build that copies this one's kernels. To Ninja, the name `tilewright` means the command.
+add_custom_target(tilewright_units)
+add_dependencies(tilewright_units tilewright)
 
 # The optional libraries.
 include(blas/blas.cmake)

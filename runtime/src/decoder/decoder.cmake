@@ -11,4 +11,4 @@ foreach(type f32 f16 bf16)
   endif()
 endforeach()
 # With errno to set, a square root would be a call of libm.
-set_source_files_properties(src/decoder/attention.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno)
+set_source_files_properties(src/decoder/attention.cpp PROPERTIES COMPILE_OPTIONS -fno-math-errno SKIP_PRECOMPILE_HEADERS ON)

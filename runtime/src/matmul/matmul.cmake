@@ -9,9 +9,9 @@ foreach(type IN LISTS TILEWRIGHT_TYPES)
     SCHEDULES defaults.toml <isa>.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
 endforeach()
 # Every app links this, and it only sets up kernels that pass over a whole tile.
-set_source_files_properties(src/matmul/zero_points.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+tilewright_compile_for_size(src/matmul/zero_points.cpp)
 # Every C app links this, and it only points a plan at each product of a batch.
-set_source_files_properties(src/matmul/nested.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-Os>)
+tilewright_compile_for_size(src/matmul/nested.cpp)
 # Vectors would only stall on the scalar stores that a call of a kernel is set up with.
 set_source_files_properties(src/matmul/direct.cpp src/matmul/piece_tiles.cpp src/matmul/prepared.cpp
   src/matmul/direct_product.cpp src/matmul/epilogue.cpp src/matmul/stage.cpp
