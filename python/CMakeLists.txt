@@ -29,6 +29,8 @@ target_link_options(tilewright_python PRIVATE LINKER:--enable-new-dtags)
 # One translation unit, since the headers are most of the work.
 set_target_properties(tilewright_python PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN/${CMAKE_INSTALL_LIBDIR})
+# Under Python 3.15, CMake would choose .abi3t.so, which no older Python imports.
+set_target_properties(tilewright_python PROPERTIES SUFFIX .abi3.so)
 add_dependencies(tilewright_python tilewright_cli)
 
 file(MAKE_DIRECTORY ${package})
