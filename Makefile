@@ -9,6 +9,7 @@ MODELS ?= $(BUILD)/models
 MODELS_ARGS ?=
 PYTHONS ?= 3.10 3.15
 SMOLLM_ARGS ?=
+PYTHON_BENCH_ARGS ?=
 TORCH_PYTHON ?=
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
@@ -17,7 +18,7 @@ export ORT_DISABLE_TELEMETRY := 1
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test wheel wheel-test cross-test cluster-test bench minilm smollm models install clean
+.PHONY: all demo test wheel wheel-test cross-test cluster-test bench python-bench minilm smollm models install clean
 .NOTPARALLEL:
 
 all:
@@ -68,6 +69,13 @@ bench:
 	$(CONFIGURE)
 	$(COMPILE) --target benchmarks
 	python bench/run.py "$(BUILD)" $(BENCH_ARGS)
+
+# Times the Python package beside NumPy, our own C++ and PyTorch.
+python-bench:
+	scripts/setup.sh build test $(if $(TORCH_PYTHON),,export)
+	$(CONFIGURE)
+	$(COMPILE) --target tilewright_python tilewright_timed_matmul
+	PYTHONPATH="bench:$(BUILD)/python" "$(or $(TORCH_PYTHON),python)" -m python_package.run "$(BUILD)" $(PYTHON_BENCH_ARGS)
 
 # Builds the example that the target is named after, against an installed copy.
 define BUILD_EXAMPLE

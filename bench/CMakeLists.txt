@@ -61,6 +61,11 @@ add_custom_target(benchmarks DEPENDS tilewright-bench tilewright-model-threads)
 include(blocks/blocks.cmake)
 include(compiled/compiled.cmake)
 
+add_library(tilewright_timed_matmul MODULE python_package/timed_matmul.cpp)
+target_link_libraries(tilewright_timed_matmul PRIVATE tilewright)
+set_target_properties(tilewright_timed_matmul PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(benchmarks tilewright_timed_matmul)
+
 foreach(calls 0 1)
   add_executable(size_app_${calls} size/app.cpp)
   target_compile_definitions(size_app_${calls} PRIVATE TILEWRIGHT_BENCH_CALLS_MATMUL=${calls})

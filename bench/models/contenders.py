@@ -1,27 +1,22 @@
-"""A model as tilewright compiles it and as ONNX Runtime loads it, and the turns in which they are timed."""
+"""A model as tilewright compiles it and as ONNX Runtime loads it."""
 
 import ctypes
 import json
 import re
-import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import onnxruntime
 from numpy.typing import NDArray
 
+from models.turns import Call, timed
+
 HERE = Path(__file__).resolve().parent
-# ONNX Runtime's threads spin for tens of milliseconds after a call.
-IDLE_SECONDS = 0.1
-TURN_SECONDS = 0.05
 
 Array = NDArray[Any]
-# Makes one call, and returns the seconds that it took.
-Call = Callable[[], float]
 
 # A child's peak memory is at least that of the process that started it, so a small process starts it.
 MEASURED_RUN = """
@@ -125,26 +120,3 @@ def open_session(model: Path, threads: int) -> Any:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = threads
     return onnxruntime.InferenceSession(str(model), options, ["CPUExecutionProvider"])
-
-
-def timed(work: Callable[[], object]) -> Call:
-    def call() -> float:
-        start = time.perf_counter()
-        work()
-        return time.perf_counter() - start
-
-    return call
-
-
-def take_turns(calls: Sequence[Call], turns: int) -> list[float]:
-    """The median of each one's turns. A turn lets all threads go idle, warms up, and then repeats the call."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(turns):
-        for call, own in zip(calls, times, strict=True):
-            time.sleep(IDLE_SECONDS)
-            call()
-            turn = [call()]
-            while sum(turn) < TURN_SECONDS:
-                turn.append(call())
-            own.append(statistics.median(turn))
-    return [statistics.median(own) for own in times]

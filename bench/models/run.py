@@ -19,7 +19,8 @@ import onnxruntime
 from huggingface_hub import hf_hub_download
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-from models.contenders import Array, Compiled, Library, Refused, open_session, output, take_turns, timed
+from models.contenders import Array, Compiled, Library, Refused, open_session, output
+from models.turns import take_turns, timed
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 MINILM_WEIGHTS = "sentence-transformers/all-MiniLM-L6-v2"
