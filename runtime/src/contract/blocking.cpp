@@ -341,7 +341,10 @@ void Blocking::place_buffers(const Contraction& contraction, const MatmulRule& r
       copies_lhs_rows ? own.take(block[kM], lhs_row, rule.kernel_lhs) : take_input(lhs, kM, rule.kernel_lhs);
   if (gathers_lhs) buffers.lhs_gathered = own.take(block[kM], block[kK], contraction.lhs.type);
   if (home == Home::piece) buffers.piece_sums = own.take(piece[kM], piece[kN], rule.sum);
-  if (keeps_chain) buffers.chain_sums = own.take(piece[kM], piece[kN], rule.sum);
+  if (keeps_chain) {
+    buffers.chain_sums = own.take(piece[kM], piece[kN], rule.sum);
+    own.take(1, kChainSlack, ElementType::i8);
+  }
   if (copies_sums || !reads_start || contraction.finish != nullptr) {
     buffers.tile_sums = own.take(tile[kM], tile_row, rule.sum);
   }

@@ -37,6 +37,10 @@ struct Blocking {
     whole,  // in one buffer for the whole result, as the rule asks
   };
 
+  /// The chain's sums may start anywhere within this many bytes of their offset. It is the distance at which
+  /// addresses share a set of L1.
+  static constexpr int64_t kChainSlack = 4096;
+
   /// Byte offsets in a worker's part of the workspace.
   struct Buffers {
     int64_t lhs, lhs_gathered, rhs, piece_sums, chain_sums, tile_sums;
