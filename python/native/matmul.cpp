@@ -1,6 +1,4 @@
 // Matmul with NumPy's shapes: it turns vectors into matrices, broadcasts the batches and makes the result.
-#include <nanobind/stl/string.h>
-
 #include <algorithm>
 #include <array>
 #include <list>
@@ -15,12 +13,28 @@ namespace {
 
 constexpr const char* kMatmul = "matmul";
 
+/// A plain "gelu" is the exact one, as in PyTorch and ONNX.
+constexpr std::pair<const char*, tilewright_activation> kActivations[] = {{"relu", TILEWRIGHT_RELU},
+                                                                          {"gelu", TILEWRIGHT_GELU_ERF},
+                                                                          {"gelu_erf", TILEWRIGHT_GELU_ERF},
+                                                                          {"gelu_tanh", TILEWRIGHT_GELU_TANH},
+                                                                          {"silu", TILEWRIGHT_SILU}};
+
+std::optional<tilewright_activation> find_activation(nb::handle name) {
+  if (name.is_none()) return TILEWRIGHT_NO_ACTIVATION;
+  if (!PyUnicode_Check(name.ptr())) return std::nullopt;
+  for (const auto& [text, activation] : kActivations) {
+    if (PyUnicode_CompareWithASCIIString(name.ptr(), text) == 0) return activation;
+  }
+  return std::nullopt;
+}
+
 /// The arguments of a call, in the two structs that the runtime has for them. The package has checked the
 /// names and the kinds of the values, and which of them go with an i8 rhs.
 class Options {
  public:
-  Options(nb::handle bias, tilewright_activation activation, nb::handle more) {
-    floats_.epilogue.activation = activation;
+  Options(nb::handle bias, nb::handle activation, nb::handle more) {
+    floats_.epilogue.activation = find_activation(activation).value();
     if (!bias.is_none()) floats_.epilogue.bias = bias_.emplace(kMatmul, "bias", bias).view();
     if (!more.is_none()) read(nb::cast<nb::dict>(more));
   }
@@ -178,7 +192,7 @@ class ProductShape {
   const auto* shape = shapes;
   for (tilewright_view* view : {&product.lhs, &product.rhs, &product.out})
     *view = {nullptr, view->type, 2, *shape++, nullptr};
-  const Options none(nb::none(), TILEWRIGHT_NO_ACTIVATION, nb::none());
+  const Options none{nb::none(), nb::none(), nb::none()};
   const tilewright_status of_types = multiply(product, none, batch, 0, {});
   if (of_types.code == TILEWRIGHT_INVALID_ARGUMENT) refuse_type("%s", of_types.message);
   refuse(status);
@@ -186,7 +200,7 @@ class ProductShape {
 
 /// `result` is the array to write, or the dtype of a new one.
 nb::object matmul(nb::handle left, nb::handle right, nb::handle result, nb::handle bias,
-                  tilewright_activation activation, nb::handle more, const Threads* threads) {
+                  nb::handle activation, nb::handle more, const Threads* threads) {
   Array lhs(kMatmul, "lhs", left);
   const Matrix* packed = PyArray_Check(right.ptr()) ? nullptr : &nb::cast<const Matrix&>(right);
   std::optional<Array> rhs;
@@ -232,18 +246,36 @@ nb::object matmul(nb::handle left, nb::handle right, nb::handle result, nb::hand
   return written;
 }
 
+/// Takes the arguments of tilewright.matmul as they are. It multiplies if they need no reading by the
+/// package: they are NumPy's own arrays, a rhs of floats, an activation's name and a small positive number of
+/// threads. Otherwise it returns None.
+nb::object plain_matmul(nb::handle lhs, nb::handle rhs, nb::handle out, nb::handle bias,
+                        nb::handle activation, nb::handle count) {
+  const auto array = [](nb::handle value) {
+    return PyArray_CheckExact(value.ptr()) ? reinterpret_cast<PyArrayObject*>(value.ptr()) : nullptr;
+  };
+  const bool has_float_rhs =
+      array(rhs) != nullptr ? PyArray_TYPE(array(rhs)) != NPY_INT8
+                            : nb::isinstance<Matrix>(rhs) && nb::cast<const Matrix&>(rhs).type() != types::i8;
+  Threads threads = {};
+  if (array(lhs) == nullptr || !has_float_rhs || !(out.is_none() || array(out) != nullptr) ||
+      !(bias.is_none() || array(bias) != nullptr) || !find_activation(activation) ||
+      !(count.is_none() || (nb::try_cast(count, threads.count, false) && threads.count > 0)))
+    return nb::none();
+  const nb::handle result = out.is_none() ? reinterpret_cast<PyObject*>(PyArray_DESCR(array(lhs))) : out;
+  return matmul(lhs, rhs, result, bias, activation, nb::none(), count.is_none() ? nullptr : &threads);
+}
+
 }  // namespace
 
 void define_matmul(nb::module_& module) {
   const nb::arg given;
   const auto optional = nb::arg().none();
-  nb::dict activations;
-  activations["relu"] = +TILEWRIGHT_RELU;
-  activations["gelu_erf"] = +TILEWRIGHT_GELU_ERF;
-  activations["gelu_tanh"] = +TILEWRIGHT_GELU_TANH;
-  activations["silu"] = +TILEWRIGHT_SILU;
-  module.attr("activations") = activations;
-  module.def("matmul", matmul, given, given, given, optional, given, optional, optional);
+  nb::list names;
+  for (const auto& [name, activation] : kActivations) names.append(name);
+  module.attr("activations") = nb::tuple(names);
+  module.def("matmul", matmul, given, given, given, optional, optional, optional, optional);
+  module.def("plain_matmul", plain_matmul, optional, optional, optional, optional, optional, optional);
 }
 
 }  // namespace tilewright::python

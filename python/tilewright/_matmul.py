@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
-from numpy import ndarray
 
-from tilewright import _native, _threads
+from tilewright import _native
 from tilewright._arguments import AnyArray, Call
 from tilewright._packed import PackedRhs
 
@@ -37,9 +36,6 @@ class MatmulOptions(TypedDict, total=False):
 
 
 _FLOAT32, _INT32, _INT8, _UINT8 = (np.dtype(name) for name in ("float32", "int32", "int8", "uint8"))
-# The number for each name. A plain "gelu" is the exact one, as in PyTorch and ONNX.
-_ACTIVATIONS: dict[str | None, int] = {None: 0, "gelu": _native.activations["gelu_erf"]}
-_ACTIVATIONS.update(_native.activations.items())
 
 # For each option: what it takes, and the kind of rhs that it is for, if not for all. A dtype there stands for
 # an array, or a number that gets that type.
@@ -105,27 +101,12 @@ def matmul(
     Raises:
         TypeError, ValueError: The arguments do not go together. Nothing has been written.
     """
-    # A small product takes less time than reading every kind of argument would. So a call goes straight on
-    # if it has only NumPy arrays, a rhs of floats, none of the rarer options, and nothing else to refuse.
-    if (
-        type(lhs) is ndarray
-        and (type(rhs) is ndarray or type(rhs) is PackedRhs)
-        and rhs.dtype.itemsize != 1
-        and (bias is None or type(bias) is ndarray)
-        and (out is None or type(out) is ndarray)
-        and (activation is None or (type(activation) is str and activation in _ACTIVATIONS))
-        and (threads is None or (type(threads) is int and threads > 0))
-        and not options
-    ):
-        return _native.matmul(
-            lhs,
-            rhs._matrix if isinstance(rhs, PackedRhs) else rhs,
-            lhs.dtype if out is None else out,
-            bias,
-            _ACTIVATIONS[activation],
-            None,
-            None if threads is None else _threads.threads(threads),
-        )
+    # A small product takes less time than reading its arguments here would, so the usual calls skip that.
+    if not options:
+        matrix = rhs._matrix if type(rhs) is PackedRhs else rhs
+        result = _native.plain_matmul(lhs, matrix, out, bias, activation, threads)
+        if result is not None:
+            return result
     return _any_matmul(lhs, rhs, bias, activation, out, threads, options)
 
 
@@ -144,8 +125,8 @@ def _any_matmul(
     addend = None if bias is None else call.array("bias", bias)
     if not isinstance(activation, str | None):
         raise call.type_error(f"activation is {type(activation).__name__} but must be a name, or None")
-    if activation not in _ACTIVATIONS:
-        names = ", ".join(name for name in _ACTIVATIONS if name)
+    if activation is not None and activation not in _native.activations:
+        names = ", ".join(_native.activations)
         raise call.value_error(f"activation is {activation!r}, but the activations are {names}")
 
     has_int8_rhs = right.dtype == _INT8
@@ -163,9 +144,7 @@ def _any_matmul(
             raise call.type_error(f"dtype is {dtype} but out is {result.dtype}")
 
     matrix = right._matrix if isinstance(right, PackedRhs) else right
-    written = _native.matmul(
-        left, matrix, result, addend, _ACTIVATIONS[activation], options or None, call.threads(threads)
-    )
+    written = _native.matmul(left, matrix, result, addend, activation, options or None, call.threads(threads))
     return call.result(written, out)
 
 

@@ -13,7 +13,7 @@ _TileLayout: TypeAlias = tuple[_Dtype, int, int, int, int, str]
 _BlockLayout: TypeAlias = tuple[str, int, int, int, bool, bool]
 
 version: str
-activations: dict[str, int]
+activations: tuple[str, ...]
 block_formats: tuple[str, ...]
 
 def instruction_set() -> str: ...
@@ -76,11 +76,14 @@ def matmul(
     rhs: _Array | Matrix,
     result: _Array | _Dtype,
     bias: _Array | None,
-    activation: int,
+    activation: str | None,
     options: Mapping[str, object] | None,
     threads: Threads | None,
     /,
 ) -> _Array: ...
+def plain_matmul(
+    lhs: object, rhs: object, out: object, bias: object, activation: object, threads: object, /
+) -> _Array | None: ...
 
 class WeightsFile:
     def __init__(self, path: bytes, /) -> None: ...

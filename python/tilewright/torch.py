@@ -101,7 +101,7 @@ class PackedLinear(nn.Module):  # type: ignore[misc]
         bias = self._parameters["bias"]
         addend = None if bias is None else call.array("the bias", bias)
         return call.result(
-            _native.matmul(lhs, self.packed._matrix, lhs.dtype, addend, 0, None, call.threads(None))
+            _native.matmul(lhs, self.packed._matrix, lhs.dtype, addend, None, None, call.threads(None))
         )
 
     @property
