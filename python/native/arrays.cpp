@@ -139,7 +139,9 @@ nb::object from_dlpack(nb::handle capsule, std::optional<int64_t> room) {
     if (last >= *room / row->bytes) refuse_value("its elements are not in memory");
   }
   const nb::capsule owner(tensor.release(), [](void* held) noexcept { delete static_cast<Tensor*>(held); });
-  return borrowed_array(new_dtype(*row), view, owner, is_writable);
+  const TypeRow* known = std::ranges::find(kTypes, *row);
+  const nb::object dtype = known != std::end(kTypes) ? dtype_of(known - kTypes) : new_dtype(*row);
+  return borrowed_array(dtype, view, owner, is_writable);
 }
 
 }  // namespace

@@ -22,19 +22,24 @@ def is_dtype(value: object) -> bool:
 
 
 def to_array(tensor: Any) -> Array:
-    """Tensor.numpy has no bfloat16 and fixes the size of the storage for good, and __dlpack__ is slow."""
+    """Tensor.numpy has no bfloat16 and fixes the size of the storage for good, and __dlpack__ is slow.
+
+    Each call into PyTorch shows in a small model's time, so what PyTorch refuses by itself is not asked first.
+    """
     torch = sys.modules["torch"]
     if tensor.requires_grad and torch.is_grad_enabled():
         raise ValueError(
             "it requires a gradient, which tilewright does not compute; use detach or torch.no_grad"
         )
+    if type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__ and not tensor.is_neg():
+        try:
+            room = tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize
+            return _native.from_dlpack(torch.to_dlpack(tensor), room)
+        except (BufferError, RuntimeError):
+            pass
     if not tensor.is_cpu:
         raise ValueError(f"it is on the device {tensor.device}, not the CPU")
-    has_own_dispatch = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
-    if has_own_dispatch or tensor.is_neg() or tensor.is_nested or tensor.layout is not torch.strided:
-        raise TypeError("its memory does not hold its values as a plain, strided tensor's does")
-    room = tensor.untyped_storage().nbytes() - tensor.storage_offset() * tensor.itemsize
-    return _native.from_dlpack(torch.to_dlpack(tensor), room)
+    raise TypeError("its memory does not hold its values as a plain, strided tensor's does")
 
 
 def from_array(array: Array) -> Any:
