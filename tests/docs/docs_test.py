@@ -77,6 +77,8 @@ class Samples(unittest.TestCase):
             elif language == "sh" and not text.startswith("make "):
                 printed = self.shell(exports + text, folder)
                 exports += "".join(re.findall(r"^export .*\n", text, re.MULTILINE))
+            elif language == "python" and name == "README.md":
+                continue  # tests/python/manual_test.py runs it.
             elif language == "text":
                 lines = text.splitlines(keepends=True)
                 pattern = "".join(r"(.*\n)*" if line == "...\n" else re.escape(line) for line in lines)

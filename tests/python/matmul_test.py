@@ -170,7 +170,9 @@ class Refusals(Test):
         x = ones(2, 2)
         self.refused(TypeError, "cannot multiply f64 by f32", ones(2, 2, dtype="float64"), x)
         self.refused(TypeError, "cannot multiply f32 by f32 into f64", x, x, out=np.ones((2, 2)))
-        self.refused(TypeError, "lhs is f64 but must be f32", np.ones((2, 32)), tw.pack_rhs(ones(32, 2), "q8_0"))
+        self.refused(
+            TypeError, "lhs is f64 but must be f32", np.ones((2, 32)), tw.pack_rhs(ones(32, 2), "q8_0")
+        )
         self.refused(TypeError, "rhs is int64 but must be one of float32, ", x, ones(2, 2, dtype="int64"))
         self.refused(TypeError, "lhs is complex64", ones(2, 2, dtype="complex64"), x)
         self.refused(TypeError, "rhs is >f4, whose byte order", x, ones(2, 2, dtype=">f4"))

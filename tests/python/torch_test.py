@@ -137,9 +137,7 @@ class Layers(Test):
         model = self.packed()
         self.assertRaisesRegex(RuntimeError, "computes no gradients", model(self.x).sum().backward)
         self.assertRaisesRegex(RuntimeError, "cannot be changed in place", model[0].weight.zero_)
-        self.assertRaisesRegex(
-            RuntimeError, "cannot be changed in place", model[0].weight.data.normal_
-        )
+        self.assertRaisesRegex(RuntimeError, "cannot be changed in place", model[0].weight.data.normal_)
         self.assertRaisesRegex(ValueError, "cannot change its dtype", model.half)
         self.assertRaisesRegex(TypeError, "cannot multiply f64 by f32", model, self.x.double())
         self.plain[2].to("meta")
