@@ -13,7 +13,7 @@ otherwise a NumPy array. A bad argument raises ValueError or TypeError.
 """
 
 import importlib as _importlib
-import types as _types
+import typing as _typing
 
 from tilewright import _native, _threads
 from tilewright._command import prefix
@@ -48,8 +48,11 @@ for _name in __all__:
 
 _threads.register_with_threadpoolctl()
 
+if _typing.TYPE_CHECKING:
+    from tilewright import torch as torch
+else:
 
-def __getattr__(name: str) -> _types.ModuleType:
-    if name == "torch":
-        return _importlib.import_module("tilewright.torch")
-    raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
+    def __getattr__(name):
+        if name == "torch":
+            return _importlib.import_module("tilewright.torch")
+        raise AttributeError(f"module 'tilewright' has no attribute {name!r}")

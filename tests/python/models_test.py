@@ -96,6 +96,11 @@ class Calls(Test):
         printed = self.python(script, programs.write(self.folder / "f.mlir", text), TILEWRIGHT_ISA="generic")
         self.assertEqual(printed, "[ 3. -1.] [-112]\n")
 
+    def test_code_for_the_widest_vectors_links_on_any_cpu(self):
+        path = programs.write_layer(self.folder / "m.onnx", ones(40, 70))
+        with mock.patch.object(tw._native, "instruction_set", return_value="avx512_bf16"):
+            self.assertEqual(tw.compile(path, dims={"rows": 3}).outputs, (("y", "float32", (3, 70)),))
+
     def test_bad_files(self):
         self.assertRaises(FileNotFoundError, tw.compile, self.folder / "missing.onnx")
         self.assert_refused(ValueError, "not a regular file", tw.compile, self.folder)

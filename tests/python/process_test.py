@@ -1,5 +1,6 @@
 """Checks how the package lives in a process: its imports, the GIL, threads, fork and exit."""
 
+import ast
 import doctest
 import inspect
 import sys
@@ -20,8 +21,10 @@ LARGE = "import os, numpy as np, tilewright as tw; x = np.ones((400, 400), 'f4')
 class Imports(Test):
     def test_it_loads_neither_halide_nor_a_framework(self):
         script = """
-            import sys, tilewright as tw
-            print([name for name in ("torch", "ml_dtypes", "subprocess") if name in sys.modules])
+            import sys, numpy
+            before = set(sys.modules)
+            import tilewright as tw
+            print([name for name in ("torch", "ml_dtypes", "subprocess") if name in sys.modules.keys() - before])
             tw.compile(sys.argv[1])
             print("Halide" in open("/proc/self/maps").read())
         """
@@ -29,7 +32,7 @@ class Imports(Test):
             self.python(script, programs.write(self.folder / "f.mlir", programs.DOUBLE)), "[]\nFalse\n"
         )
 
-    @unittest.skipUnless(find_spec("halide"), "Halide's package is not installed")
+    @unittest.skipUnless(getattr(find_spec("halide"), "origin", None), "Halide's package is not installed")
     def test_it_works_beside_halide_in_either_order(self):
         script = """
             import importlib, sys, numpy as np
@@ -48,6 +51,20 @@ class Imports(Test):
         programs.write(self.folder / "f.mlir", programs.DOUBLE)
         for order in (["halide", "tilewright"], ["tilewright", "halide"]):
             self.assertEqual(self.python(script, *order), "[6.]\n[0 1 4]\nrefused\n")
+
+    def test_the_stubs_have_what_the_module_has(self):
+        def declared(body):
+            nodes = [getattr(node, "target", node) for node in body]
+            return {getattr(node, "name", None) or getattr(node, "id", "_"): node for node in nodes}
+
+        def compare(item, body):
+            stubs = {name: node for name, node in declared(body).items() if not name.startswith("_")}
+            self.assertEqual(set(stubs), {name for name in vars(item) if not name.startswith("_")})
+            for name, node in stubs.items():
+                if isinstance(node, ast.ClassDef):
+                    compare(getattr(item, name), node.body)
+
+        compare(tw._native, ast.parse((tw.prefix() / "_native.pyi").read_text()).body)
 
     def test_everything_public_has_a_docstring(self):
         for name in tw.__all__:

@@ -26,10 +26,10 @@ PieceWalker::PieceWalker(const Job& job, Address scratch, int64_t batch, Span ro
     // A few rows times a wide rhs run along the sums and along several rows of the rhs in step. If those rows
     // all fall in the same sets of L1, sums that fall near them too are evicted, which took up to 1.6 times
     // as long on Zen 3. So the sums start halfway between the places where the rows can.
-    const Address stride = rhs_.source.rows.inner * size_of(rhs_.source.type) | Blocking::kChainSlack;
+    const Address stride = (rhs_.source.rows.inner * size_of(rhs_.source.type)) | Blocking::kChainSlack;
     const Address wanted = rhs_.source.at(0, columns.first) + (stride & -stride) / 2;
     const Address buffer = scratch + blocking_.buffers.chain_sums;
-    chain_ = packed_operand(buffer + ((wanted - buffer) % Blocking::kChainSlack & -kCacheLine), rule_.sum,
+    chain_ = packed_operand(buffer + (((wanted - buffer) % Blocking::kChainSlack) & -kCacheLine), rule_.sum,
                             rows, columns, blocking_.tile[kM], blocking_.tile[kN], {});
   }
 }
