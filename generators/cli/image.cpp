@@ -2,7 +2,7 @@
 // package runs this command, and only the one that it came with, so the format may change freely.
 //
 // An image is one line of JSON, and then the object files of the library that `compile` would write, each
-// starting on a cache line. python/tilewright/_images.py reads it.
+// starting on a cache line. A last line shows that it is whole. python/tilewright/_images.py reads it.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -69,6 +69,7 @@ void write_image(const ProgramOptions& options, const std::string& isa) {
   const std::string line = description(program.graph, library.archive.members().front().symbol, offsets);
   fmt::print("{}{}\n", line, padding_after(std::ssize(line) + 1));
   for (const std::string_view piece : pieces) std::fwrite(piece.data(), 1, piece.size(), stdout);
+  std::puts("end of image");
 }
 
 }  // namespace

@@ -53,6 +53,9 @@ if _typing.TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        if name == "torch":
+        if name != "torch":
+            raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
+        try:
             return _importlib.import_module("tilewright.torch")
-        raise AttributeError(f"module 'tilewright' has no attribute {name!r}")
+        except ModuleNotFoundError as error:
+            raise AttributeError(f"tilewright.torch needs PyTorch: {error}") from error

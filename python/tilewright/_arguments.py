@@ -85,6 +85,11 @@ class Call:
         except (TypeError, ValueError, SyntaxError):
             raise self.type_error(f"{name} is {value!r}, which is not a dtype") from None
 
+    def flag(self, name: str, value: object) -> bool:
+        if not isinstance(value, (bool, np.bool_)):
+            raise self.type_error(f"{name} is {type(value).__name__} but must be True or False")
+        return bool(value)
+
     def integer(self, name: str, value: Any) -> int:
         try:
             number = operator.index(value)
@@ -134,7 +139,11 @@ class Call:
 
 
 def _view_of(value: Any) -> Array:
-    if isinstance(value, (np.ndarray, np.generic)):
+    if isinstance(value, np.generic):
+        copy = np.asarray(value)
+        copy.flags.writeable = False
+        return copy
+    if isinstance(value, np.ndarray):
         if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
             raise TypeError("it has a mask, which would be ignored")
         return np.asarray(value)

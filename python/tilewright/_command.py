@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import stat
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
     from tilewright._arguments import Call
 
-_BAD_INPUT, _BAD_USAGE = 1, 2
+BAD_INPUT, BAD_USAGE = 1, 2
 
 
 def prefix() -> Path:
@@ -35,15 +36,18 @@ def executable() -> str:
     return os.fspath(prefix() / "bin" / "tilewright")
 
 
-def path_of(call: Call, name: str, path: str | os.PathLike[str]) -> str:
+def path_of(call: Call, name: str, path: object) -> str:
     if not isinstance(path, (str, bytes, os.PathLike)):
         raise call.type_error(f"{name} is {type(path).__name__} but must be the path of a file")
     return os.fsdecode(path)
 
 
-def as_operand(path: str) -> str:
-    """Keeps a file's name from being read as an option, or as standard input."""
-    return os.path.join(os.curdir, path) if path.startswith("-") else path
+def input_file(call: Call, name: str, path: object) -> str:
+    """Returns its absolute path. Unlike os.path.abspath, this keeps what ".." means after a link."""
+    file = path_of(call, name, path)
+    if not stat.S_ISREG(os.stat(file).st_mode):
+        raise call.value_error(f"{file} is not a regular file")
+    return file if os.path.isabs(file) else os.path.join(os.getcwd(), file)
 
 
 def program_options(
@@ -58,7 +62,9 @@ def program_options(
         f"--dim={name}={call.integer(f'dims[{name!r}]', size)}" for name, size in sorted((dims or {}).items())
     ]
     words += [f"--function={function}"] if function else []
-    return words + (["--quantize-activations"] if quantize_activations else [])
+    return words + (
+        ["--quantize-activations"] if call.flag("quantize_activations", quantize_activations) else []
+    )
 
 
 @contextlib.contextmanager
@@ -67,18 +73,17 @@ def started(arguments: Sequence[str], **options: Any) -> Iterator[subprocess.Pop
     import signal
     import subprocess
 
-    # In a session of its own, it gets a Ctrl-C only if that becomes an exception here.
     with subprocess.Popen(
         [executable(), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
-        start_new_session=True,
         **options,
     ) as process:
         try:
             yield process
         except BaseException:
-            # Given a moment, it ends its own children and removes its temporary files.
+            # The signal may have come only to this process. Given a moment, the command ends its own
+            # children and removes its temporary files.
             process.send_signal(signal.SIGTERM)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 process.communicate(timeout=2)
@@ -90,7 +95,7 @@ def started(arguments: Sequence[str], **options: Any) -> Iterator[subprocess.Pop
 def failure(status: int, message: str) -> Exception:
     """The exception for a command that ended with that status, which is not 0."""
     message = message.replace("Run with --help for more information.", "").strip()
-    if status in (_BAD_INPUT, _BAD_USAGE):
+    if status in (BAD_INPUT, BAD_USAGE):
         return MemoryError(message) if message.endswith("error: out of memory") else ValueError(message)
     ending = f"was ended by signal {-status}" if status < 0 else f"ended with status {status}"
     return RuntimeError(f"the tilewright command {ending}" + (f": {message}" if message else ""))

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import json
 import os
-import stat
 import subprocess
 import time
 import warnings
@@ -21,6 +20,9 @@ from tilewright._cache import Cache, digest, file_digest, new_pages
 
 if TYPE_CHECKING:
     from tilewright._arguments import Array
+
+
+_LAST_LINE = b"end of image\n"
 
 
 class Image:
@@ -44,21 +46,18 @@ class Source:
     """A program's file, and all else that decides what it compiles to."""
 
     def __init__(self, path: str, schedule: str | None, options: list[str]) -> None:
+        """Both paths are absolute."""
         # The command runs in the model's folder and is given only its name. That name ends up in the
         # messages of failed checks, and so the same model in another folder has the same image.
-        self._folder, self._name = os.path.split(os.path.join(os.getcwd(), path))
-        self._files = [os.path.join(self._folder, self._name)]
+        self._folder, self._name = os.path.split(path)
+        self._files = [path] if schedule is None else [path, schedule]
         self._options = [*options, f"--isa={_native.instruction_set()}"]
-        self._schedule_option = []
-        if schedule is not None:
-            self._files.append(os.path.join(os.getcwd(), schedule))
-            self._schedule_option = [f"--schedule={self._files[-1]}"]
-        for file in self._files:
-            if not stat.S_ISREG(os.stat(file).st_mode):
-                raise ValueError(f"{file}: error: it is not a regular file")
+        self._schedule_option = [] if schedule is None else [f"--schedule={schedule}"]
 
     def compiled(self, progress: _command.Progress) -> Image:
-        arguments = ["image", _command.as_operand(self._name), *self._options, *self._schedule_option]
+        # A name that starts with a dash must not be read as an option, or as standard input.
+        name = f"./{self._name}" if self._name.startswith("-") else self._name
+        arguments = ["image", name, *self._options, *self._schedule_option]
         with _command.started(arguments, stderr=subprocess.PIPE, cwd=self._folder) as process:
             while True:
                 try:
@@ -68,8 +67,9 @@ class Source:
                     progress.show(f"compiling {self._name}")
         progress.clear()
         messages = errors.decode(errors="backslashreplace")
-        if process.returncode != 0:
-            raise _command.failure(process.returncode, messages)
+        # The status alone will not do, since it is always 0 in a process that ignores SIGCHLD.
+        if process.returncode != 0 or not output.endswith(_LAST_LINE):
+            raise _command.failure(process.returncode or _command.BAD_INPUT, messages)
         if messages:
             warnings.warn(messages.strip(), stacklevel=1)
         memory = new_pages(len(output))

@@ -87,7 +87,8 @@ def matmul(
         dtype: The type of the result, which by default is the lhs's. A product of 8-bit integers is int32.
             It is float32 with a scale or a step on floats, and has 8 bits with `out_scale`.
         alpha, beta: The factors of the product, and of what `out` holds before the call.
-        residual, gate: Arrays of the result's type, which are broadcast to its shape.
+        residual, gate: Arrays that are broadcast to the result's shape. They have its type, or are float32
+            if the rhs is int8.
         min, max: The bounds of the result.
         keep_float_lhs: With a quantized rhs, the lhs is rounded to 8 bits unless this is true.
 
@@ -157,15 +158,15 @@ def _read_options(call: Call, given: MatmulOptions, rhs_kind: str) -> dict[str, 
         takes, for_rhs = _OPTIONS[name]
         if value is None:
             continue
-        if not isinstance(takes, str):
-            options[name] = call.array_or_number(name, value, takes)
-        elif takes != "flag":
-            options[name] = getattr(call, takes)(name, value)
-        elif not isinstance(value, (bool, np.bool_)):
-            raise call.type_error(f"{name} is {type(value).__name__} but must be True or False")
-        elif value:
-            options[name] = True
-        if name in options and for_rhs not in (None, rhs_kind):
+        read = (
+            getattr(call, takes)(name, value)
+            if isinstance(takes, str)
+            else call.array_or_number(name, value, takes)
+        )
+        if read is False:
+            continue
+        options[name] = read
+        if for_rhs not in (None, rhs_kind):
             raise call.value_error(f"{name} is only for {for_rhs} rhs")
     return options
 

@@ -201,15 +201,15 @@ def compile(
 
     call = Call("compile")
     call.threads(threads)
-    file = _command.path_of(call, "path", path)
+    file = _command.input_file(call, "path", path)
     source = Source(
         file,
-        None if schedule is None else _command.path_of(call, "schedule", schedule),
+        None if schedule is None else _command.input_file(call, "schedule", schedule),
         _command.program_options(call, function, dims, quantize_activations),
     )
-    shown = _command.Progress(progress)
+    shown = _command.Progress(call.flag("progress", progress))
     try:
-        image = source.cached(shown) if cache else source.compiled(shown)
+        image = source.cached(shown) if call.flag("cache", cache) else source.compiled(shown)
     finally:
         shown.clear()
     return Model._of(image, os.path.basename(file), threads)

@@ -72,10 +72,16 @@ class PackedRhs:
     def read_columns(self, columns: AnyArray) -> AnyArray:
         """Returns an array whose row i is column `columns[i]`, as when looking up embeddings.
 
-        `columns` is a vector of int32.
+        `columns` is a vector of int32 or int64.
         """
         call = Call("read_columns")
-        return call.result(self._matrix.read_columns(call.array("columns", columns)))
+        indices = call.array("columns", columns)
+        if indices.dtype == np.int64:
+            # The runtime takes 32 bits, and refuses any other index that is out of range.
+            wide, indices = indices, indices.astype(np.int32)
+            if (wide != indices).any():
+                raise call.value_error(f"the index {wide[wide != indices][0]} is out of range")
+        return call.result(self._matrix.read_columns(indices))
 
     def __rmatmul__(self, lhs: AnyArray) -> AnyArray:
         from tilewright._matmul import matmul

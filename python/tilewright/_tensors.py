@@ -73,9 +73,9 @@ def _has_openmp() -> bool:
 
 
 def _note_fork() -> None:
-    """In a forked child, GCC's OpenMP waits for ever for the parent's threads."""
+    """In a forked child, GCC's OpenMP waits for ever for any threads that it had in the parent."""
     global _is_forked
-    _is_forked = True
+    _is_forked = "torch" in sys.modules
 
 
 _is_forked = False

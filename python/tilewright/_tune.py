@@ -57,13 +57,14 @@ def tune(
         progress: Whether to show the search and its result on stderr.
 
     Raises:
+        OSError: A file cannot be opened.
         ValueError: An input is invalid, or there is no C++ compiler.
     """
     import tempfile
     from pathlib import Path
 
     call = Call("tune")
-    if (program is not None) + (shapes is not None) + bool(machine) != 1:
+    if (program is not None) + (shapes is not None) + call.flag("machine", machine) != 1:
         raise call.value_error("give exactly one of program, shapes and machine")
     call.threads(threads)
     written = _command.path_of(call, "output", output)
@@ -76,7 +77,7 @@ def tune(
     ]
     words += ["--machine"] if machine else []
     words += [] if size is None else [f"--size={call.integer('size', size)}"]
-    words += [] if schedule is None else [f"--schedule={_command.path_of(call, 'schedule', schedule)}"]
+    words += [] if schedule is None else [f"--schedule={_command.input_file(call, 'schedule', schedule)}"]
     for name, listed in (("types", types), ("keys", keys)):
         words += [f"--{name}={listed if isinstance(listed, str) else ','.join(listed)}"] if listed else []
 
@@ -84,13 +85,13 @@ def tune(
         if shapes is not None:
             words.append(f"--shapes={_shape_file(call, shapes, folder)}")
         if program is not None:
-            words.append(_command.as_operand(_command.path_of(call, "program", program)))
+            words.append(_command.input_file(call, "program", program))
         if not isinstance(inputs, (list, tuple)) or (inputs and program is None):
             raise call.type_error("inputs must be a list, with an array for each input of a program")
         for number, value in enumerate(inputs):
             words.append(os.path.join(folder, f"input{number}.npy"))
             np.save(words[-1], call.array(f"inputs[{number}]", value), allow_pickle=False)
-        _run(["tune", *words], progress)
+        _run(["tune", *words], call.flag("progress", progress))
     return Path(written)
 
 
@@ -98,7 +99,7 @@ def _shape_file(call: Call, shapes: Any, folder: str) -> str:
     import csv
 
     if isinstance(shapes, (str, bytes, os.PathLike)):
-        return os.fsdecode(shapes)
+        return _command.input_file(call, "shapes", shapes)
     rows = []
     for shape in shapes:
         if not isinstance(shape, Mapping):

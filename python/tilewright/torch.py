@@ -7,10 +7,11 @@
 from __future__ import annotations
 
 import warnings
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 from tilewright import _native, _tensors
 from tilewright._arguments import Call
@@ -22,6 +23,8 @@ _Module = TypeVar("_Module", bound=nn.Module)
 _DTYPES = (torch.float32, torch.float64, torch.float16, torch.bfloat16)
 # The weights in a block of each format that needs whole blocks and that floats can be quantized to.
 _GGUF_BLOCK = 32
+# torch.jit.trace is gone from newer versions of PyTorch.
+_is_tracing = getattr(torch.jit, "is_tracing", lambda: False)
 
 
 def pack_linear_layers(model: _Module, quantize: str | None = None) -> _Module:
@@ -39,15 +42,11 @@ def pack_linear_layers(model: _Module, quantize: str | None = None) -> _Module:
         raise TypeError(f"pack_linear_layers: model is {type(model).__name__} but must be a torch.nn.Module")
     # A bad format is an error even if no layer turns out to take it.
     pack_rhs(torch.zeros(_GGUF_BLOCK, 1, dtype=torch.float32, device="cpu"), quantize)
-    layers = {
-        name or "the model": layer
-        for name, layer in model.named_modules()
-        if type(layer) is nn.Linear and isinstance(layer.weight, nn.Parameter)
-    }
+    layers = {name or "the model": layer for name, layer in model.named_modules() if _can_pack(layer)}
     needs_blocks = quantize is not None and not quantize.lower().startswith("nbits")
     exact = [name for name, layer in layers.items() if needs_blocks and layer.in_features % _GGUF_BLOCK != 0]
     packed = {
-        name: _packed(name, layer.weight, None if name in exact else quantize)
+        name: _packed_layer(name, layer, None if name in exact else quantize)
         for name, layer in layers.items()
     }
     if exact:
@@ -55,42 +54,68 @@ def pack_linear_layers(model: _Module, quantize: str | None = None) -> _Module:
         warnings.warn(f"these layers are not quantized, since {cause}: {', '.join(exact)}", stacklevel=2)
     for name, layer in layers.items():
         # The layer stays the same object, so it keeps its hooks and its place in every module that has it.
-        layer.weight_dtype = layer.weight.dtype
+        layer._dtype = layer.weight.dtype
         layer.packed = packed[name]
-        del layer.weight
+        layer._parameters.pop("weight", None)
         layer.__class__ = PackedLinear
+        if layer.bias is not None:
+            layer.bias.data = _aligned(layer.bias.data)
     return model
+
+
+def _can_pack(layer: nn.Module) -> bool:
+    has_own_weights = type(layer) is nn.Linear and {"weight", "bias"} <= layer._parameters.keys()
+    return has_own_weights or type(layer) is PackedLinear
+
+
+def _packed_layer(name: str, layer: nn.Linear, quantize: str | None) -> PackedRhs:
+    if not isinstance(layer, PackedLinear):
+        return _packed(name, layer.weight, quantize)
+    if quantize is None or layer.packed.format == quantize.lower():
+        return layer.packed
+    if layer.packed.format is not None:
+        raise ValueError(f"cannot pack {name}: it is quantized to {layer.packed.format} already")
+    return _packed(name, layer._unpacked(), quantize)
 
 
 def _packed(name: str, weight: torch.Tensor, quantize: str | None) -> PackedRhs:
     try:
         if weight.dtype not in _DTYPES:
             raise TypeError(f"its weights are {weight.dtype}")
-        return pack_rhs(weight.detach().T, quantize)
+        return pack_rhs(_aligned(weight.detach()).T, quantize)
     except (TypeError, ValueError) as error:
         raise type(error)(f"cannot pack {name}: {error}") from None
 
 
-class PackedLinear(nn.Module):  # type: ignore[misc]
+def _aligned(tensor: torch.Tensor) -> torch.Tensor:
+    """A model that is loaded from a safetensors file may leave its tensors at any address in that file."""
+    return tensor if tensor.data_ptr() % tensor.itemsize == 0 else tensor.clone()
+
+
+class PackedLinear(nn.Linear):  # type: ignore[misc]
     """An nn.Linear whose weights are packed. `pack_linear_layers` makes it.
 
-    It computes no gradients, and stays on the CPU in the dtype that it was packed in. Its state_dict is that
-    of an nn.Linear, and loading one packs the weights again.
+    It computes no gradients, and stays on the CPU in the dtype that it was packed in. Assigning to `weight`
+    or loading a state_dict packs the new weights.
 
     Attributes:
         packed: The weights, as an in_features x out_features PackedRhs.
     """
 
-    in_features: int
-    out_features: int
     packed: PackedRhs
-    weight_dtype: torch.dtype
-    bias: nn.Parameter | None
+    _dtype: torch.dtype
 
     def __init__(self) -> None:
         raise TypeError("a PackedLinear comes from pack_linear_layers")
 
     def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if torch.compiler.is_dynamo_compiling():
+            return torch.compiler.disable(self.forward)(input)
+        # What records a model's operations would not see ours, and would take the result for a constant.
+        if _is_tracing() or torch._C._len_torch_dispatch_stack() != 0:
+            return nn.functional.linear(input, self._unpacked(), self.bias)
+        if input.dtype is not self._dtype and torch.is_autocast_enabled("cpu"):
+            input = input.to(self._dtype)
         if torch.is_grad_enabled():
             return _WithoutGradient.apply(self, input, self.bias)
         return self._multiply(input)
@@ -109,19 +134,25 @@ class PackedLinear(nn.Module):  # type: ignore[misc]
         """Stands for the weights. Models often ask only for their dtype, so they are unpacked only when used."""
         return _PackedWeight(self)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name != "weight":
+            super().__setattr__(name, value)
+        elif not isinstance(value, torch.Tensor) or value.ndim != 2:
+            raise TypeError("the weight of a PackedLinear must be a matrix")
+        else:
+            self.packed = _packed("the weight", value.detach().to("cpu", self._dtype), self.packed.format)
+            self.in_features, self.out_features = self.packed.shape
+
     def _unpacked(self) -> torch.Tensor:
-        return _tensors.from_array(self.packed.unpack()).T.to(self.weight_dtype).contiguous()
+        return _tensors.from_array(self.packed.unpack()).T.to(self._dtype).contiguous()
 
     def extra_repr(self) -> str:
-        return (
-            f"in_features={self.in_features}, out_features={self.out_features}, "
-            f"bias={self.bias is not None}, quantize={self.packed.format!r}"
-        )
+        return f"{super().extra_repr()}, quantize={self.packed.format!r}"
 
     def _apply(self, convert: Any, recurse: bool = True) -> Any:
         """What `to`, `half` and their like call."""
-        probe = convert(torch.empty(0, dtype=self.weight_dtype, device="cpu"))
-        if probe.dtype != self.weight_dtype or not probe.is_cpu:
+        probe = convert(torch.empty(0, dtype=self._dtype, device="cpu"))
+        if probe.dtype != self._dtype or not probe.is_cpu:
             raise ValueError(
                 "a PackedLinear cannot change its dtype or its device; do that before packing it"
             )
@@ -150,7 +181,7 @@ class PackedLinear(nn.Module):  # type: ignore[misc]
                 f"size mismatch for {key}: it is {tuple(state[key].shape)}, but the layer's is {shape}"
             )
         else:
-            self.packed = _packed(key, state[key].to("cpu", self.weight_dtype), self.packed.format)
+            setattr(self, "weight", state[key])  # noqa: B010
         others = {name: value for name, value in state.items() if name != key}
         super()._load_from_state_dict(others, prefix, metadata, strict, missing, unexpected, errors)
 
@@ -167,24 +198,38 @@ class _WithoutGradient(torch.autograd.Function):  # type: ignore[misc]
         raise RuntimeError("a PackedLinear is for inference, and computes no gradients")
 
 
+def _on_a_copy(name: str) -> Any:
+    return lambda weight, *arguments, **named: getattr(weight.layer._unpacked(), name)(*arguments, **named)
+
+
+def _refuse_change(*arguments: object) -> NoReturn:
+    raise RuntimeError(
+        "the weights of a PackedLinear cannot be changed in place; assign new ones to its weight"
+    )
+
+
 class _PackedWeight(torch.Tensor):  # type: ignore[misc]
-    """A tensor that has the shape and the dtype of a layer's weights, and no memory."""
+    """A tensor with the shape and the dtype of a layer's weights. Each operation on it gets a copy of them."""
 
     layer: PackedLinear
 
     def __new__(cls, layer: PackedLinear) -> Any:
-        shape = (layer.out_features, layer.in_features)
-        weight = torch.Tensor._make_wrapper_subclass(cls, shape, dtype=layer.weight_dtype, device="cpu")
+        # Code that goes straight to its memory finds NaNs.
+        memory = torch.full((), torch.nan, dtype=layer._dtype, device="cpu")
+        weight = torch.Tensor._make_subclass(cls, memory.expand(layer.out_features, layer.in_features))
         weight.layer = layer
         return weight
 
-    @property
-    def data(self) -> _PackedWeight:
-        """Not a copy, in which a change would be lost without a word."""
-        return self
-
-    def __repr__(self) -> str:
-        return repr(self.layer._unpacked())
+    # PyTorch does not dispatch these.
+    __array__ = _on_a_copy("__array__")
+    __deepcopy__ = _on_a_copy("__deepcopy__")
+    __dlpack__ = _on_a_copy("__dlpack__")
+    __reduce_ex__ = _on_a_copy("__reduce_ex__")
+    __repr__ = _on_a_copy("__repr__")
+    numpy = _on_a_copy("numpy")
+    tolist = _on_a_copy("tolist")
+    __setitem__ = _refuse_change
+    data = property(lambda weight: weight, _refuse_change)
 
     @classmethod
     def __torch_function__(cls, function: Any, types: object, arguments: Any = (), named: Any = None) -> Any:
@@ -194,11 +239,16 @@ class _PackedWeight(torch.Tensor):  # type: ignore[misc]
 
     @classmethod
     def __torch_dispatch__(cls, function: Any, types: object, arguments: Any = (), named: Any = None) -> Any:
-        if function._schema.is_mutable and isinstance(arguments[0], cls):
-            raise RuntimeError(
-                "the weights of a PackedLinear cannot be changed in place; use load_state_dict"
-            )
-        arguments, named = torch.utils._pytree.tree_map_only(
-            cls, lambda weight: weight.layer._unpacked(), (arguments, named or {})
+        named = named or {}
+        for place, declared in enumerate(function._schema.arguments):
+            given = arguments[place] if place < len(arguments) else named.get(declared.name)
+            if (
+                declared.alias_info
+                and declared.alias_info.is_write
+                and pytree.tree_any_only(cls, lambda _: True, given)
+            ):
+                _refuse_change()
+        arguments, named = pytree.tree_map_only(
+            cls, lambda weight: weight.layer._unpacked(), (arguments, named)
         )
         return function(*arguments, **named)

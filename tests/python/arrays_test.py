@@ -89,6 +89,9 @@ class Kinds(Test):
             self.assert_refused(ValueError, "out is read-only", tw.transpose, b"cd", out=out)
             self.assertEqual(tw.transpose(out).shape, (2,))
 
+    def test_a_numpy_scalar_cannot_be_written(self):
+        self.assert_refused(ValueError, "out is read-only", tw.matmul, ones(3), ones(3), out=ones(2)[0])
+
     def test_nothing_is_copied(self):
         lhs, rhs, out = ones(1000, 1000)[::2], ones(500, 1000).T, ones(500, 500).T
         tracemalloc.start()

@@ -101,6 +101,21 @@ class Calls(Test):
         with mock.patch.object(tw._native, "instruction_set", return_value="avx512_bf16"):
             self.assertEqual(tw.compile(path, dims={"rows": 3}).outputs, (("y", "float32", (3, 70)),))
 
+    def test_a_process_that_ignores_its_children_and_has_no_folder(self):
+        script = """
+            import os, signal, sys, tilewright as tw
+            signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+            os.mkdir("gone"), os.chdir("gone"), os.rmdir("../gone")
+            print(len(tw.compile(sys.argv[1]).inputs))
+            try:
+                tw.compile(sys.argv[1], function="other")
+            except ValueError as error:
+                print("other" in str(error))
+        """
+        self.assertEqual(
+            self.python(script, programs.write(self.folder / "f.mlir", programs.DOUBLE)), "1\nTrue\n"
+        )
+
     def test_bad_files(self):
         self.assertRaises(FileNotFoundError, tw.compile, self.folder / "missing.onnx")
         self.assert_refused(ValueError, "not a regular file", tw.compile, self.folder)
@@ -222,6 +237,7 @@ class LongWork(Test):
     def test_tune_refuses_bad_input(self):
         options = {"output": self.folder / "s.toml", "progress": False}
         self.assert_refused(ValueError, "exactly one of", tw.tune, **options)
+        self.assertRaises(FileNotFoundError, tw.tune, self.folder / "missing.onnx", **options)
         self.assert_refused(ValueError, "must be (m, n, k)", tw.tune, shapes=[(1, 2)], **options)
         shapes = [(1, 2, 3), {"m": 1, "n": 1, "k": 1, "types": "f33"}]
         self.assert_refused(ValueError, "f33", tw.tune, shapes=shapes, **options)

@@ -47,7 +47,10 @@ class Packed(Test):
         self.assertGreaterEqual(packed.nbytes, plain.nbytes)
         protocol = data.draw(st.integers(2, pickle.HIGHEST_PROTOCOL))
         self.assert_same(pickle.loads(pickle.dumps(packed, protocol)).unpack(), plain)
-        columns = np.array(data.draw(st.lists(st.integers(0, n - 1), max_size=4)), "int32")
+        columns = np.array(
+            data.draw(st.lists(st.integers(0, n - 1), max_size=4)),
+            data.draw(st.sampled_from(["int32", "int64"])),
+        )
         self.assert_same(packed.read_columns(columns), plain.T[columns])
 
     @given(st.data(), st.sampled_from(list(STEPS)), st.integers(1, 4), st.integers(1, 40), st.integers(0, 9))
@@ -96,6 +99,7 @@ class Packed(Test):
         ]:
             self.assert_refused(kind, message, tw.pack_rhs, matrix, format)
         self.assert_refused(ValueError, "2", tw.pack_rhs(ones(2, 2)).read_columns, np.int32([2]))
+        self.assert_refused(ValueError, "4294967296", tw.pack_rhs(ones(2, 2)).read_columns, np.int64([2**32]))
 
 
 class Pickles(Test):

@@ -3,6 +3,7 @@
 import copy
 import io
 import unittest
+import warnings
 from importlib.util import find_spec
 
 import programs
@@ -12,6 +13,7 @@ from operands import Test, ones
 if HAS_TORCH := find_spec("torch") is not None:
     import torch
     from torch import nn
+    from torch.fx.experimental.proxy_tensor import make_fx
     from torch.nn.utils import prune
     from torch.testing import assert_close
 
@@ -133,11 +135,62 @@ class Layers(Test):
         loaded = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
         assert_close(loaded(self.x), self.plain(self.x))
 
+    def test_tensors_at_odd_addresses(self):
+        want = self.plain(self.x)
+        for parameter in self.plain.parameters():
+            memory = bytearray(b"." + parameter.detach().numpy().tobytes())
+            parameter.data = torch.frombuffer(memory, dtype=torch.float32, offset=1).view(parameter.shape)
+        assert_close(tw.torch.pack_linear_layers(self.plain)(self.x), want)
+
+    def test_the_weight_can_be_read_and_assigned(self):
+        layer, want = self.packed()[0], self.plain[0].weight.detach()
+        for read in (
+            torch.from_dlpack,
+            copy.deepcopy,
+            torch.clone,
+            lambda weight: torch.tensor(weight.tolist()),
+        ):
+            assert_close(read(layer.weight), want)
+        assert_close(layer.weight.reshape(-1), want.reshape(-1))
+        self.assert_same(layer.weight.numpy(), want.numpy())
+        layer.weight = nn.Parameter(2 * want)
+        assert_close(layer(self.x), nn.functional.linear(self.x, 2 * want, layer.bias))
+
+    def test_packing_again(self):
+        model = tw.torch.pack_linear_layers(self.packed(), "nbits8")
+        self.assertEqual(tw.torch.pack_linear_layers(model)[0].packed.format, "nbits8")
+        self.assertRaisesRegex(
+            ValueError, "quantized to nbits8 already", tw.torch.pack_linear_layers, model, "nbits4"
+        )
+
+    def test_what_records_or_compiles_a_model_gets_its_results(self):
+        model, other = self.packed(), torch.randn_like(self.x)
+        with torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            for recorded in [
+                torch.jit.trace(model, self.x) if hasattr(torch.jit, "trace") else model,
+                make_fx(model)(self.x),
+                torch.export.export(model, (self.x,)).module(),
+                torch.compile(model, backend="eager"),
+            ]:
+                assert_close(recorded(other), self.plain(other))
+            with torch.autocast("cpu"):
+                result = model(other.bfloat16())
+            assert_close(result, self.plain(other.bfloat16().float()))
+
     def test_refusals(self):
         model = self.packed()
         self.assertRaisesRegex(RuntimeError, "computes no gradients", model(self.x).sum().backward)
-        self.assertRaisesRegex(RuntimeError, "cannot be changed in place", model[0].weight.zero_)
-        self.assertRaisesRegex(RuntimeError, "cannot be changed in place", model[0].weight.data.normal_)
+        weight = model[0].weight
+        for change in [
+            weight.zero_,
+            weight.data.normal_,
+            lambda: weight.__setitem__(0, 0),
+            lambda: setattr(weight, "data", torch.zeros(40, 64)),
+            lambda: torch.add(weight, 1, out=weight),
+            lambda: torch._foreach_zero_([weight]),
+        ]:
+            self.assertRaisesRegex(RuntimeError, "cannot be changed in place", change)
         self.assertRaisesRegex(ValueError, "cannot change its dtype", model.half)
         self.assertRaisesRegex(TypeError, "cannot multiply f64 by f32", model, self.x.double())
         self.plain[2].to("meta")
