@@ -21,6 +21,10 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_options(-Wall -Wextra -Wshadow)
+if(MINGW)
+  # GCC would check formats against Microsoft's old printf, though C++ gets MinGW's own.
+  add_compile_options(-Wno-format)
+endif()
 
 include(TilewrightInstall)
 include(TilewrightPrecompiled)

@@ -16,7 +16,7 @@ function(tilewright_install_library target name)
   add_dependencies(tilewright_products ${target})
   install(TARGETS ${target} EXPORT tilewright COMPONENT runtime)
   set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_INSTALLED ${target})
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "DESCRIPTION;LIBS" "")
+  cmake_parse_arguments(arg "" "DESCRIPTION;LIBS" "" ${ARGN})
   if(arg_DESCRIPTION)
     cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_INCLUDEDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_LIBDIR}
       OUTPUT_VARIABLE include_from_lib)
@@ -32,19 +32,19 @@ add_custom_target(tilewright_products)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/tilewright)
 configure_package_config_file(cmake/tilewright-config.cmake.in tilewright-config.cmake
   INSTALL_DESTINATION ${package_folder} PATH_VARS CMAKE_INSTALL_BINDIR)
-write_basic_package_version_file(tilewright-config-version.cmake COMPATIBILITY SameMinorVersion)
-# So that find_package passes over the package of another target, such as the build machine's.
-file(APPEND ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake "
-string(TOLOWER \"\${CMAKE_SYSTEM_NAME} \${CMAKE_SYSTEM_PROCESSOR}\" system)
-if(CMAKE_SYSTEM_PROCESSOR AND NOT system MATCHES \"${TILEWRIGHT_TARGET_SYSTEM}\")
-  set(PACKAGE_VERSION \"\${PACKAGE_VERSION} for ${TILEWRIGHT_TARGET}\")
-  set(PACKAGE_VERSION_UNSUITABLE TRUE)
-endif()
-")
+write_basic_package_version_file(tilewright-config-version.cmake COMPATIBILITY SameMinorVersion ARCH_INDEPENDENT)
+file(RELATIVE_PATH command_from_package /${package_folder} /${CMAKE_INSTALL_BINDIR}/tilewright)
+file(READ cmake/tilewright-config-version.cmake.in check_of_target)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS cmake/tilewright-config-version.cmake.in)
+string(CONFIGURE "${check_of_target}" check_of_target @ONLY)
+file(APPEND ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake "${check_of_target}")
+# Of these files, only this one and the exported targets depend on the target. `tilewright library` writes both anew.
+file(CONFIGURE OUTPUT tilewright-machine.cmake CONTENT "set(TILEWRIGHT_TARGET ${TILEWRIGHT_TARGET})\n")
 install(EXPORT tilewright NAMESPACE tilewright:: FILE tilewright-targets.cmake DESTINATION ${package_folder}
   COMPONENT runtime)
 set(package_files ${PROJECT_BINARY_DIR}/tilewright-config.cmake ${PROJECT_BINARY_DIR}/tilewright-config-version.cmake
-  ${PROJECT_SOURCE_DIR}/cmake/TilewrightAddLibrary.cmake)
+  ${PROJECT_BINARY_DIR}/tilewright-machine.cmake ${PROJECT_SOURCE_DIR}/cmake/TilewrightAddLibrary.cmake
+  ${PROJECT_SOURCE_DIR}/cmake/TilewrightCrossRuntime.cmake ${PROJECT_SOURCE_DIR}/cmake/TilewrightTarget.cmake)
 install(FILES ${package_files} DESTINATION ${package_folder} COMPONENT runtime)
 set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_INSTALLED ${package_files})
 install(DIRECTORY runtime/include/ TYPE INCLUDE COMPONENT runtime)

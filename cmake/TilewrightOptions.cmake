@@ -1,6 +1,15 @@
 # The build options, which docs/building.md describes.
 include(TilewrightTarget)
+tilewright_find_target(TILEWRIGHT_TARGET TILEWRIGHT_ARCHITECTURE)
+if(NOT TILEWRIGHT_TARGET)
+  message(FATAL_ERROR "tilewright has no target for ${CMAKE_SYSTEM_NAME} on '${CMAKE_SYSTEM_PROCESSOR}'. The targets "
+    "are x86-64-linux, arm-64-linux, riscv-64-linux, wasm-32-wasi, x86-64-windows and arm-64-osx.")
+endif()
 include(TilewrightTables)
+# A toolchain file for static programs sets TILEWRIGHT_ONLY_STATIC.
+if(TILEWRIGHT_TARGET MATCHES "-linux$" AND NOT TILEWRIGHT_ONLY_STATIC)
+  set(TILEWRIGHT_HAS_SHARED_LIBRARIES ON)
+endif()
 
 # A cache variable that lists some of `ARGN`, and all of them by default. Commas may separate them too.
 function(tilewright_list_option name what)

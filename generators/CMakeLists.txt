@@ -16,7 +16,7 @@ tilewright_add_precompiled(tilewright_halide_headers HEADERS <Halide.h> ${plain_
 
 # The build machine's operating system.
 add_library(tilewright_host STATIC
-  host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp host/temporary_folder.cpp
+  host/open_files.cpp host/partial_file.cpp host/process.cpp host/system.cpp host/temporary_folder.cpp host/toolchain.cpp
   ${PROJECT_SOURCE_DIR}/runtime/src/os/machine.cpp)
 target_include_directories(tilewright_host PUBLIC .)
 target_link_libraries(tilewright_host PRIVATE tilewright_internal fmt::fmt ${CMAKE_DL_LIBS})
@@ -71,7 +71,7 @@ set_source_files_properties(${pass_sources} PROPERTIES UNITY_GROUP passes)
 set_target_properties(tilewright_codegen PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
 # Keeps the destructors that these files instantiate from replacing Halide's own.
-set_source_files_properties(halide/riscv_backend.cpp halide/stream_backend.cpp PROPERTIES
+set_source_files_properties(halide/relaxed_backend.cpp halide/riscv_backend.cpp halide/stream_backend.cpp PROPERTIES
   COMPILE_OPTIONS -fvisibility-inlines-hidden SKIP_PRECOMPILE_HEADERS ON)
 
 # Makes the program that generates the kernels of the library tilewright_NAME_kernels.

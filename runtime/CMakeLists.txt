@@ -1,13 +1,21 @@
-# Such code needs nothing from the C++ library's binary, so a C compiler can link it.
+# Code with these options needs nothing from the C++ library's binary, so a C compiler can link it.
+set(runtime_options -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
+# One unique symbol would keep a plugin that holds the runtime, and its threads, from ever being unloaded. The hot
+# loops are in the kernels, so padding before each branch's target would only add to an app's size.
+set(runtime_gcc_options -fno-gnu-unique -fno-align-jumps)
+# Parsing these takes two thirds of the time that a source takes to compile.
+set(runtime_headers algorithm array atomic bit cmath iterator limits memory optional span string_view utility)
+
+# tilewright_compile_as_runtime(TARGET [OPTIMISATION]), which is -O2 by default.
 function(tilewright_compile_as_runtime target)
+  set(optimisation -O2)
+  if(ARGN)
+    set(optimisation ${ARGN})
+  endif()
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/runtime/src)
   target_compile_options(${target} PRIVATE
-    $<$<CONFIG:Release>:-O2> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
-  # One unique symbol would keep a plugin that holds the runtime, and its threads, from ever being unloaded.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
-  # The hot loops are in the kernels, so padding before each branch's target would only add to an app's size.
-  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-align-jumps>)
-  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden)
+    $<$<CONFIG:Release>:${optimisation}> ${runtime_options} "$<$<CXX_COMPILER_ID:GNU>:${runtime_gcc_options}>")
+  set_target_properties(${target} PROPERTIES CXX_VISIBILITY_PRESET hidden TILEWRIGHT_OPTIMISATION ${optimisation})
 endfunction()
 
 # Optimises sources for size. The precompiled headers do not serve those.
@@ -30,7 +38,8 @@ function(tilewright_add_shared_library target)
   target_link_libraries(${target} PRIVATE ${arg_SCRIPT} ${arg_ARCHIVES})
   target_link_options(${target} PRIVATE -Wl,--gc-sections,--exclude-libs,ALL,--as-needed)
   set(inputs $<TARGET_OBJECTS:${arg_OBJECTS}> ${arg_SCRIPT})
-  set_target_properties(${target} PROPERTIES SOVERSION 0 TILEWRIGHT_INPUTS "${inputs}" TILEWRIGHT_ARCHIVES "${arg_ARCHIVES}")
+  set_target_properties(${target} PROPERTIES SOVERSION 0 TILEWRIGHT_INPUTS "${inputs}" TILEWRIGHT_OBJECTS ${arg_OBJECTS}
+    TILEWRIGHT_ARCHIVES "${arg_ARCHIVES}")
   set_property(GLOBAL APPEND PROPERTY TILEWRIGHT_SHARED_LIBRARIES ${target})
 endfunction()
 
@@ -47,7 +56,12 @@ add_library(tilewright STATIC
   src/os/caches.cpp
   src/os/cpu.cpp
   src/os/cpu_limit.cpp
+  src/os/memory.cpp
+  src/os/stack_probe_windows.cpp
   src/os/threads.cpp
+  src/os/threads_linux.cpp
+  src/os/threads_posix.cpp
+  src/os/threads_windows.cpp
   src/support/region.cpp
   src/support/scratch.cpp
   src/support/status.cpp
@@ -55,17 +69,19 @@ add_library(tilewright STATIC
   src/threads/parallel.cpp
   src/threads/pool.cpp)
 tilewright_compile_as_runtime(tilewright)
-# Parsing these takes two thirds of the time that a source takes to compile.
-target_precompile_headers(tilewright PRIVATE
-  <algorithm> <array> <atomic> <bit> <cmath> <iterator> <limits> <memory> <optional> <span> <string_view> <utility>)
+list(TRANSFORM runtime_headers REPLACE ".+" "<\\0>" OUTPUT_VARIABLE headers)
+target_precompile_headers(tilewright PRIVATE ${headers})
 # These run once in a process, once for each thread, beside a system call, or when a call fails.
 tilewright_compile_for_size(src/contract/cpu_family.cpp src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp
-  src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/support/status.cpp)
+  src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/os/threads_linux.cpp src/support/status.cpp)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)
-target_link_libraries(tilewright PUBLIC pthread m)
-tilewright_install_library(tilewright tilewright DESCRIPTION ${PROJECT_DESCRIPTION} LIBS "-lpthread -lm")
+if(NOT WIN32)
+  target_link_libraries(tilewright PUBLIC pthread m)
+  set(system_libraries "-lpthread -lm")
+endif()
+tilewright_install_library(tilewright tilewright DESCRIPTION ${PROJECT_DESCRIPTION} LIBS "${system_libraries}")
 if(TILEWRIGHT_SANITIZE)
   target_compile_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE} -fno-sanitize=vptr -fno-sanitize-recover=all)
   target_link_options(tilewright PUBLIC -fsanitize=${TILEWRIGHT_SANITIZE})
@@ -91,6 +107,9 @@ add_dependencies(tilewright_units tilewright)
 include(blas/blas.cmake)
 include(weights/weights.cmake)
 include(shared/shared.cmake)
+if(TILEWRIGHT_BUILD_TESTS)
+  include(module/module.cmake)
+endif()
 
 # The tuner's probe holds the generated objects too, so its target must be made in this directory.
 if(TARGET tilewright_cli)

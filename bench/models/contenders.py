@@ -45,7 +45,17 @@ class Library:
 
     def __init__(self, build: Path, model: Path, folder: Path, flags: Sequence[str], reuse: bool) -> None:
         self.build, self.folder = build, folder
-        command = [build / "bin/tilewright", "compile", model, "-o", folder, "--name", "model", *flags]
+        command = [
+            build / "bin/tilewright",
+            "compile",
+            model,
+            "-o",
+            folder,
+            "--name",
+            "model",
+            "--quiet",
+            *flags,
+        ]
         record, words = folder / "compile.json", [str(word) for word in command]
         if not (reuse and record.exists() and json.loads(record.read_text())["command"] == words):
             record.unlink(missing_ok=True)

@@ -5,10 +5,12 @@ add_executable(tilewright_cli
   cli/image.cpp
   cli/info.cpp
   cli/library.cpp
+  cli/link_line.cpp
   cli/main.cpp
   cli/program_call.cpp
   cli/program_options.cpp
-  cli/run.cpp)
+  cli/run.cpp
+  cli/web_module.cpp)
 target_link_libraries(tilewright_cli PRIVATE
   tilewright tilewright_compiler tilewright_files tilewright_stock_schedules tilewright_tuned_library CLI11::CLI11)
 tilewright_use_precompiled(tilewright_cli tilewright_halide_headers)
@@ -36,7 +38,7 @@ set(halide_folder ${CMAKE_INSTALL_LIBDIR}/tilewright)
 file(RELATIVE_PATH halide_from_command /${CMAKE_INSTALL_BINDIR} /${halide_folder})
 set_property(SOURCE host/system.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_TOOL_FOLDER="${halide_from_command}")
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_PREFIX BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR} OUTPUT_VARIABLE prefix_from_command)
-set_property(SOURCE cli/main.cpp PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_PREFIX_FROM_COMMAND="${prefix_from_command}")
+set_property(SOURCE host/system.cpp APPEND PROPERTY COMPILE_DEFINITIONS TILEWRIGHT_PREFIX_FROM_COMMAND="${prefix_from_command}")
 set_target_properties(tilewright_cli PROPERTIES
   OUTPUT_NAME tilewright EXPORT_NAME cli INSTALL_RPATH "$ORIGIN/${halide_from_command}")
 install(TARGETS tilewright_cli)

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <cstdio>
-#include <ranges>
-#include <set>
 
+#include "cli/link_line.h"
 #include "cli/program_options.h"
+#include "cli/web_module.h"
 #include "files/files.h"
 #include "program/codegen/library.h"
 #include "program/codegen/names.h"
@@ -37,21 +37,19 @@ void print(const std::string& text) { std::fwrite(text.data(), 1, text.size(), s
 
 struct CompileOptions : TargetOptions {
   std::vector<gen::Machine> machines() const {
-    std::vector<gen::Machine> all = gen::machines_of(target);
-    std::set<gen::Isa> wanted;
-    for (const std::string& list : isas) {
-      for (const auto word : std::views::split(list, ','))
-        wanted.insert(gen::find_machine(target, gen::to_lower({word.begin(), word.end()})).isa);
-    }
-    if (!wanted.empty())
-      std::erase_if(all, [&](const gen::Machine& machine) { return !wanted.contains(machine.isa); });
-    return all;
+    std::vector<gen::Machine> chosen = gen::chosen_machines(target, isas);
+    for (gen::Machine& machine : chosen) machine.has_relaxed_simd = has_relaxed_simd;
+    return chosen;
   }
 
   std::string folder;
   std::string name;
   std::vector<std::string> isas;
+  std::string compiler;
   bool has_weights_file = false;
+  bool writes_module = false;
+  bool has_relaxed_simd = false;
+  bool is_quiet = false;
 };
 
 /// A model's own weights often lie beside it under the very name that ours would take.
@@ -74,8 +72,19 @@ void write_weights(gen::OutputFiles& files, const std::filesystem::path& path, c
   files.write(path, pieces);
 }
 
+void check_wasm_options(const CompileOptions& options) {
+  const bool is_wasm = gen::object_format(options.target) == gen::ObjectFormat::wasm;
+  if (options.writes_module && !is_wasm) throw UsageError("--module goes with --target wasm-32-wasi");
+  if (options.has_relaxed_simd && !is_wasm)
+    throw UsageError("--relaxed-simd goes with --target wasm-32-wasi");
+  if (!options.compiler.empty() && !options.writes_module) throw UsageError("--cxx goes with --module");
+  if (options.writes_module && options.has_weights_file)
+    throw UsageError("a module holds its weights, so --module does not go with --weights-file");
+}
+
 void compile(const CompileOptions& options) {
   namespace fs = std::filesystem;
+  check_wasm_options(options);
   if (options.path == "-" && options.name.empty())
     throw UsageError("a program on standard input needs --name for its library");
   const std::string name = options.name.empty() ? fs::path(options.path).stem().string() : options.name;
@@ -87,16 +96,25 @@ void compile(const CompileOptions& options) {
   gen::Program program = options.program();
   gen::Library library =
       gen::compile_library(program, schedule, options.machines(), name, options.has_weights_file);
+  std::map<std::string, std::string> module;
+  if (options.writes_module)
+    module = web_module(name, program.graph, library.archive, options.target, options.compiler);
   std::error_code error;
   fs::create_directories(options.folder, error);
   if (error)
     throw gen::InputError(
         fmt::format("{}: error: cannot make this folder: {}", options.folder, error.message()));
   gen::OutputFiles files;
-  files.write(fs::path(options.folder) / ("lib" + name + ".a"), library.archive.pieces());
+  const fs::path archive = fs::path(options.folder) / ("lib" + name + ".a");
+  files.write(archive, library.archive.pieces());
   files.write(fs::path(options.folder) / (name + ".h"), {library.header});
   if (options.has_weights_file) write_weights(files, weights_path, library);
+  for (const auto& [file, bytes] : module) files.write(fs::path(options.folder) / file, {bytes});
+  const std::string advice = options.is_quiet || options.writes_module
+                                 ? ""
+                                 : link_lines(options.target, archive, options.has_weights_file);
   files.commit();
+  print(advice);
 }
 
 }  // namespace
@@ -141,22 +159,28 @@ Command explain_command() {
 
 Command compile_command() {
   const auto options = std::make_shared<CompileOptions>();
-  return {
-      "compile", "Compile a program to a static library and a header",
-      options->options({{"-o,--output", &options->folder, "The folder for libNAME.a and NAME.h", true},
-                        {"--name", &options->name, "The library's name; the default is the program file's"},
-                        options->target_option(),
-                        {"--isa", &options->isas,
-                         "The instruction sets to hold, with commas; the default is all of the target's"},
-                        {"--weights-file", &options->has_weights_file,
-                         "Put the weights in NAME.safetensors, which the app maps, and not in the library"}}),
-      [options] { compile(*options); },
-      "# Write out/libmodel.a, out/model.h and out/model.safetensors, for a batch of one.\n"
-      "tilewright compile model.onnx -o out --dim batch=1 --weights-file\n"
-      "# Write out/liblayer.a and out/layer.h.\n"
-      "tilewright compile layer.mlir -o out\n"
-      "# Do the same for another machine.\n"
-      "tilewright compile layer.mlir -o out-arm --target arm-64-linux"};
+  return {"compile", "Compile a program to a static library and a header",
+          options->options(
+              {{"-o,--output", &options->folder, "The folder for libNAME.a and NAME.h", true},
+               {"--name", &options->name, "The library's name; the default is the program file's"},
+               options->target_option(),
+               {"--isa", &options->isas,
+                "The instruction sets to hold, with commas; the default is all of the target's"},
+               {"--weights-file", &options->has_weights_file,
+                "Put the weights in NAME.safetensors, which the app maps, and not in the library"},
+               {"--module", &options->writes_module,
+                "For WebAssembly: also write NAME.wasm, its loader NAME.mjs and their types"},
+               {"--relaxed-simd", &options->has_relaxed_simd,
+                "For WebAssembly: use the multiply-add of relaxed SIMD"},
+               {"--cxx", &options->compiler, "The command line of the C++ compiler that links the module"},
+               {"--quiet", &options->is_quiet, "Do not print the line that links the library"}}),
+          [options] { compile(*options); },
+          "# Write out/libmodel.a, out/model.h and out/model.safetensors, for a batch of one.\n"
+          "tilewright compile model.onnx -o out --dim batch=1 --weights-file\n"
+          "# Write out/liblayer.a and out/layer.h.\n"
+          "tilewright compile layer.mlir -o out\n"
+          "# Do the same for another machine.\n"
+          "tilewright compile layer.mlir -o out-arm --target arm-64-linux"};
 }
 
 }  // namespace tilewright::cli

@@ -39,12 +39,13 @@ void print_kernels() {
 void print_info() {
   if (detail::usable_isas() == 0) throw std::runtime_error(detail::no_usable_isa("info").message());
   std::vector<std::string> supported;
+  for (const gen::Machine& machine : gen::machines_of(gen::host_target())) {
+    if (detail::contains(detail::hardware_isas(), machine.isa)) supported.push_back(machine.isa_name());
+  }
   std::map<std::string, std::vector<std::string>> targets;
-  for (const gen::Machine& machine : gen::all_machines()) {
-    targets[machine.target].push_back(machine.isa_name());
-    if (machine.target == gen::host_target() && detail::contains(detail::hardware_isas(), machine.isa)) {
-      supported.push_back(machine.isa_name());
-    }
+  for (const std::string& target : gen::target_names()) {
+    for (const gen::Machine& machine : gen::machines_of(target))
+      targets[target].push_back(machine.isa_name());
   }
   fmt::print("tilewright {}\n", TILEWRIGHT_VERSION);
   fmt::print("CPU: {} (family {})\n", host::cpu_name(), name_of(detail::cpu_family()));

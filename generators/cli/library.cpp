@@ -4,9 +4,10 @@
 #include <set>
 
 #include "cli/command.h"
+#include "cli/progress.h"
 #include "files/input_error.h"
-#include "host/process.h"
-#include "host/system.h"
+#include "library/package_files.h"
+#include "library/source_library.h"
 #include "library/tuned_library.h"
 #include "rules/map_rules.h"
 
@@ -19,17 +20,21 @@ struct LibraryOptions {
   std::string prefix;
   std::vector<std::string> schedules;
   std::string target = gen::host_target();
+  std::vector<std::string> isas;
   std::string compiler;
 };
 
 /// Warns of each rule that the library leaves out, since its author expects it to matter. Returns the number
 /// of the others.
-std::size_t count_held_rules(const std::vector<gen::Section>& schedules, const gen::TunedLibrary& library) {
+std::size_t count_held_rules(const std::vector<gen::Section>& schedules,
+                             const std::vector<gen::LibraryPart>& parts) {
   const auto spell = [](const gen::SourcePlace& place) {
     return fmt::format("{}:{}:{}", place.file, place.line, place.column);
   };
   std::set<std::string> held;
-  for (const gen::Section& rule : library.tuned_rules()) held.insert(spell(rule.place()));
+  for (const gen::LibraryPart& part : parts) {
+    for (const gen::Section& rule : part.contents.tuned_rules) held.insert(spell(rule.place()));
+  }
 
   constexpr const char* kForPrograms =
       "it is for programs, which take it from `tilewright compile --schedule`";
@@ -61,37 +66,22 @@ void check_apart_from_stock(const fs::path& prefix, const gen::StockTree& stock)
                           ": error: cannot write it: it is the command's own stock library");
 }
 
-/// A terminal gets one line that is drawn again and again, and anything else a line every few seconds. Work
-/// that is over within `delay` seconds shows nothing.
-class Progress {
- public:
-  Progress(const char* what, double delay) : what_(what), next_(host::clock_seconds() + delay) {}
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress() { std::fputs(is_terminal_ ? "\r\x1b[K" : "", stderr); }
-
-  void operator()(std::size_t done, std::size_t all) {
-    if (host::clock_seconds() < next_) return;
-    next_ = host::clock_seconds() + (is_terminal_ ? 0 : 3);
-    fmt::print(stderr, "{}{}: {} of {}{}", is_terminal_ ? "\r" : "", what_, done, all,
-               is_terminal_ ? "" : "\n");
-  }
-
- private:
-  const char* what_;
-  double next_;
-  bool is_terminal_ = host::stderr_is_terminal();
-};
-
-void print_how_to_link(const fs::path& prefix, const gen::StockTree& stock, std::size_t rules) {
-  const auto word = [&](const fs::path& path) { return host::shell_word(fs::canonical(prefix) / path); };
-  fmt::print("Wrote the library to {}, with {} tuned rule{}. To use it:\n", prefix.string(), rules,
+void print_how_to_link(const LibraryOptions& options, const gen::StockTree& stock, const gen::Tools& tools,
+                       std::size_t rules) {
+  const auto word = [&](const fs::path& path) {
+    return host::shell_word(fs::canonical(options.prefix) / path);
+  };
+  fmt::print("Wrote the library to {}, with {} tuned rule{}. To use it:\n", options.prefix, rules,
              rules == 1 ? "" : "s");
+  const bool is_wasm = gen::object_format(options.target) == gen::ObjectFormat::wasm;
   fmt::print(
-      "  pkg-config: c++ -std=c++20 app.cpp $(PKG_CONFIG_PATH={} pkg-config --cflags --libs tilewright)\n",
-      word(stock.library_folder / "pkgconfig"));
-  fmt::print("  CMake:      cmake -B build -Dtilewright_DIR={}\n",
-             word(stock.library_folder / "cmake/tilewright"));
+      "  pkg-config: {} -std=c++20 app.cpp $(PKG_CONFIG_PATH={} pkg-config --cflags --libs tilewright){}\n",
+      tools.compiler().cxx, word(stock.library_folder / "pkgconfig"),
+      is_wasm ? fmt::format(" -fno-exceptions {}", host::toolchain_of(options.target).link_flags) : "");
+  fmt::print("  CMake:      cmake -B build -Dtilewright_DIR={}{}\n",
+             word(stock.library_folder / "cmake/tilewright"),
+             options.target == gen::host_target() ? "" : " --toolchain FILE");
+  if (options.target != gen::host_target()) return;
   if (stock.shared_libraries.contains("c"))
     fmt::print("  Shared:     LD_LIBRARY_PATH={} ./app\n", word(stock.library_folder));
   if (stock.shared_libraries.contains("cblas"))
@@ -100,29 +90,38 @@ void print_how_to_link(const fs::path& prefix, const gen::StockTree& stock, std:
 
 void write_library(const LibraryOptions& options) {
   if (options.prefix.empty()) throw UsageError("--output takes a folder's name");
-  const gen::StockTree stock(options.target);
+  const gen::StockTree stock;
+  const bool has_stock_machines = options.target == gen::host_target() && options.isas.empty();
+  const std::vector<gen::Machine> machines =
+      has_stock_machines ? stock.machines : gen::chosen_machines(options.target, options.isas);
   std::vector<gen::Section> schedules;
   for (const std::string& path : options.schedules) {
     // No unit reads these rules, but a mistake in one is still an error.
     gen::read_map_rules(schedules.emplace_back(gen::read_schedule(path)));
   }
-  const gen::TunedLibrary library = [&] {
+  const std::vector<gen::LibraryPart> parts = [&] {
     Progress progress("Putting the rules into tables", 2);
-    return gen::TunedLibrary(stock, schedules, std::ref(progress));
+    return gen::plan_parts(stock, machines, schedules, std::ref(progress));
   }();
-  const std::size_t rules = count_held_rules(schedules, library);
+  const std::size_t rules = count_held_rules(schedules, parts);
   check_apart_from_stock(options.prefix, stock);
-  library.stock_files().check_writable(options.prefix);
+  gen::check_target_of_prefix(stock, options.prefix, options.target);
+  stock.files().check_writable(options.prefix);
 
   host::catch_interrupts();
   try {
-    Progress progress("Compiling tables and kernels", 0);
-    library.build(options.compiler, std::ref(progress)).write(options.prefix);
+    const gen::Tools tools(options.target, options.compiler);
+    const bool extends = has_stock_machines && gen::can_extend_stock(tools);
+    {
+      Progress progress(extends ? "Compiling tables and kernels" : "Compiling kernels and sources", 0);
+      const auto build = extends ? gen::extend_stock_library : gen::build_library;
+      build(stock, parts, tools, std::ref(progress)).write(options.prefix);
+    }
+    print_how_to_link(options, stock, tools, rules);
   } catch (const host::Interrupted& interrupted) {
     fmt::print(stderr, "Stopped, so nothing was written to {}.\n", options.prefix);
     host::end_by(interrupted);
   }
-  print_how_to_link(options.prefix, stock, rules);
 }
 
 }  // namespace
@@ -130,13 +129,16 @@ void write_library(const LibraryOptions& options) {
 Command library_command() {
   const auto options = std::make_shared<LibraryOptions>();
   return {"library",
-          "Write the stock library, with tuned rules in front of the stock ones",
+          "Write the stock library for any target, with tuned rules in front of the stock ones",
           {{"-o,--output", &options->prefix, "The folder that gets include/ and lib/", true},
            {"--schedule", &options->schedules,
             "A schedule file. Repeat it for several, the most important first"},
            {"--target", &options->target, "The machine to write it for; the default is this one", false,
             gen::target_names()},
-           {"--cxx", &options->compiler, "The C++ compiler's command line (c++)"}},
+           {"--isa", &options->isas,
+            "The instruction sets to hold, with commas; the default is all of the target's"},
+           {"--cxx", &options->compiler,
+            "The C++ compiler's command line; the default is the target's usual one, or zig"}},
           [options] { write_library(*options); },
           "# Write prefix/include and prefix/lib, with the rules that `tilewright tune` found.\n"
           "tilewright library --schedule tuned.toml -o prefix"};

@@ -50,18 +50,13 @@ void check_thread_count() {
              text, default_threads());
 }
 
-std::string install_prefix() {
-  const std::filesystem::path folder = std::filesystem::canonical(host::this_program()).parent_path();
-  return std::filesystem::canonical(folder / TILEWRIGHT_PREFIX_FROM_COMMAND).string();
-}
-
 int run_tool(int argc, char** argv) {
   CLI::App app("Compiles ONNX models and MLIR programs, and generates pack, unpack, pad and matmul kernels.",
                "tilewright");
   app.set_version_flag("--version", "tilewright " TILEWRIGHT_VERSION);
   // Like --version, it prints a line and needs no subcommand.
   app.add_flag_callback(
-      "--prefix", [] { throw CLI::CallForVersion(install_prefix(), 0); },
+      "--prefix", [] { throw CLI::CallForVersion(host::install_prefix().string(), 0); },
       "Print the folder that holds this command's bin, include and lib, and exit");
   app.require_subcommand(1);
   for (const Command& command : {

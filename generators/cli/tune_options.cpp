@@ -48,6 +48,7 @@ std::vector<gen::MatmulTypes> read_types(const std::string& list) {
 }  // namespace
 
 std::vector<Option> TuneOptions::table() {
+  // The probe runs on no system but those of these. Rules hold for every system with the same CPU.
   std::set<std::string> targets;
   for (const gen::Machine& machine : gen::all_machines()) targets.insert(machine.target);
   return {{"files", &files,

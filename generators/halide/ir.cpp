@@ -77,6 +77,28 @@ Stmt store(const Memory& to, const Expr& index, const Expr& value) {
                      ModulusRemainder());
 }
 
+Expr vector_call(Type element, const std::string& name, std::vector<Expr> arguments) {
+  if (const int lanes = arguments[0].type().lanes(); lanes > 1)
+    return Call::make(element.with_lanes(lanes), name, arguments, Call::PureExtern);
+  for (Expr& argument : arguments) argument = Broadcast::make(argument, 2);
+  return Shuffle::make_extract_element(vector_call(element, name, arguments), 0);
+}
+
+bool calls(const Module& module, const std::string& name) {
+  struct Finder : IRVisitor {
+    using IRVisitor::visit;
+    void visit(const Call* call) override {
+      found |= call->name == name;
+      IRVisitor::visit(call);
+    }
+    std::string name;
+    bool found = false;
+  } finder;
+  finder.name = name;
+  for (const auto& function : module.functions()) function.body.accept(&finder);
+  return finder.found;
+}
+
 Stmt prefetch(const Expr& pointer, int cache) {
   constexpr int kRead = 0;
   constexpr int kData = 1;

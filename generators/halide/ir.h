@@ -63,6 +63,12 @@ Halide::Expr load(Halide::Type type, const Memory& from, const Halide::Expr& ind
                   Halide::Internal::ModulusRemainder alignment = {});
 Stmt store(const Memory& to, const Halide::Expr& index, const Halide::Expr& value);
 
+/// A pure call, lane by lane, of an instruction that only takes vectors. A scalar goes through one lane.
+Halide::Expr vector_call(Halide::Type element, const std::string& name, std::vector<Halide::Expr> arguments);
+
+/// Whether any function of the module has a call of that name.
+bool calls(const Halide::Module& module, const std::string& name);
+
 /// Fetches the line at a pointer into the cache of that level, from 1 to 3.
 Stmt prefetch(const Halide::Expr& pointer, int cache);
 

@@ -4,6 +4,8 @@
 
 #include "files/files.h"
 #include "halide/ir.h"
+#include "halide/passes.h"
+#include "halide/relaxed_backend.h"
 #include "halide/riscv_backend.h"
 #include "halide/stream_backend.h"
 #include "host/open_files.h"
@@ -35,7 +37,13 @@ Module make_module(const std::string& name, const Machine& machine,
   Module module(name, halide_target(machine));
   // This makes fast-math a property of each instruction rather than of the module, so strict_float holds.
   module.set_any_strict_float(true);
-  for (const LoweredKernel& kernel : kernels) module.append(ir::Access::function(kernel));
+  const bool hides_f16 =
+      root_machine(machine).has(detail::kF16ConversionsOnly) && !module.target().has_feature(Target::ARMFp16);
+  for (LoweredKernel kernel : kernels) {
+    if (hides_f16) convert_halves(kernel, Match::optional);
+    if (machine.has_relaxed_simd) fuse_relaxed(kernel, Match::optional);
+    module.append(ir::Access::function(kernel));
+  }
   return module;
 }
 
@@ -45,6 +53,7 @@ std::map<OutputFileType, std::string> compile_module(const Module& module,
   std::map<OutputFileType, std::string> paths;
   for (const OutputFileType kind : kinds) paths[kind] = files[kind].path();
   const StreamBackendScope backend(module);
+  const RelaxedBackendScope relaxed_backend(module);
   module.compile(paths);
   if (module.target().arch == Target::RISCV && !riscv_backend_has_run()) {
     throw std::runtime_error("this build of Halide cannot compile RISC-V code for every vector length");

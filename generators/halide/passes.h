@@ -202,4 +202,13 @@ struct TransposedReads {
 /// loop's extent is not a constant.
 void read_transposed(LoweredKernel& kernel, const std::string& loop, const TransposedReads& reads);
 
+// make_module runs these two on every kernel of a machine that wants them.
+
+/// Converts between f16 and f32 with Arm's instructions, in place of a dozen integer ones.
+void convert_halves(LoweredKernel& kernel, Match match = Match::required);
+
+/// Turns each sum with a product of floats into the multiply-add of WebAssembly's relaxed SIMD. Like any
+/// other fused one, that may round once where the two rounded twice.
+void fuse_relaxed(LoweredKernel& kernel, Match match = Match::required);
+
 }  // namespace tilewright::gen

@@ -1,6 +1,7 @@
 // Replaces Halide 21's RISC-V backend, which refuses CPUs without vectors and compiles RVV for exactly one
 // vector length. This one hands LLVM vectors of fixed size. LLVM then sets the length for each instruction,
-// so the code is right on every CPU with the V extension; without it, LLVM splits the vectors into scalars.
+// so the code is right on every CPU whose registers are long enough; without the V extension, LLVM splits the
+// vectors into scalars.
 #include "halide/riscv_backend.h"
 
 #include <atomic>
@@ -52,11 +53,15 @@ class FixedVectorRiscV final : public ir::Backend {
 
   /// RV64GC, as Linux distributions require.
   std::string mattrs() const override {
-    return std::string("+m,+a,+f,+d,+c") + (target.has_feature(Halide::Target::RVV) ? ",+v" : "");
+    return std::string("+m,+a,+f,+d,+c") +
+           (target.has_feature(Halide::Target::RVV) ? ",+v,+zvl" + std::to_string(least_bits()) + "b" : "");
   }
 
   /// A group of eight registers. Halide would slice anything wider, and joining slices costs instructions.
-  int native_vector_bits() const override { return 8 * 128; }
+  int native_vector_bits() const override { return 8 * least_bits(); }
+
+  /// Of a register. The V extension promises 128.
+  int least_bits() const { return std::max(target.vector_bits, 128); }
 };
 
 }  // namespace

@@ -11,19 +11,6 @@ using Halide::Internal::Call;
 
 thread_local bool is_wanted = false;
 
-class FindStreamingStore : public Halide::Internal::IRVisitor {
- public:
-  bool found = false;
-
- private:
-  using IRVisitor::visit;
-
-  void visit(const Call* call) override {
-    found |= call->name == kStreamingStore;
-    IRVisitor::visit(call);
-  }
-};
-
 class StreamBackend final : public ir::Backend {
  public:
   explicit StreamBackend(const Target& chosen) : ir::Backend(chosen) {}
@@ -61,9 +48,7 @@ std::unique_ptr<ir::Backend> new_backend(const Target& target, const char* symbo
 }  // namespace
 
 StreamBackendScope::StreamBackendScope(const Halide::Module& module) {
-  FindStreamingStore finder;
-  for (const auto& function : module.functions()) function.body.accept(&finder);
-  is_wanted = finder.found;
+  is_wanted = ir::calls(module, kStreamingStore);
 }
 
 StreamBackendScope::~StreamBackendScope() { is_wanted = false; }

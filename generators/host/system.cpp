@@ -27,6 +27,11 @@ std::filesystem::path tool_folder() {
       .lexically_normal();
 }
 
+std::filesystem::path install_prefix() {
+  const std::filesystem::path folder = std::filesystem::canonical(this_program()).parent_path();
+  return std::filesystem::canonical(folder / TILEWRIGHT_PREFIX_FROM_COMMAND);
+}
+
 std::filesystem::path standard_input() { return "/dev/stdin"; }
 
 std::optional<std::filesystem::path> cache_folder() {

@@ -20,6 +20,9 @@ std::filesystem::path this_program();
 /// Where the command keeps what it needs besides itself, such as Halide and the runtime's headers.
 std::filesystem::path tool_folder();
 
+/// The folder that holds the command's bin, and the include and lib that were installed with it.
+std::filesystem::path install_prefix();
+
 /// A path from which the standard input can be read.
 std::filesystem::path standard_input();
 

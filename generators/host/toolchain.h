@@ -1,28 +1,44 @@
-// The C++ compiler that the tool runs for each target, unless --cxx names another.
+// The C++ compiler that the tool runs for each target.
 #pragma once
 
-#include <algorithm>
+#include <string>
 #include <string_view>
 
 namespace tilewright::host {
 
 struct Toolchain {
   std::string_view target;
-  const char* compiler;
-  const char* link_flags;  // for a program
+  /// The usual compilers, as in cmake/toolchains, and Debian's packages for them. macOS has none.
+  std::string_view c_compiler, cxx_compiler, packages;
+  std::string_view zig_target;
+  /// What a compiler for this target defines.
+  std::string_view architecture_macro, system_macro;
+  /// What a program's link line ends with.
+  std::string_view link_flags;
 };
 
-/// As in cmake/toolchains.
-inline constexpr Toolchain kToolchains[] = {
-    {"x86-64-linux", "c++", "-pthread"},
-    {"arm-64-linux", "aarch64-linux-gnu-g++", "-pthread"},
-    {"riscv-64-linux", "riscv64-linux-gnu-g++", "-pthread"},
-    {"wasm-32-wasi", "clang++-22 --target=wasm32-wasi -msimd128 -Wno-deprecated",
-     "-Wl,-z,stack-size=1048576"}};
-
 /// `target` must be a valid one.
-inline const Toolchain& toolchain_of(std::string_view target) {
-  return *std::ranges::find(kToolchains, target, &Toolchain::target);
-}
+const Toolchain& toolchain_of(std::string_view target);
+
+struct Compiler {
+  bool defines(std::string_view macro) const;
+  /// Whether objects that were built with this program's own glibc link with the one that it has.
+  bool has_our_glibc() const;
+  /// zig comes with no binutils, and its linker lacks some of GNU's options.
+  bool is_zig() const { return cxx.find("zig") != std::string::npos; }
+  bool is_gcc() const { return !defines("__clang__"); }
+
+  /// Command lines. A compiler that the user has named serves as both.
+  std::string cxx, c;
+  /// What it defines for a source of the runtime. This also tells it from other compilers.
+  std::string macros = {};
+};
+
+/// The first of these that works: the target's usual compiler, and the zig of the PyPI package `ziglang`.
+/// Throws std::runtime_error, with the commands that install them, if neither does.
+Compiler find_compiler(std::string_view target);
+
+/// `command` comes from --cxx. Throws std::runtime_error unless it compiles C++20 for that target.
+Compiler named_compiler(std::string_view target, const std::string& command);
 
 }  // namespace tilewright::host

@@ -25,12 +25,14 @@ constexpr std::string_view kArmV86Only[] = {"frint32", "frint64", "fjcvtzs", "bf
 
 constexpr std::string_view kArmF16Arithmetic = "arm_fp16";
 
-/// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths.
-bool computes_in_f16(std::string_view mnemonic, std::string_view line) {
+/// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths. Apple
+/// puts the lanes after the mnemonic, as in fadd.8h, and starts a comment with a semicolon.
+bool computes_in_f16(std::string_view word, std::string_view line) {
   constexpr std::string_view kConversions[] = {"fcvt", "fcvtl", "fcvtl2", "fcvtn", "fcvtn2"};
+  const std::string_view mnemonic = word.substr(0, word.find('.'));
   const bool on_floats = mnemonic.starts_with('f') || mnemonic.ends_with("cvtf");
   const std::string_view operands = line.substr(line.find(mnemonic) + mnemonic.size());
-  return on_floats && operands.substr(0, operands.find("//")).find('h') != std::string_view::npos &&
+  return on_floats && operands.substr(0, operands.find_first_of("/;")).find('h') != std::string_view::npos &&
          std::ranges::count(kConversions, mnemonic) == 0;
 }
 
@@ -62,7 +64,7 @@ void check_instructions(std::string_view assembly, Isa isa) {
   for (std::string line; std::getline(lines, line);) {
     std::string word;
     std::istringstream(line) >> word;
-    if (word.empty() || word[0] == '.' || word[0] == '#') continue;
+    if (word.empty() || word[0] == '.' || word[0] == '#' || word[0] == ';') continue;
     if (word.back() == ':') {
       function = word.substr(0, word.size() - 1);
     } else if (!is_allowed(word, line, isa)) {

@@ -2,6 +2,10 @@
 add_library(tilewright_tuned_library STATIC
   library/file_tree.cpp
   library/object_cache.cpp
+  library/objects.cpp
+  library/package_files.cpp
+  library/parts.cpp
+  library/source_library.cpp
   library/stock_tree.cpp
   library/tools.cpp
   library/tuned_library.cpp)

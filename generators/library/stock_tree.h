@@ -1,10 +1,12 @@
 // The tool's own copy of the stock library, which every new library starts from. Nothing writes to it, so a
 // library never inherits the rules of an earlier one. stock_tree.cmake puts it beside the tool:
 //
-//   stock/TARGET/prefix/      what `make install` writes for apps
-//   stock/TARGET/shared/      what each shared library adds to the archives
-//   stock/TARGET/tables/      the source of each unit's table
-//   stock/TARGET/parts.toml   what those are made of, as the build knows it
+//   stock/HOST/prefix/      what `make install` writes for apps
+//   stock/HOST/shared/      what each shared library adds to the archives, and the symbols that it exports
+//   stock/HOST/tables/      the source of each unit's table
+//   stock/HOST/sources/     the other sources that the build has written
+//   stock/HOST/parts.toml   what those are made of, as the build knows it
+//   runtime/                the rest of the sources
 #pragma once
 
 #include <filesystem>
@@ -12,19 +14,29 @@
 #include <string>
 #include <vector>
 
+#include "library/file_tree.h"
 #include "rules/targets.h"
 
 namespace tilewright::gen {
 
 struct StockTree {
-  /// Throws std::runtime_error if the tool has none for that target.
-  explicit StockTree(const std::string& target_name);
+  /// Throws InputError or ScheduleError if the tool's copy is damaged.
+  StockTree();
+
+  /// Those of the stock library's prefix.
+  FileTree files() const;
 
   struct BuiltUnit {
     std::string name;
-    std::vector<Machine> machines;  // from the baseline up
-    std::string table_member;       // of each archive
+    std::string isas;          // "all", "roots" or "lowest", as tilewright_add_unit takes it
+    std::string table_member;  // of each archive
     std::filesystem::path table_source;
+  };
+
+  struct Source {
+    std::filesystem::path path;
+    /// Beyond `options` below. The first is the level of optimisation.
+    std::vector<std::string> options;
   };
 
   /// `file`, `link` and `archives` are relative to a prefix.
@@ -34,13 +46,20 @@ struct StockTree {
     std::vector<std::filesystem::path> inputs;
     std::vector<std::filesystem::path> archives;
     std::vector<std::string> link_options;
+    std::vector<std::string> functions, data;  // that it exports
   };
 
-  std::string target;
   std::filesystem::path prefix;
+  std::vector<Machine> machines;  // from the baseline up
   std::vector<BuiltUnit> units;
-  /// By the name of its CMake target, without `tilewright::`.
+  /// Both by the name of the library's CMake target, without `tilewright::`.
   std::map<std::string, SharedLibrary> shared_libraries;
+  std::map<std::string, std::vector<Source>> sources;
+
+  /// For every source, and for GCC alone.
+  std::vector<std::string> options, gcc_options;
+  /// Those of the standard library that are worth precompiling.
+  std::vector<std::string> headers;
 
   // These are relative to a prefix.
   std::filesystem::path include_folder;

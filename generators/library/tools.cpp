@@ -13,9 +13,9 @@ namespace {
 
 using host::shell_word;
 
-/// A table is only constant data, so few of the runtime's options matter to it.
-constexpr const char* kTableOptions =
-    "-std=c++20 -O2 -fPIC -fvisibility=hidden -fdata-sections -fno-exceptions";
+/// The flags of a cross build may come with the compiler. The archives must hold plain code whatever they
+/// are.
+constexpr const char* kCommonOptions = "-std=c++20 -fPIC -g0 -w -fno-lto -DNDEBUG";
 
 template <class Text>
 std::string shell_words(const std::vector<Text>& texts) {
@@ -26,18 +26,25 @@ std::string shell_words(const std::vector<Text>& texts) {
 
 }  // namespace
 
-Tools::Tools(std::string compiler) : compiler_(std::move(compiler)) {
-  version_ = compiler_ + "\n" + run(compiler_ + " --version");
+Tools::Tools(const std::string& target, const std::string& command) : compiler_{command, command} {
+  try {
+    compiler_ = command.empty() ? host::find_compiler(target) : host::named_compiler(target, command);
+  } catch (const std::runtime_error& error) {
+    if (command.empty()) throw;
+    throw failure(error.what());
+  }
 }
 
-/// A tool that is killed leaves its own temporary files, so they go where ours are removed.
+/// A tool that is killed leaves its own temporary files, and zig a copy of each object. So they go where ours
+/// are removed.
 host::Process::Body Tools::shell(const std::string& command) const {
-  return host::shell(fmt::format("export TMPDIR={}; {}", shell_word(folder_.path()), command));
+  return host::shell(
+      fmt::format("export TMPDIR={0} ZIG_LOCAL_CACHE_DIR={0}; {1}", shell_word(folder_.path()), command));
 }
 
 std::runtime_error Tools::failure(std::string_view output) const {
   return std::runtime_error(
-      fmt::format("cannot build the library with '{}', which --cxx can replace: {}", compiler_, output));
+      fmt::format("cannot build the library with '{}', which --cxx can replace: {}", compiler_.cxx, output));
 }
 
 /// Returns what it writes to stdout.
@@ -53,14 +60,16 @@ std::string Tools::run(const std::string& command) const {
 
 /// The compiler knows which one suits its target.
 std::string Tools::companion(std::string_view name) const {
-  return fmt::format("\"$({} -print-prog-name={})\"", compiler_, name);
+  return fmt::format("\"$({} -print-prog-name={})\"", compiler_.cxx, name);
 }
 
-host::Process::Body Tools::table_compilation(const Path& source, const Path& object) const {
+host::Process::Body Tools::compilation(const Path& source, const Path& object, const Options& options) const {
+  // With -c, zig would try to link a precompiled header.
+  const char* action = source.extension() == ".h" ? "-xc++-header" : "-c";
   const Path runtime = host::tool_folder() / "runtime";
-  return shell(fmt::format("{} {} -I{} -I{} -c {} -o {}", compiler_, kTableOptions,
-                           shell_word(runtime / "include"), shell_word(runtime / "src"), shell_word(source),
-                           shell_word(object)));
+  return shell(fmt::format("{} {} -I{} -I{} -I{}{} {} {} -o {}", compiler_.cxx, kCommonOptions,
+                           shell_word(runtime / "include"), shell_word(runtime / "src"), shell_word(runtime),
+                           shell_words(options), action, shell_word(source), shell_word(object)));
 }
 
 std::map<std::string, std::vector<std::string>> Tools::symbols_by_member(const Path& archive) const {
@@ -88,10 +97,11 @@ void Tools::edit_archive(const Path& archive, const std::vector<std::string>& re
   run(fmt::format("{} rsD {} @{}", companion("ar"), shell_word(archive), shell_word(scratch("objects.txt"))));
 }
 
-void Tools::link_shared(const Path& library, const std::vector<Path>& inputs,
-                        const std::vector<std::string>& options) const {
-  run(fmt::format("{} -shared{}{} -o {}", compiler_, shell_words(inputs), shell_words(options),
-                  shell_word(library)));
+std::string Tools::link(const Path& name, const std::vector<Path>& inputs, const Options& options) const {
+  // The runtime needs no C++ library, which zig would first spend minutes building. GCC 12 lacks this option.
+  run(fmt::format("{}{}{}{} -o {}", compiler_.cxx, compiler_.is_gcc() ? "" : " -nostdlib++",
+                  shell_words(inputs), shell_words(options), shell_word(scratch(name))));
+  return read_file(scratch(name), SIZE_MAX);
 }
 
 }  // namespace tilewright::gen

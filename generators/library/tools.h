@@ -8,6 +8,7 @@
 
 #include "host/process.h"
 #include "host/temporary_folder.h"
+#include "host/toolchain.h"
 
 namespace tilewright::gen {
 
@@ -15,18 +16,21 @@ namespace tilewright::gen {
 class Tools {
  public:
   using Path = std::filesystem::path;
+  using Options = std::vector<std::string>;
 
-  /// `compiler` is a command line.
-  explicit Tools(std::string compiler);
+  /// `command` is the compiler's command line, or empty for the one that host::find_compiler finds.
+  Tools(const std::string& target, const std::string& command);
+
+  const host::Compiler& compiler() const { return compiler_; }
 
   /// Where a file of that name may be kept while this lives.
   Path scratch(const Path& name) const { return folder_.path() / name; }
 
   /// What tells this compiler from others.
-  const std::string& version() const { return version_; }
+  std::string version() const { return compiler_.cxx + compiler_.macros; }
 
-  /// What a child runs to compile a unit's table.
-  host::Process::Body table_compilation(const Path& source, const Path& object) const;
+  /// What a child runs to compile a source that includes the runtime's headers, or to precompile a header.
+  host::Process::Body compilation(const Path& source, const Path& object, const Options& options) const;
   /// The error for a tool that has failed with that output.
   std::runtime_error failure(std::string_view output) const;
 
@@ -35,8 +39,8 @@ class Tools {
   /// An object replaces the member of the same name, if there is one.
   void edit_archive(const Path& archive, const std::vector<std::string>& removed,
                     const std::vector<Path>& objects) const;
-  void link_shared(const Path& library, const std::vector<Path>& inputs,
-                   const std::vector<std::string>& options) const;
+  /// Returns the bytes of the result, whose file is `name` in the scratch folder.
+  std::string link(const Path& name, const std::vector<Path>& inputs, const Options& options) const;
 
  private:
   host::Process::Body shell(const std::string& command) const;
@@ -44,8 +48,7 @@ class Tools {
   std::string companion(std::string_view name) const;
 
   host::TemporaryFolder folder_;
-  std::string compiler_;
-  std::string version_;
+  host::Compiler compiler_;
 };
 
 }  // namespace tilewright::gen

@@ -3,7 +3,12 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <ranges>
+#include <set>
 #include <stdexcept>
+
+#include "files/text.h"
 
 namespace tilewright::gen {
 namespace {
@@ -11,23 +16,32 @@ namespace {
 using detail::Architecture;
 
 struct TargetRow {
-  const char* name;
+  std::string_view name;
   Architecture architecture;
+  ObjectFormat format;
   const char* halide_base;
 };
 
-constexpr TargetRow kTargets[] = {{"x86-64-linux", Architecture::x86_64, "x86-64-linux"},
-                                  {"arm-64-linux", Architecture::arm_64, "arm-64-linux"},
-                                  {"riscv-64-linux", Architecture::riscv_64, "riscv-64-linux"},
-                                  {"wasm-32-wasi", Architecture::wasm_32, "wasm-32-wasmrt"}};
+constexpr TargetRow kTargets[] = {
+    {"x86-64-linux", Architecture::x86_64, ObjectFormat::elf, "x86-64-linux"},
+    {"arm-64-linux", Architecture::arm_64, ObjectFormat::elf, "arm-64-linux"},
+    {"riscv-64-linux", Architecture::riscv_64, ObjectFormat::elf, "riscv-64-linux"},
+    {"wasm-32-wasi", Architecture::wasm_32, ObjectFormat::wasm, "wasm-32-wasmrt"},
+    {"x86-64-windows", Architecture::x86_64, ObjectFormat::coff, "x86-64-windows"},
+    {"arm-64-osx", Architecture::arm_64, ObjectFormat::mach_o, "arm-64-osx"}};
+
+const TargetRow& find_target(std::string_view name) {
+  const TargetRow* found = std::ranges::find(kTargets, name, &TargetRow::name);
+  if (found != std::end(kTargets)) return *found;
+  throw std::runtime_error(
+      fmt::format("unknown target '{}'; the targets are {}", name, fmt::join(target_names(), ", ")));
+}
 
 std::vector<Machine> list_machines() {
   std::vector<Machine> machines;
   for (const TargetRow& target : kTargets) {
-    for (const detail::IsaRow& row : detail::kIsas) {
-      if (row.architecture != target.architecture) continue;
-      machines.push_back({target.name, target.halide_base, row.isa, row.halide_features, row.vector_bytes,
-                          row.vector_registers});
+    for (const Machine& machine : machines_of(target.name)) {
+      if (std::ranges::count(machines, machine.isa, &Machine::isa) == 0) machines.push_back(machine);
     }
   }
   return machines;
@@ -48,16 +62,29 @@ std::vector<std::string> target_names() {
 
 std::string host_target() { return "x86-64-linux"; }
 
+ObjectFormat object_format(std::string_view target) { return find_target(target).format; }
+
 std::vector<Machine> machines_of(std::string_view target) {
-  std::vector<Machine> found;
-  for (const Machine& machine : all_machines()) {
-    if (machine.target == target) found.push_back(machine);
+  const TargetRow& found = find_target(target);
+  std::vector<Machine> machines;
+  for (const detail::IsaRow& row : detail::kIsas) {
+    if (row.architecture != found.architecture) continue;
+    machines.push_back({std::string(target), found.halide_base, row.isa, row.halide_features,
+                        row.vector_bytes, row.vector_registers});
   }
-  if (found.empty()) {
-    throw std::runtime_error(
-        fmt::format("unknown target '{}'; the targets are {}", target, fmt::join(target_names(), ", ")));
+  return machines;
+}
+
+std::vector<Machine> chosen_machines(std::string_view target, const std::vector<std::string>& lists) {
+  std::vector<Machine> all = machines_of(target);
+  std::set<Isa> wanted;
+  for (const std::string& list : lists) {
+    for (const auto word : std::views::split(list, ','))
+      wanted.insert(find_machine(target, to_lower({word.begin(), word.end()})).isa);
   }
-  return found;
+  if (!wanted.empty())
+    std::erase_if(all, [&](const Machine& machine) { return !wanted.contains(machine.isa); });
+  return all;
 }
 
 Machine find_machine(std::string_view target, std::string_view isa) {

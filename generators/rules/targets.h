@@ -21,6 +21,8 @@ struct Machine {
   std::string halide_features;
   int vector_bytes;
   int vector_registers;
+  /// For WebAssembly, which cannot ask at run time: kernels may use the multiply-add of relaxed SIMD.
+  bool has_relaxed_simd = false;
 
   std::string isa_name() const { return detail::name_of(isa); }
   bool has(Capability capability) const { return (detail::row_of(isa).capabilities & capability) != 0; }
@@ -32,7 +34,7 @@ struct Machine {
   }
 };
 
-/// Every instruction set of every target, each target's from its baseline up.
+/// Every instruction set once, with the first target that has it. Each target's come from its baseline up.
 const std::vector<Machine>& all_machines();
 
 /// As --target spells them.
@@ -41,8 +43,14 @@ std::vector<std::string> target_names();
 /// The target that this program runs on.
 std::string host_target();
 
-/// From the baseline up. Throws std::runtime_error, listing the valid names, for an unknown target.
+enum class ObjectFormat : std::uint8_t { elf, coff, mach_o, wasm };
+
+/// These three throw std::runtime_error, listing the valid names, for an unknown one.
+ObjectFormat object_format(std::string_view target);
+/// From the baseline up.
 std::vector<Machine> machines_of(std::string_view target);
+/// Those that --isa names, in lists with commas; or all, if there is no list.
+std::vector<Machine> chosen_machines(std::string_view target, const std::vector<std::string>& lists);
 
 /// Throws std::runtime_error, listing the valid names, unless `isa` belongs to `target`.
 Machine find_machine(std::string_view target, std::string_view isa);

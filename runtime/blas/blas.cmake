@@ -9,7 +9,8 @@ foreach(type element letter IN ZIP_LISTS blas_types blas_elements blas_letters)
     list(APPEND entry_points ${CMAKE_CURRENT_BINARY_DIR}/blas/${letter}gemm.cpp)
   endif()
 endforeach()
-if(NOT entry_points)
+# It finds the app's own error handler through a weak reference, which Windows and macOS do not resolve so.
+if(NOT entry_points OR WIN32 OR APPLE)
   return()
 endif()
 
@@ -26,7 +27,7 @@ add_dependencies(tilewright_cblas_static tilewright)
 target_link_libraries(tilewright_cblas_static INTERFACE pthread m)
 set_target_properties(tilewright_cblas_static PROPERTIES OUTPUT_NAME tilewright_cblas LINKER_LANGUAGE C)
 tilewright_install_library(tilewright_cblas_static cblas_static)
-if(TILEWRIGHT_TARGET STREQUAL "wasm-32-wasi")
+if(NOT TILEWRIGHT_HAS_SHARED_LIBRARIES)
   return()
 endif()
 

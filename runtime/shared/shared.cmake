@@ -1,6 +1,6 @@
 # libtilewright_c: the C interface as a shared library. It has a name of its own so that -ltilewright stays static.
-# Sanitizers see the same code in the static libraries.
-if(TILEWRIGHT_TARGET STREQUAL "wasm-32-wasi" OR TILEWRIGHT_SANITIZE)
+# Sanitizers see the same code in the static libraries. Only `tilewright library` makes the DLL for Windows.
+if(NOT TILEWRIGHT_HAS_SHARED_LIBRARIES OR TILEWRIGHT_SANITIZE)
   return()
 endif()
 

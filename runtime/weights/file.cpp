@@ -6,6 +6,7 @@
 
 #include "contract/matmul_table.h"
 #include "os/mapped_file.h"
+#include "os/memory.h"
 
 namespace tilewright::detail {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 constexpr StatusCode kInvalid = StatusCode::invalid_argument;
 
 std::unique_ptr<void, Free> allocate_lines(std::size_t bytes) {
-  return std::unique_ptr<void, Free>(std::aligned_alloc(kCacheLine, (bytes / kCacheLine + 1) * kCacheLine));
+  return std::unique_ptr<void, Free>(os::allocate_lines(bytes));
 }
 
 Status no_memory(std::size_t bytes) {
@@ -39,7 +40,7 @@ struct WeightsFile {
   WeightsFile() = default;
   WeightsFile(const WeightsFile&) = delete;
   ~WeightsFile() {
-    for (std::atomic<Repacked*>& copy : repacked) std::free(copy.load());
+    for (std::atomic<Repacked*>& copy : repacked) Free()(copy.load());
     std::free(repacked.data());
   }
 

@@ -7,6 +7,7 @@
 
 #include "contract/block_coding.h"
 #include "contract/types.h"
+#include "os/memory.h"
 #include "support/region.h"
 #include "weights/json.h"
 
@@ -212,7 +213,7 @@ Result<std::size_t> header_bytes(const void* start, std::uint64_t file_bytes) {
 }
 
 Status WeightsHeader::read(std::string_view text, int64_t data_bytes) {
-  text_.reset(std::malloc(text.size() + 1));
+  text_.reset(os::allocate_lines(text.size() + 1));
   if (!text_) return no_memory();
   const auto fill = [&](Tables& tables) {
     std::ranges::copy(text, static_cast<char*>(text_.get()));
@@ -220,9 +221,9 @@ Status WeightsHeader::read(std::string_view text, int64_t data_bytes) {
   };
   Tables counted, tables;
   TILEWRIGHT_TRY(fill(counted));
-  tables_.reset(std::malloc(counted.extent_count * sizeof(int64_t) +
-                            counted.tensor_count * sizeof(StoredTensor) +
-                            counted.metadata_count * sizeof(MetadataEntry) + 1));
+  tables_.reset(os::allocate_lines(counted.extent_count * sizeof(int64_t) +
+                                   counted.tensor_count * sizeof(StoredTensor) +
+                                   counted.metadata_count * sizeof(MetadataEntry) + 1));
   if (!tables_) return no_memory();
   tables.extents = static_cast<int64_t*>(tables_.get());
   tables.tensors = reinterpret_cast<StoredTensor*>(tables.extents + counted.extent_count);

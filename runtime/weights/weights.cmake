@@ -1,6 +1,7 @@
 # The optional library that reads weights files. Like the stock library, a C compiler can link it.
 add_library(tilewright_weights STATIC
   src/os/mapped_file.cpp
+  src/os/mapped_file_windows.cpp
   weights/file.cpp
   weights/header.cpp
   weights/json.cpp)
@@ -9,10 +10,8 @@ foreach(type IN LISTS TILEWRIGHT_TYPES)
   configure_file(weights/c_rhs.cpp.in weights/c_rhs_${type}.cpp @ONLY)
   tilewright_add_c_entry_points(tilewright_weights ${CMAKE_CURRENT_BINARY_DIR}/weights/c_rhs_${type}.cpp)
 endforeach()
-target_include_directories(tilewright_weights PRIVATE . src)
-target_compile_options(tilewright_weights PRIVATE
-  $<$<CONFIG:Release>:-Os> -fno-exceptions -fno-rtti -ffunction-sections -fdata-sections)
-set_target_properties(tilewright_weights PROPERTIES CXX_VISIBILITY_PRESET hidden)
+tilewright_compile_as_runtime(tilewright_weights -Os)
+target_include_directories(tilewright_weights PRIVATE .)
 target_link_libraries(tilewright_weights PUBLIC tilewright)
 tilewright_install_library(tilewright_weights weights DESCRIPTION "Reads safetensors files with packed matrices"
-  LIBS "-ltilewright -lpthread -lm")
+  LIBS "-ltilewright ${system_libraries}")

@@ -31,6 +31,7 @@ static void write_output(const float* floats, int64_t count) {
 }
 
 int main(int argc, char** argv) {
+  use_binary_streams();
   CHECK(argc == 12);
   long numbers[12];
   for (int i = 0; i < argc; ++i) numbers[i] = strtol(argv[i], NULL, 10);

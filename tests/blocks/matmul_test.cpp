@@ -25,7 +25,7 @@ struct Layer {
         memory(*packed_block_bytes(raw.layout)) {
     const Result<BlockRhs> packed = pack_blocks<EVERY_BLOCK_FORMAT>(raw.raw());
     std::copy_n(static_cast<const std::uint8_t*>(packed->data()), memory.size(), memory.data());
-    rhs = std::move(*view_blocks<EVERY_BLOCK_FORMAT>(raw.layout, memory.data(), memory.size()));
+    rhs = *view_blocks<EVERY_BLOCK_FORMAT>(raw.layout, memory.data(), memory.size());
   }
 
   RawMatrix raw;

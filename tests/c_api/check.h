@@ -8,6 +8,19 @@
 
 #include "tilewright/c_api.h"
 
+#ifdef _WIN32
+#include <fcntl.h>
+#include <io.h>
+#endif
+
+/* Windows would change the bytes of line ends in stdin and stdout. */
+static inline void use_binary_streams(void) {
+#ifdef _WIN32
+  _setmode(0, _O_BINARY);
+  _setmode(1, _O_BINARY);
+#endif
+}
+
 static inline void check_at(const char* file, int line, bool holds, const char* what) {
   if (holds) return;
   fprintf(stderr, "%s:%d: failed: %s\n", file, line, what);

@@ -105,6 +105,12 @@ TEST(Selection, OtherArchitectures) {
   ratified[FeatureWord::riscv_hwcap] = 0x20112d;
   ratified[FeatureWord::riscv_vtype] = 0xc0;
   EXPECT_EQ(names(runnable_isas(riscv_64, ratified)), "generic rvv");
+  for (const auto& [bytes, sets] :
+       {std::pair{16, "generic rvv"}, {32, "generic rvv rvv256"}, {128, "generic rvv rvv256"}}) {
+    ratified[FeatureWord::riscv_vector_bytes] = 2 * bytes - 1;
+    EXPECT_EQ(names(runnable_isas(riscv_64, ratified)), sets);
+  }
+  EXPECT_EQ(names(allowed_isas(riscv_64, "rvv")), "generic rvv");
   EXPECT_EQ(names(runnable_isas(wasm_32, {})), "simd128");
 }
 

@@ -254,8 +254,8 @@ TEST(PlanFormat, Numbers) {
   {
     using enum Isa;
     int bit = 0;
-    for (const Isa isa :
-         {generic, sse2, avx2, avx512, avx512_vnni, avx512_bf16, neon, neon_dotprod, rvv, simd128, neon_i8mm})
+    for (const Isa isa : {generic, sse2, avx2, avx512, avx512_vnni, avx512_bf16, neon, neon_dotprod, rvv,
+                          simd128, neon_i8mm, rvv256})
       EXPECT_EQ(bit_of(isa), 1U << bit++) << name_of(isa);
   }
   EXPECT_TRUE(count_up({PackLevel::edges, PackLevel::tile, PackLevel::block, PackLevel::whole}));

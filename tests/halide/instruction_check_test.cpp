@@ -58,11 +58,12 @@ TEST(InstructionCheck, LetsArmConvertF16ButNotComputeInIt) {
   for (const char* line :
        {"fcvt\ts0, h0", "fcvtl\tv0.4s, v1.4h", "fcvtl2\tv0.4s, v1.8h", "fcvtn\tv0.4h, v1.4s",
         "fcvtn2\tv0.8h, v1.4s", "ldr\th0, [x0]", "smlal\tv0.4s, v1.4h, v2.h[0]",
-        "fmla\tv0.4s, v1.4s, v2.s[1]", "fmov\ts0, w8  // the high half"}) {
+        "fmla\tv0.4s, v1.4s, v2.s[1]", "fmov\ts0, w8  // the high half", "fcvtl.4s\tv0, v1",
+        "fmov\ts0, w8  ; the high half"}) {
     EXPECT_TRUE(allows(Isa::neon, line)) << line;
   }
   for (const char* line : {"fadd\th0, h1, h2", "fmla\tv0.8h, v1.8h, v2.8h", "fmov\th0, w8", "scvtf\th0, w0",
-                           "fcvtzs\tv0.4h, v1.4h", "fmlal\tv0.4s, v1.4h, v2.4h"}) {
+                           "fcvtzs\tv0.4h, v1.4h", "fmlal\tv0.4s, v1.4h, v2.4h", "fmla.8h\tv0, v1, v2"}) {
     EXPECT_FALSE(allows(Isa::neon, line)) << line;
   }
 }

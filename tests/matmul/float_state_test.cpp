@@ -24,7 +24,7 @@ int flags_of(const Call& call) {
 }
 
 /// With RVV, the lanes past the end of a row may hold NaN, and an epilogue that compares them raises a flag.
-bool epilogues_are_quiet() { return std::string_view(instruction_set()) != "rvv"; }
+bool epilogues_are_quiet() { return !std::string_view(instruction_set()).starts_with("rvv"); }
 
 /// Ones, and one `special`, never make an invalid operation.
 template <class T>

@@ -11,6 +11,16 @@
 namespace tilewright::test {
 namespace {
 
+/// MinGW's fma is not exact, so there this is the instruction. Only a CPU that has it gets here.
+template <class S>
+#if defined(_WIN32)
+[[gnu::target("fma")]]
+#endif
+S fused(S a, S b, S sum) {
+  if constexpr (std::is_same_v<S, float>) return __builtin_fmaf(a, b, sum);
+  return static_cast<S>(__builtin_fma(a, b, sum));
+}
+
 using namespace detail;
 
 TILEWRIGHT_SUITE_FOR_EACH_ISA(TileKernels);
@@ -125,7 +135,7 @@ void check_call(const Call& call, Random& random) {
         const auto a = static_cast<S>(value_of(lhs(i, p)));
         const auto b = static_cast<S>(value_of(rhs(p, j)));
         const volatile S rounded = a * b;
-        sum = call.fused ? static_cast<S>(std::fma(a, b, sum)) : sum + rounded;
+        sum = call.fused ? fused(a, b, sum) : sum + rounded;
       }
       expected.push_back(adds ? sum + addend(i, j) : sum);
     }

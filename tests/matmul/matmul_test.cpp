@@ -378,7 +378,8 @@ TEST_P(Matmul, StaleWorkspaceRaisesNoFloatException) {
           {.alpha = 4,
            .context = {.threads = 1, .workspace = workspace.data(), .workspace_bytes = workspace.size()}}));
       // RVV may fill the lanes that a mask leaves out with NaN, which is invalid to compare.
-      EXPECT_EQ(std::fetestexcept(FE_OVERFLOW | (GetParam() == detail::Isa::rvv ? 0 : FE_INVALID)), 0) << n;
+      const bool is_rvv = detail::row_of(GetParam()).features.has(detail::feature::vector);
+      EXPECT_EQ(std::fetestexcept(FE_OVERFLOW | (is_rvv ? 0 : FE_INVALID)), 0) << n;
       EXPECT_EQ(out.back(), 8 * kK);
     }
   };

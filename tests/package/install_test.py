@@ -93,14 +93,43 @@ class Installed(unittest.TestCase):
         for isa in re.search(r"the CPU has (.*)\)", info)[1].split(", "):
             app.test(TILEWRIGHT_ISA=isa, EXPECTED_ISA=isa)
 
-    def test_a_cross_build_passes_over_this_package(self):
+    def test_a_build_for_no_target_passes_over_this_package(self):
         with self.assertRaisesRegex(StepFailed, "version: [0-9.]+ for x86-64-linux"):
+            App(
+                self.folder,
+                CMAKE_PREFIX_PATH=self.prefix,
+                CMAKE_SYSTEM_NAME="Linux",
+                CMAKE_SYSTEM_PROCESSOR="mips",
+            )
+
+    def test_a_cross_build_asks_for_its_runtime_with_its_own_compiler(self):
+        with self.assertRaisesRegex(StepFailed, r"c\+\+'.*it does not compile for arm-64-linux"):
             App(
                 self.folder,
                 CMAKE_PREFIX_PATH=self.prefix,
                 CMAKE_SYSTEM_NAME="Linux",
                 CMAKE_SYSTEM_PROCESSOR="aarch64",
             )
+
+    def test_an_optional_search_goes_on_if_there_is_no_runtime(self):
+        """The project has only C, so the compiler that fails is the one that a toolchain file would name."""
+        (self.folder / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.25)
+            project(optional C)
+            find_package(tilewright QUIET)
+            if(NOT tilewright_FOUND AND NOT TARGET tilewright::cli)
+              message(STATUS "went on")
+            endif()""")
+        settings = [
+            "SYSTEM_NAME=Linux",
+            "SYSTEM_PROCESSOR=aarch64",
+            "CXX_COMPILER=my c++",
+            f"PREFIX_PATH={self.prefix}",
+        ]
+        printed = run(
+            "cmake", "-B", "b", "-G", "Ninja", *(f"-DCMAKE_{each}" for each in settings), cwd=self.folder
+        )
+        self.assertIn("cannot build the library with ''my c++''", printed)
+        self.assertIn("went on", printed)
 
     def test_pkg_config_serves_a_c_compiler(self):
         multiply_with_pkg_config(self.prefix, self.folder)
@@ -113,7 +142,7 @@ class Options(unittest.TestCase):
             ("TILEWRIGHT_ISAS=sse2,neon", "has 'neon'.* are: sse2, avx2, avx512, avx512_vnni, avx512_bf16"),
             ("TILEWRIGHT_ISAS=avx512_vnni", "only adds to avx512"),
             ("TILEWRIGHT_TYPES=f8", "has 'f8'.* are: f32, f64, f16, bf16, i8"),
-            ("CMAKE_SYSTEM_NAME=FreeBSD", "x86-64-linux, arm-64-linux, riscv-64-linux and wasm-32-wasi"),
+            ("CMAKE_SYSTEM_NAME=FreeBSD", "x86-64-linux, arm-64-linux, riscv-64-linux, wasm-32-wasi"),
         ]:
             with tempfile.TemporaryDirectory() as folder, self.assertRaises(StepFailed) as refusal:
                 run("cmake", "-S", CHECKOUT, "-B", folder, "-G", "Ninja", f"-D{setting}")

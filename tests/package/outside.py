@@ -21,7 +21,9 @@ def run(*command, cwd=None, **variables):
         words, cwd=cwd, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     )
     if done.returncode != 0:
-        raise StepFailed(f"{shlex.join(words)} failed with {variables}:\n{done.stdout}")
+        raise StepFailed(
+            f"{shlex.join(words)} ended with {done.returncode}, given {variables}:\n{done.stdout}"
+        )
     return done.stdout
 
 

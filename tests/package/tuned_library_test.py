@@ -304,7 +304,9 @@ class Library(unittest.TestCase):
             self.assertIn(message, self.library(self.out, self.other, schedule, status=1))
         for options, status, message in [
             (["--schedule", "missing.toml"], 1, "missing.toml:1:1: error: cannot read it"),
-            (["--target", "arm-64-linux"], 1, "only for x86-64-linux"),
+            (["--target", "arm-64-linux", "--cxx", "c++"], 1, "it does not compile for arm-64-linux"),
+            (["--target", "arm-64-linux", "--isa", "avx2"], 1, "not an instruction set of arm-64-linux"),
+            (["--isa", "sse2,avx512_vnni"], 1, "avx512_vnni only adds to avx512"),
             (["--target", "vax"], 2, "vax"),
             (["--cxx", "no-such-compiler"], 1, "with 'no-such-compiler', which --cxx can replace"),
             (["--cxx", "c++ -Dconstinit=@"], 1, "which --cxx can replace"),
@@ -313,6 +315,18 @@ class Library(unittest.TestCase):
         self.assertFalse(self.out.exists())
         (stock,) = self.installed.glob("lib/tilewright/stock/*/prefix")
         self.assertIn("the command's own stock library", self.library(stock, self.schedule, status=1))
+
+    def test_a_missing_compiler_gets_the_commands_that_install_one(self):
+        for target, package in [("x86-64-windows", "g++-mingw-w64-x86-64-posix"), ("arm-64-osx", None)]:
+            printed = self.library(self.out, options=["--target", target], status=1, PATH=self.folder)
+            self.assertIn(f"no C++ compiler for {target}", printed)
+            self.assertIn("  pip install ziglang", printed)
+            self.assertEqual(re.findall(r"apt-get install (.*)", printed), [package] if package else [])
+        self.assertFalse(self.out.exists())
+
+    def test_another_targets_libraries_are_not_replaced(self):
+        printed = self.library(self.installed, options=["--target", "arm-64-linux"], status=1)
+        self.assertIn("it holds the libraries for x86-64-linux", printed)
 
     def test_warns_of_each_rule_that_it_leaves_out(self):
         schedule = self.folder / "odd.toml"

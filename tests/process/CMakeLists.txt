@@ -4,22 +4,38 @@ if(TILEWRIGHT_TARGET STREQUAL "wasm-32-wasi")
 endif()
 
 tilewright_add_test(pool_test SOURCES pool_test.cpp)
+if(NOT CMAKE_CROSSCOMPILING)
+  # The same on the layer that macOS gets. These objects take the place of the library's own.
+  set(posix_sources os/cpu_limit.cpp os/threads.cpp os/threads_posix.cpp threads/pool.cpp)
+  list(TRANSFORM posix_sources PREPEND ${PROJECT_SOURCE_DIR}/runtime/src/)
+  add_library(posix_pool OBJECT ${posix_sources})
+  target_compile_definitions(posix_pool PUBLIC TILEWRIGHT_PLAIN_POSIX=1)
+  target_link_libraries(posix_pool PRIVATE tilewright tilewright_internal)
+  tilewright_add_test(posix_pool_test SOURCES pool_test.cpp LIBRARIES posix_pool)
+  set(pool_tests posix_pool_test)
+endif()
 if(NOT TILEWRIGHT_HAS_ALL_TYPES)
   return()
 endif()
 
-add_library(process_plugin MODULE plugin.cpp)
-target_include_directories(process_plugin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(process_plugin PRIVATE tilewright)
-target_compile_options(process_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
-set_target_properties(process_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
-  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
-
-tilewright_add_test(process_test SOURCES resources_test.cpp streaming_test.cpp threads_test.cpp
-  LIBRARIES tilewright::cblas_static ${CMAKE_DL_LIBS})
-target_compile_definitions(process_test PRIVATE TILEWRIGHT_TEST_PLUGIN="$<TARGET_FILE:process_plugin>")
-target_link_options(process_test PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=pthread_create)
-add_dependencies(process_test process_plugin)
+tilewright_add_test(process_test SOURCES streaming_test.cpp threads_test.cpp LIBRARIES ${CMAKE_DL_LIBS})
+if(TARGET tilewright::cblas_static AND NOT TILEWRIGHT_ONLY_STATIC)
+  # It wraps functions of the C library, which zig's linker cannot.
+  target_sources(process_test PRIVATE resources_test.cpp)
+  target_link_libraries(process_test PRIVATE tilewright::cblas_static)
+  target_link_options(process_test PRIVATE LINKER:--wrap=malloc,--wrap=aligned_alloc,--wrap=pthread_create)
+endif()
+if(NOT TILEWRIGHT_ONLY_STATIC)
+  add_library(process_plugin MODULE plugin.cpp)
+  target_include_directories(process_plugin PRIVATE ${PROJECT_SOURCE_DIR}/tests)
+  target_link_libraries(process_plugin PRIVATE tilewright)
+  target_link_options(process_plugin PRIVATE $<$<PLATFORM_ID:Windows>:-static>)
+  target_compile_options(process_plugin PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique>)
+  set_target_properties(process_plugin PROPERTIES CXX_VISIBILITY_PRESET hidden
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_compile_definitions(process_test PRIVATE TILEWRIGHT_TEST_PLUGIN="$<TARGET_FILE:process_plugin>")
+  add_dependencies(process_test process_plugin)
+endif()
 
 if(TARGET tilewright_codegen)
   tilewright_add_python_test(linking_test linking_test.py)
@@ -32,7 +48,7 @@ endif()
 
 if(CMAKE_CROSSCOMPILING_EMULATOR OR TILEWRIGHT_SANITIZE MATCHES thread)
   # qemu-user 7.2 and ThreadSanitizer fail checks of their own when the child of a threaded process starts a thread.
-  set_tests_properties(pool_test process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-*Forked*)
+  set_tests_properties(pool_test ${pool_tests} process_test PROPERTIES ENVIRONMENT GTEST_FILTER=-*Forked*)
 endif()
 
 # Two compiled programs, the stock library, and a pipeline that brings Halide's own runtime, all in one program.

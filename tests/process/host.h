@@ -1,8 +1,12 @@
 // Looking at the process that the library is a guest in, and doing to it what real programs do.
 #pragma once
 
+#if defined(_WIN32)
+#include "os/windows.h"
+#else
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <cfenv>
 #include <chrono>
@@ -24,6 +28,22 @@ bool eventually(const Condition& condition) {
   return true;
 }
 
+#if defined(_WIN32)
+
+/// Whether the process uses no CPU time for a while, during which the calling thread sleeps.
+inline bool others_sleep() {
+  const auto used = [] {
+    FILETIME unused, kernel, user;
+    GetProcessTimes(GetCurrentProcess(), &unused, &unused, &kernel, &user);
+    return kernel.dwLowDateTime + user.dwLowDateTime;
+  };
+  const DWORD before = used();
+  Sleep(100);
+  return used() == before;
+}
+
+#else
+
 struct ThreadCounts {
   int all = 0;
   int running = 0;
@@ -42,6 +62,8 @@ inline ThreadCounts other_threads() {
   return counts;
 }
 
+inline bool others_sleep() { return other_threads().running == 0; }
+
 /// Whether `check` returns true in a forked child, which then exits as programs do, running its destructors.
 template <class Check>
 bool holds_in_child(const Check& check) {
@@ -54,6 +76,8 @@ bool holds_in_child(const Check& check) {
   int status = -1;
   return child > 0 && waitpid(child, &status, 0) == child && status == 0;
 }
+
+#endif
 
 /// While it lives, this thread rounds upward, and flushes denormals to zero where the CPU can.
 class OddFloatModes {
@@ -69,7 +93,12 @@ class OddFloatModes {
   }
   OddFloatModes(const OddFloatModes&) = delete;
   OddFloatModes& operator=(const OddFloatModes&) = delete;
-  ~OddFloatModes() { std::fesetenv(&before_); }
+  ~OddFloatModes() {
+    std::fesetenv(&before_);
+#if defined(_WIN32)  // where MinGW's fesetenv leaves these alone
+    __builtin_ia32_ldmxcsr(__builtin_ia32_stmxcsr() & ~0xe040U);
+#endif
+  }
 
  private:
   std::fenv_t before_ = {};

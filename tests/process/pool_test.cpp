@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "os/cpu_limit.h"
+#include "os/system.h"
 #include "plan/stretches.h"
 #include "process/host.h"
 #include "threads/parallel.h"
@@ -36,9 +37,7 @@ bool threads_meet(int workers) {
   return on_distinct_threads(workers, [](int) {});
 }
 
-bool pool_falls_asleep() {
-  return eventually([] { return other_threads().running == 0; });
-}
+bool pool_falls_asleep() { return eventually(others_sleep); }
 
 /// Plain ints, so that ThreadSanitizer sees a missing ordering, or two pieces that share a worker.
 bool runs_each_piece_once(int workers, int pieces) {
@@ -193,6 +192,8 @@ TEST(Pool, GivesTheCallerTheFlagsThatItsThreadsRaise) {
   EXPECT_EQ(flags_after(0, 0), FE_INVALID);
 }
 
+#if !TILEWRIGHT_WINDOWS_LAYER
+
 TEST(Pool, KeepsTheAppsSignalsOffItsThreads) {
   bool blocked[2] = {};
   EXPECT_TRUE(on_distinct_threads(2, [&](int worker) {
@@ -236,6 +237,9 @@ TEST(Pool, HasThreadsInAChildForkedDuringAnotherThreadsCall) {
   caller.join();
 }
 
+#endif
+#if TILEWRIGHT_LINUX_LAYER
+
 /// The limit that a process with this /proc/self/cgroup finds in a tree with these files.
 int limit_in(const char* membership, std::initializer_list<std::pair<const char*, const char*>> files) {
   const std::filesystem::path root = testing::TempDir() + "tilewright-cgroup-" + std::to_string(getpid());
@@ -262,6 +266,15 @@ TEST(CpuLimit, FollowsTheTightestCgroup) {
             0);
   EXPECT_EQ(limit_in("nonsense", {}), 0);
 }
+
+#else
+
+TEST(CpuLimit, IsTheSystemsCount) {
+  // An affinity mask may narrow the standard library's figure, and a processor group ours.
+  EXPECT_GE(detail::os::allowed_cpus(), std::min<int>(std::thread::hardware_concurrency(), 32));
+}
+
+#endif
 
 }  // namespace
 }  // namespace tilewright::test

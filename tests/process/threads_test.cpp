@@ -1,6 +1,8 @@
 // Matmul among threads: its own, the caller's, and those of other calls.
-#include <dlfcn.h>
 #include <gtest/gtest.h>
+#if !defined(_WIN32)
+#include <dlfcn.h>
+#endif
 
 #include <atomic>
 
@@ -125,6 +127,20 @@ TEST(Process, TheCallersPoolMayCallAgainFromInsideATask) {
   EXPECT_GT(right, 1);
 }
 
+#if defined(_WIN32)
+
+TEST(Process, APluginThatHasStartedThreadsStaysLoaded) {
+  for (const int threads : {1, 3}) {
+    const HMODULE plugin = LoadLibraryA(TILEWRIGHT_TEST_PLUGIN);
+    ASSERT_NE(plugin, nullptr) << GetLastError();
+    EXPECT_TRUE(std::bit_cast<bool (*)(int)>(GetProcAddress(plugin, "multiplies_on"))(threads));
+    ASSERT_TRUE(FreeLibrary(plugin));
+    EXPECT_EQ(GetModuleHandleA(TILEWRIGHT_TEST_PLUGIN) != nullptr, threads > 1);
+  }
+}
+
+#else
+
 TEST(Process, AForkedChildMultiplies) {
   const auto multiplies = [] {
     Product product(160, 170, 180);
@@ -135,6 +151,7 @@ TEST(Process, AForkedChildMultiplies) {
   EXPECT_TRUE(multiplies());
 }
 
+#if defined(TILEWRIGHT_TEST_PLUGIN)
 TEST(Process, UnloadingAPluginEndsItsThreads) {
   const int before = other_threads().all;
   for (const bool asleep : {false, true}) {
@@ -142,7 +159,7 @@ TEST(Process, UnloadingAPluginEndsItsThreads) {
     ASSERT_NE(plugin, nullptr) << dlerror();
     EXPECT_TRUE(reinterpret_cast<bool (*)(int)>(dlsym(plugin, "multiplies_on"))(3));
     if (asleep) {
-      EXPECT_TRUE(eventually([] { return other_threads().running == 0; }));
+      EXPECT_TRUE(eventually(others_sleep));
       EXPECT_GT(other_threads().all, before);
     }
     ASSERT_EQ(dlclose(plugin), 0);
@@ -151,6 +168,9 @@ TEST(Process, UnloadingAPluginEndsItsThreads) {
   }
   EXPECT_TRUE(holds_in_child([] { return true; })) << "the plugin left its fork handler behind";
 }
+#endif
+
+#endif
 
 }  // namespace
 }  // namespace tilewright::test

@@ -152,9 +152,11 @@ class LargePrograms(ToolTest):
             data = np.arange(rows * 1024, dtype=np.float32).tobytes().hex()
             text = function([row, out], f'%w = arith.constant dense<"0x{data}"> : {weight}\n{body}', out)
             path = self.folder / self.write("p.mlir", text)
-            return peak_bytes([TOOL, "compile", path, "-o", self.folder, "--target", target]) - len(text)
+            return peak_bytes(
+                [TOOL, "compile", path, "-o", self.folder, "--quiet", "--target", target]
+            ) - len(text)
 
-        for target in ("x86-64-linux", "wasm-32-wasi"):
+        for target in ("x86-64-linux", "wasm-32-wasi", "arm-64-osx"):
             self.assertLess(peak(9 * 1024, target) - peak(1024, target), 4 * (32 << 20))
             self.assertGreater((self.folder / "libp.a").stat().st_size, 4 << 20)
 

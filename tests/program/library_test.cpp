@@ -255,7 +255,9 @@ TEST(CompiledCall, FitsASmallStack) {
   pthread_t thread;
   pthread_attr_init(&attributes);
   ASSERT_EQ(pthread_attr_setstacksize(&attributes, 128 << 10), 0);
+#if !defined(_WIN32)
   pthread_attr_setguardsize(&attributes, 1 << 20);
+#endif
   ASSERT_EQ(pthread_create(&thread, &attributes, calls, nullptr), 0);
   pthread_join(thread, nullptr);
 }

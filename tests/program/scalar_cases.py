@@ -176,7 +176,14 @@ class Cases:
               for (int i = INPUTS; i < ALL; ++i) fwrite(data[i], bytes[i], SIZE, stdout);
               return 0;
             }}
+            #ifdef _WIN32
+            #include <fcntl.h>
+            #include <io.h>
+            #endif
             int main(void) {{
+              #ifdef _WIN32
+              _setmode(0, O_BINARY), _setmode(1, O_BINARY);
+              #endif
               for (int i = 0; i < INPUTS; ++i) if (fread(data[i], bytes[i], SIZE, stdin) != SIZE) return 1;
               return run(SIZE) || run(1);
             }}"""
@@ -190,7 +197,7 @@ class Cases:
         (folder / "in").write_bytes(
             b"".join(exact.to_array(*each).tobytes() for each in self.operands.values())
         )
-        subprocess.run([tool, "compile", "cases.mlir", "-o", ".", *target], cwd=folder, check=True)
+        subprocess.run([tool, "compile", "cases.mlir", "-o", ".", "--quiet", *target], cwd=folder, check=True)
         subprocess.run(
             [link[0], "app.c", "libcases.a", *link[1:], "-lm", "-o", "app"], cwd=folder, check=True
         )

@@ -259,5 +259,32 @@ class WeightsFile(ToolTest):
         self.assertFalse((self.folder / "out").exists())
 
 
+class LinkLine(ToolTest):
+    """tests/cross runs the lines for the other targets."""
+
+    def test_links_an_app_whatever_the_folder_is_called(self):
+        self.write("app.c", '#include "m.h"\nint main(void) { return m_run(0, 0, 0).code == TILEWRIGHT_OK; }')
+        model = self.write("m.onnx", layer(small_integers(3, 5)))
+        for folder in ("out", "-it's $HOME; `x`"):
+            printed = self.call("compile", model, "--dim=rows=1", f"--output={folder}", *ONE_ISA)
+            heading, line = printed.splitlines()
+            self.assertEqual(heading, "To link it into an app:")
+            self.call("-c", f"rm -f app && {line} && ./app", program="sh")
+        self.assertEqual(self.call("compile", model, "-o", "out", "--quiet", *ONE_ISA), "")
+
+    def test_options_for_webassembly_are_refused_elsewhere(self):
+        words = ["compile", self.write("m.onnx", layer(small_integers(3, 5))), "-o", "out"]
+        for options, message in [
+            (["--module"], "--module goes with --target wasm-32-wasi"),
+            (["--relaxed-simd"], "--relaxed-simd goes with --target wasm-32-wasi"),
+            (["--cxx", "c++"], "--cxx goes with --module"),
+            (["--target", "wasm-32-wasi", "--module", "--weights-file"], "a module holds its weights"),
+        ]:
+            self.assertIn(message, self.call(*words, *options, status=2))
+        message = self.call(*words, "--target", "wasm-32-wasi", "--module", status=1, PATH=str(self.folder))
+        self.assertIn("pip install ziglang", message)
+        self.assertFalse((self.folder / "out").exists())
+
+
 if __name__ == "__main__":
     unittest.main()

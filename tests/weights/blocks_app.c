@@ -28,6 +28,7 @@ static void print_matrix(const tilewright_weights* weights, const char* name,
 }
 
 int main(int argc, char** argv) {
+  use_binary_streams();
   CHECK(argc == 2);
   tilewright_weights* weights = NULL;
   CHECK_OK(tilewright_weights_open(argv[1], &weights));

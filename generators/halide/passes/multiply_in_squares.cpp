@@ -7,9 +7,9 @@
 // those of the two rows.
 #include <map>
 
+#include "halide/arm_instructions.h"
 #include "halide/ir.h"
 #include "halide/passes.h"
-#include "halide/square_product.h"
 
 namespace tilewright::gen {
 namespace {

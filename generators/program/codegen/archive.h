@@ -7,22 +7,22 @@
 #include <string_view>
 #include <vector>
 
+#include "rules/targets.h"
+
 namespace tilewright::gen {
 
 class Archive {
  public:
   using Pieces = std::vector<std::string_view>;
 
-  // What an object holds in place of data that `add` puts in.
-  static std::string placeholder();
+  explicit Archive(ObjectFormat format) : format_(format) {}
 
   // Adds an object file, which defines the one `symbol`.
   void add(std::string symbol, std::string object);
-  // The same for an ELF or WebAssembly object whose only data is the placeholder. LLVM would copy `data` many
-  // times over, so it goes in afterwards. It must outlive the archive.
-  void add(std::string symbol, std::string object, const Pieces& data);
+  // The same for an object with the placeholder of splice.h. The constants must outlive the archive.
+  void add(std::string symbol, std::string object, const Pieces& constants);
 
-  // The archive in the System V format, whose first member lists the symbols. Valid while this lives.
+  // The archive, whose first member lists the symbols. Valid while this lives.
   Pieces pieces();
 
   struct Member {
@@ -33,9 +33,13 @@ class Archive {
 
  private:
   std::string_view keep(std::string text) { return kept_.emplace_back(std::move(text)); }
-  Pieces spliced_elf(std::string object, std::size_t at, const Pieces& data);
-  Pieces spliced_wasm(std::string object, std::size_t at, const Pieces& data);
+  // Apple's linkers read BSD's format, and all others that of System V.
+  bool is_bsd() const { return format_ == ObjectFormat::mach_o; }
+  void append(Pieces& to, const std::string& name, const Pieces& bytes);
+  // All that comes before the members, which start at `offsets`.
+  Pieces front(const std::vector<std::uint32_t>& offsets);
 
+  ObjectFormat format_;
   std::vector<Member> members_;
   std::deque<std::string> kept_;
 };

@@ -215,7 +215,9 @@ void Build::add_kernels(MatmulStep& step, const KnownSize& known, Variant& varia
 }
 
 Halide::Module Build::module(Isa isa, const std::string& symbol) const {
-  const Machine machine = find_machine(variants_.front().steps.machine.target, detail::name_of(isa));
+  const Machine& first = variants_.front().steps.machine;
+  Machine machine = find_machine(first.target, detail::name_of(isa));
+  machine.has_relaxed_simd = first.has_relaxed_simd;
   std::vector<LoweredKernel> functions;
   std::map<int, std::string> symbols;
   for (const int number : identity_dims(kernels_.size())) {

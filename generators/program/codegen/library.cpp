@@ -9,6 +9,7 @@
 #include "program/codegen/build.h"
 #include "program/codegen/header.h"
 #include "program/codegen/link_functions.h"
+#include "program/codegen/splice.h"
 #include "program/graph/quote.h"
 #include "program/lower/explain.h"
 
@@ -37,7 +38,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
   }
   const Build build(program, schedule, machines, std::nullopt);
   const LibraryNames names(name, graph.name);
-  Library library = {{}, {}, build.constants()};
+  Library library = {{}, Archive(object_format(machines[0].target)), build.constants()};
   ConstantsHome home;
   std::optional<std::int64_t> weights_bytes;
   if (has_weights_file) {
@@ -67,7 +68,7 @@ Library compile_library(Program& program, const Schedule& schedule, const std::v
     library.archive.add(symbol, compile_object(build.module(isa, symbol), machine));
   }
   if (library.constants.size() != 0 && !has_weights_file) {
-    const LoweredKernel function = constants_function(names.linked, Archive::placeholder());
+    const LoweredKernel function = constants_function(names.linked, constants_placeholder());
     library.archive.add(function.symbol(), object_of(function, baseline), library.constants.pieces());
   }
   return library;

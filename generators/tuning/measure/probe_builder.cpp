@@ -42,7 +42,10 @@ ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compile
                            fs::path folder)
     : folder_(std::move(folder)) {
   const host::Toolchain& toolchain = host::toolchain_of(gen::machines_of(target).front().target);
-  compiler_ = compiler.empty() ? toolchain.compiler : compiler;
+  compiler_ = compiler;
+  // This machine's probe is linked with an archive that its usual compiler has made.
+  if (compiler.empty())
+    compiler_ = target == gen::host_target() ? toolchain.cxx_compiler : host::find_compiler(target).cxx;
   link_flags_ = std::string(toolchain.link_flags) + (is_static ? " -static" : "");
   if (target == gen::host_target()) {
     runtime_ = {host_archive()};

@@ -5,14 +5,12 @@
 
 #include "contract/basics.h"
 #include "contract/float_bits.h"
+#include "os/memory.h"
 
 namespace tilewright::probe {
 
 Bytes::Bytes(int64_t size) : size_(size) {
-  if (size < PTRDIFF_MAX) {
-    data_.reset(static_cast<std::byte*>(
-        std::aligned_alloc(detail::kCacheLine, detail::round_up(size + 1, detail::kCacheLine))));
-  }
+  if (size < PTRDIFF_MAX) data_.reset(static_cast<std::byte*>(detail::os::allocate_lines(size)));
   if (data_) return;
   std::printf("%serror cannot allocate %" PRId64 " bytes\n", kReplyMark, size);
   std::exit(1);

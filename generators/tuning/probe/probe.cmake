@@ -19,5 +19,3 @@ file(CREATE_LINK ${probe_source} ${folder}/probe SYMBOLIC)
 install(TARGETS tilewright_probe ARCHIVE DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilewright)
 install(DIRECTORY ${probe_source} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilewright
   FILES_MATCHING PATTERN *.h PATTERN *.cpp)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/runtime/include ${PROJECT_SOURCE_DIR}/runtime/src
-  DESTINATION ${CMAKE_INSTALL_LIBDIR}/tilewright/runtime FILES_MATCHING PATTERN *.h PATTERN *.cpp)

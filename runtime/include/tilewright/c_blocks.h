@@ -23,14 +23,22 @@ typedef int tilewright_block_format;
 /* The kernels of one format. */
 typedef struct tilewright_block_kernels tilewright_block_kernels;
 
-#define TILEWRIGHT_DECLARE_KERNELS(format, ...)                                 \
-  /* The kernels that use a matrix of the suffix's format once it is packed. */ \
-  extern const tilewright_block_kernels tilewright_kernels_##format;            \
-  /* The kernels that use the suffix's format, pack it and quantize to it. */   \
-  extern const tilewright_block_kernels tilewright_packing_kernels_##format;
+/* Microsoft's compiler must be told which data is in a DLL, and it can only use the library as one. */
+#ifdef _MSC_VER
+#define TILEWRIGHT_EXTERN_DATA extern __declspec(dllimport)
+#else
+#define TILEWRIGHT_EXTERN_DATA extern
+#endif
+
+#define TILEWRIGHT_DECLARE_KERNELS(format, ...)                                      \
+  /* The kernels that use a matrix of the suffix's format once it is packed. */      \
+  TILEWRIGHT_EXTERN_DATA const tilewright_block_kernels tilewright_kernels_##format; \
+  /* The kernels that use the suffix's format, pack it and quantize to it. */        \
+  TILEWRIGHT_EXTERN_DATA const tilewright_block_kernels tilewright_packing_kernels_##format;
 
 TILEWRIGHT_BLOCK_FORMATS(TILEWRIGHT_DECLARE_KERNELS)
 #undef TILEWRIGHT_DECLARE_KERNELS
+#undef TILEWRIGHT_EXTERN_DATA
 
 /* Describes a block-quantized k x n matrix. Its packed bytes are the same for every CPU. */
 typedef struct tilewright_block_layout {

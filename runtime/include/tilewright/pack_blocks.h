@@ -64,7 +64,7 @@ struct BlockMemory {
   std::int64_t most_panels = INT64_MAX;
 };
 
-// Where `memory` is null, these allocate what the caller frees with std::free. The result has no table.
+// Where `memory` is null, these allocate what the caller frees with Free. The result has no table.
 Result<BlockMatrix> pack_blocks(const BlockPacker* packer, std::span<const RawBlocks> parts,
                                 const BlockMemory* memory, const Context& context) noexcept;
 Result<BlockMatrix> quantize_blocks(const BlockPacker* packer, std::span<const AnyView> parts,

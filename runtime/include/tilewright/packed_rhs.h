@@ -87,7 +87,7 @@ Status check_packed(const char* operation, ElementType type, const PackedLayout&
                     std::size_t bytes) noexcept;
 Status pack_rhs(const MatmulTable& table, const AnyView& rhs, const PackedLayout& layout, void* memory,
                 std::size_t bytes, const Context& context) noexcept;
-/// Packs in the preferred layout, into memory that the caller frees with std::free.
+/// Packs in the preferred layout, into memory that the caller frees with Free.
 Result<PackedMatrix> pack_rhs(const MatmulTable& table, const AnyView& rhs, const Context& context) noexcept;
 Status pack_rhs(const MatmulTable& table, const RhsParts& parts, const PackedLayout& layout, void* memory,
                 std::size_t bytes, const Context& context) noexcept;
@@ -98,7 +98,7 @@ Status read_columns(const MatmulTable& table, const PackedMatrix& packed,
                     const View<const std::int32_t, 1>& columns, const AnyView& out) noexcept;
 
 struct Free {
-  void operator()(const void* memory) const { std::free(const_cast<void*>(memory)); }
+  void operator()(const void* memory) const noexcept;
 };
 
 }  // namespace detail

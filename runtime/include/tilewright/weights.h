@@ -41,7 +41,7 @@ class Weights {
   Weights() = default;
 
   /// Maps a file into memory. The file must not change while it is open. WebAssembly cannot map files, so
-  /// there it is read instead.
+  /// there it is read instead. On Windows, `path` is UTF-8.
   static Result<Weights> open(const char* path) noexcept;
   /// Reads a file that is already in memory, without copying it. The bytes must stay valid, and start at a
   /// multiple of 8. They are read fastest if they start at a multiple of 64.

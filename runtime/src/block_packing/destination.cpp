@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "contract/isa.h"
+#include "os/memory.h"
 
 namespace tilewright::detail {
 namespace {
@@ -70,7 +71,7 @@ Status Destination::check_source(const Region& source) const {
 
 Status Destination::open() {
   if (!is_callers_) {
-    owned_.reset(std::aligned_alloc(kCacheLine, round_up(bytes_ + 1, kCacheLine)));
+    owned_.reset(os::allocate_lines(bytes_));
     if (!owned_) {
       return Status::error(StatusCode::out_of_memory, "%s: cannot allocate %" PRId64 " bytes", operation_,
                            bytes_);

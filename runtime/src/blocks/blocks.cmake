@@ -5,5 +5,5 @@ endforeach()
 # The unit matmul_blocks has the kernels that all formats share.
 foreach(format IN LISTS TILEWRIGHT_BLOCK_FORMATS ITEMS blocks)
   tilewright_add_unit(matmul_${format} GENERATOR tilewright_matmul_generator
-    SCHEDULES defaults.toml blocks.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
+    SCHEDULES defaults.toml blocks.toml <tuned> ISAS all)
 endforeach()

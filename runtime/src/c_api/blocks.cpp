@@ -135,7 +135,7 @@ tilewright_status tilewright_view_blocks(const tilewright_block_kernels* const* 
 
 void tilewright_free_block_rhs(tilewright_block_rhs* rhs) {
   if (rhs == nullptr) return;
-  if (rhs->owns_data) std::free(const_cast<void*>(rhs->data));
+  if (rhs->owns_data) tilewright::detail::Free()(rhs->data);
   *rhs = {};
 }
 

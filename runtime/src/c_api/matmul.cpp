@@ -266,10 +266,12 @@ tilewright_status tilewright_run_prepared_matmul(const tilewright_prepared_matmu
   return tilewright::c_api::to_c(call.run(call, lhs, rhs, out));
 }
 
-void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared) { std::free(prepared); }
+void tilewright_free_prepared_matmul(tilewright_prepared_matmul* prepared) {
+  tilewright::detail::Free()(prepared);
+}
 
 void tilewright_free_packed_rhs(tilewright_packed_rhs* packed) {
   if (packed == nullptr) return;
-  std::free(const_cast<void*>(packed->data));
+  tilewright::detail::Free()(packed->data);
   *packed = {};
 }

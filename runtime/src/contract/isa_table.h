@@ -25,7 +25,8 @@ enum class FeatureWord : std::uint8_t {
   arm_hwcap,
   arm_hwcap2,
   riscv_hwcap,
-  riscv_vtype,  // what the vector unit keeps of a setting that only version 1.0 has
+  riscv_vtype,         // what the vector unit keeps of a setting that only version 1.0 has
+  riscv_vector_bytes,  // every power of two that a vector register has at least
   count
 };
 
@@ -63,6 +64,7 @@ inline constexpr Feature dotprod = {arm_hwcap, 20};
 inline constexpr Feature i8mm = {arm_hwcap2, 13};
 inline constexpr Feature vector = {riscv_hwcap, 'V' - 'A'};
 inline constexpr Feature vector_1_0 = {riscv_vtype, 7};  // "mask agnostic"
+inline constexpr Feature vector_256 = {riscv_vector_bytes, 5};
 }  // namespace feature
 
 /// A set of features: all that a CPU reports, or all that an instruction set needs.
@@ -131,6 +133,7 @@ enum class Isa : std::uint8_t {
   neon_dotprod,
   neon_i8mm,
   rvv,
+  rvv256,
   simd128,
 };
 
@@ -249,6 +252,16 @@ inline constexpr IsaRow kIsas[] = {
      .features = Features().with({feature::vector, feature::vector_1_0}),
      .halide_features = "rvv",
      .vector_bytes = 16,
+     .vector_registers = 32},
+    // These are right at any length from 32 bytes.
+    {.isa = Isa::rvv256,
+     .name = "rvv256",
+     .architecture = Architecture::riscv_64,
+     .base = Isa::rvv256,
+     .bit = 11,
+     .features = Features().with({feature::vector, feature::vector_1_0, feature::vector_256}),
+     .halide_features = "rvv-vector_bits_256",
+     .vector_bytes = 32,
      .vector_registers = 32},
     {.isa = Isa::simd128,
      .name = "simd128",

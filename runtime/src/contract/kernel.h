@@ -23,6 +23,9 @@ T* pointer_to(Address address) {
 /// Kernels cannot fail, and return 0.
 using Kernel = int (*)(const void* arguments);
 
+/// What a kernel for Windows calls before it uses more than a page of stack.
+inline constexpr const char* kStackProbeSymbol = "tilewright_probe_stack";
+
 inline constexpr std::int64_t kMaxKernelOffset = (std::int64_t{1} << 31) - 1;
 
 }  // namespace tilewright::detail

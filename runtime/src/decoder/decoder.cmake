@@ -2,7 +2,7 @@
 foreach(name attention checks rows)
   target_sources(tilewright PRIVATE src/decoder/${name}.cpp)
 endforeach()
-tilewright_add_unit(decoder GENERATOR tilewright_decoder_generator SCHEDULES decoder.toml map.toml ISAS ${TILEWRIGHT_ROOT_ISAS})
+tilewright_add_unit(decoder GENERATOR tilewright_decoder_generator SCHEDULES decoder.toml map.toml ISAS roots)
 tilewright_add_c_entry_points(tilewright src/c_api/decoder.cpp)
 foreach(type f32 f16 bf16)
   if(type IN_LIST TILEWRIGHT_TYPES)

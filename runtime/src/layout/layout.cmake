@@ -11,12 +11,12 @@ set_source_files_properties(src/layout/operations.cpp src/layout/relayout.cpp sr
   PROPERTIES COMPILE_OPTIONS -fno-tree-vectorize)
 foreach(bytes 1 2 4 8)
   tilewright_add_unit(move_${bytes} GENERATOR tilewright_move_generator
-    SCHEDULES layout/<isa>.toml <tuned> ISAS ${TILEWRIGHT_ROOT_ISAS})
+    SCHEDULES layout/<isa>.toml <tuned> ISAS roots)
   foreach(part odd_tiles streamed)
     tilewright_add_unit(${part}_${bytes} GENERATOR tilewright_move_generator
-      SCHEDULES layout/<isa>.toml ISAS ${TILEWRIGHT_ROOT_ISAS})
+      SCHEDULES layout/<isa>.toml ISAS roots)
   endforeach()
 endforeach()
 foreach(unit stream convert)
-  tilewright_add_unit(${unit} GENERATOR tilewright_move_generator ISAS ${TILEWRIGHT_ROOT_ISAS})
+  tilewright_add_unit(${unit} GENERATOR tilewright_move_generator ISAS roots)
 endforeach()

@@ -6,7 +6,7 @@ endforeach()
 tilewright_add_c_entry_points(tilewright src/matmul/observer.cpp)
 foreach(type IN LISTS TILEWRIGHT_TYPES)
   tilewright_add_unit(matmul_${type} GENERATOR tilewright_matmul_generator
-    SCHEDULES defaults.toml <isa>.toml <tuned> ISAS ${TILEWRIGHT_ISAS})
+    SCHEDULES defaults.toml <isa>.toml <tuned> ISAS all)
 endforeach()
 # Every app links this, and it only sets up kernels that pass over a whole tile.
 tilewright_compile_for_size(src/matmul/zero_points.cpp)

@@ -7,6 +7,7 @@
 #include "matmul/block_copy.h"
 #include "matmul/gemm.h"
 #include "matmul/request.h"
+#include "os/memory.h"
 #include "threads/parallel.h"
 
 namespace tilewright::detail {
@@ -164,8 +165,7 @@ Result<PackedMatrix> pack_rhs(const MatmulTable& table, const RhsParts& parts,
   const Result<PackedLayout> layout = preferred_layout(table, joined.shape[1], joined.shape[2]);
   if (!layout.ok()) return layout.status();
   const std::size_t bytes = *packed_bytes(*layout);
-  std::unique_ptr<void, Free> memory(
-      std::aligned_alloc(kCacheLine, round_up(static_cast<int64_t>(bytes) + 1, kCacheLine)));
+  std::unique_ptr<void, Free> memory(os::allocate_lines(bytes));
   if (!memory) return Status::error(StatusCode::out_of_memory, "pack_rhs: cannot allocate %zu bytes", bytes);
   TILEWRIGHT_TRY(pack_rhs(table, parts, *layout, memory.get(), bytes, context));
   return PackedMatrix{*layout, memory.release()};

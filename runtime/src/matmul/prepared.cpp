@@ -9,6 +9,7 @@
 #include "matmul/kernel_calls.h"
 #include "matmul/quantized_call.h"
 #include "os/float_state.h"
+#include "os/memory.h"
 
 namespace tilewright::detail {
 namespace {
@@ -58,7 +59,7 @@ using Owned = std::unique_ptr<Plan, Free>;
 template <class Plan, class... Arguments>
 Owned<Plan> allocate(const Arguments&... arguments) {
   static_assert(std::is_trivially_destructible_v<Plan>);
-  void* memory = std::malloc(sizeof(Plan));
+  void* memory = os::allocate_lines(sizeof(Plan));
   return Owned<Plan>(memory != nullptr ? new (memory) Plan(arguments...) : nullptr);
 }
 

@@ -1,6 +1,6 @@
-#if defined(__linux__)
+#include "os/system.h"
 
-#include "os/affinity.h"
+#if TILEWRIGHT_LINUX_LAYER
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -13,6 +13,7 @@
 #include <initializer_list>
 #include <iterator>
 
+#include "os/affinity.h"
 #include "os/small_file.h"
 
 // These are null unless the app has an OpenMP runtime.
@@ -26,14 +27,14 @@ extern "C" {
 namespace tilewright::detail::os {
 namespace {
 
-/// Reads the folder with a system call, because opendir allocates.
+/// Reads the folder with a system call, because opendir allocates. With 64 bits, dirent is what it gives.
 void add_all_threads(CpuSet& cpus) {
   const int folder = open("/proc/self/task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (folder < 0) return;
-  alignas(dirent64) char entries[2048];
+  alignas(dirent) char entries[2048];
   for (long bytes = 0; (bytes = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
     for (long at = 0; at < bytes;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(entries + at);
+      const auto* entry = reinterpret_cast<const dirent*>(entries + at);
       cpus.add(CpuSet::of_thread(static_cast<pid_t>(std::strtol(entry->d_name, nullptr, 10))));
       at += entry->d_reclen;
     }

@@ -5,6 +5,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__APPLE__)
+#include "os/apple.h"
 #elif !defined(__wasm__)
 #include <sched.h>
 
@@ -45,6 +47,14 @@ Cache describe_cache(unsigned index) {
             (eax >> 14 & 0xfff) + 1};
   }
   return {};
+}
+
+#elif defined(__APPLE__)
+
+/// Those of the fast cores, which do most of the work.
+Cache describe_cache(unsigned index) {
+  if (index == 0) return {1, true, sysctl_number("hw.perflevel0.l1dcachesize")};
+  return {2, true, sysctl_number("hw.perflevel0.l2cachesize"), sysctl_number("hw.perflevel0.cpusperl2")};
 }
 
 #elif !defined(__wasm__)

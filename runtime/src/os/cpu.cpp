@@ -2,6 +2,8 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#elif defined(__APPLE__)
+#include "os/apple.h"
 #elif defined(__aarch64__) || defined(__riscv)
 #include <sys/auxv.h>
 #endif
@@ -49,6 +51,16 @@ Cpu identify_cpu() {
                     cpuid(1).eax);
 }
 
+#elif defined(__APPLE__)
+
+Features cpu_features() {
+  // The first Apple silicon Macs have these.
+  const Features all = Features().with({feature::dotprod, feature::rdm, feature::fcma});
+  return sysctl_number("hw.optional.arm.FEAT_I8MM") != 0 ? all.with({feature::i8mm}) : all;
+}
+
+Cpu identify_cpu() { return Cpu::other; }
+
 #elif defined(__aarch64__)
 
 Features cpu_features() {
@@ -79,6 +91,10 @@ Features cpu_features() {
       "csrr %0, 0xc21"
       : "=r"(vtype));
   features[FeatureWord::riscv_vtype] = vtype > 0 ? static_cast<std::uint32_t>(vtype) : 0;
+  if (vtype <= 0) return features;
+  long bytes = 0;
+  asm volatile("csrr %0, 0xc22" : "=r"(bytes));  // vlenb, which is a power of two
+  features[FeatureWord::riscv_vector_bytes] = static_cast<std::uint32_t>(2 * bytes - 1);
   return features;
 }
 

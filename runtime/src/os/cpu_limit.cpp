@@ -1,17 +1,18 @@
 // Files are read into the stack, because a call that was given a workspace must not allocate.
 #include "os/cpu_limit.h"
 
+#include "os/system.h"
+
+#if TILEWRIGHT_LINUX_LAYER
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
 
 #include "contract/basics.h"
-#include "os/small_file.h"
-
-#if defined(__linux__)
 #include "os/affinity.h"
-#endif
+#include "os/small_file.h"
 
 namespace tilewright::detail::os {
 namespace {
@@ -48,13 +49,9 @@ bool lists_cpu(char* controllers) {
 }  // namespace
 
 int allowed_cpus() {
-#if defined(__linux__)
   const int cpus = std::max(CpuSet::of_process().count(), 1);
   const int quota = cgroup_cpu_limit("/proc/self/cgroup", "/sys/fs/cgroup");
   return quota > 0 ? std::min(cpus, quota) : cpus;
-#else
-  return 1;
-#endif
 }
 
 int cgroup_cpu_limit(const char* membership, const char* mount) {
@@ -78,3 +75,32 @@ int cgroup_cpu_limit(const char* membership, const char* mount) {
 }
 
 }  // namespace tilewright::detail::os
+
+#elif TILEWRIGHT_WINDOWS_LAYER
+
+#include <bit>
+
+#include "os/windows.h"
+
+/// The mask is of one processor group, which has at most 64 CPUs. It is empty for a process in several.
+int tilewright::detail::os::allowed_cpus() {
+  DWORD_PTR ours = 0, all = 0;
+  GetProcessAffinityMask(GetCurrentProcess(), &ours, &all);
+  return ours != 0 ? std::popcount(ours) : static_cast<int>(GetActiveProcessorCount(0));
+}
+
+#elif TILEWRIGHT_POSIX_LAYER
+
+#include <unistd.h>
+
+#include <algorithm>
+
+int tilewright::detail::os::allowed_cpus() {
+  return static_cast<int>(std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
+}
+
+#else
+
+int tilewright::detail::os::allowed_cpus() { return 1; }
+
+#endif

@@ -1,5 +1,9 @@
 #include "os/mapped_file.h"
 
+#include "os/system.h"
+
+#if !TILEWRIGHT_WINDOWS_LAYER
+
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -9,19 +13,10 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <cstring>
 
 #include "contract/basics.h"
 
 namespace tilewright::detail::os {
-namespace {
-
-Status cannot_read(int error) {
-  return Status::error(error == ENOMEM ? StatusCode::out_of_memory : StatusCode::bad_file,
-                       "cannot read it: %s", std::strerror(error));
-}
-
-}  // namespace
 
 Status MappedFile::open(const char* path) {
   // Without O_NONBLOCK, opening a pipe would wait for a writer.
@@ -35,7 +30,7 @@ Status MappedFile::open(const char* path) {
 Status MappedFile::open(int descriptor) {
   struct stat about = {};
   if (fstat(descriptor, &about) != 0) return cannot_read(errno);
-  if (!S_ISREG(about.st_mode)) return Status::error(StatusCode::bad_file, "it is not a regular file");
+  if (!S_ISREG(about.st_mode)) return not_regular();
   if (about.st_size > PTRDIFF_MAX) return cannot_read(EFBIG);
   size_ = static_cast<std::size_t>(about.st_size);
   return size_ == 0 ? Status() : load(descriptor);
@@ -72,3 +67,5 @@ Status MappedFile::load(int descriptor) {
 #endif
 
 }  // namespace tilewright::detail::os
+
+#endif

@@ -1,11 +1,13 @@
 // Threads, and waiting on a word of memory.
 //
-// There is no mutex here, because a forked child can reset a word, but not a mutex that was held.
+// Callers get no mutex, because a forked child can reset a word, but not a mutex that was held.
 #pragma once
 
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+
+#include "os/system.h"
 
 /// Without threads, nothing below exists.
 #if defined(__wasm__)
@@ -16,19 +18,33 @@
 
 #if TILEWRIGHT_HAS_THREADS
 
+#if TILEWRIGHT_LINUX_LAYER
 #include "os/affinity.h"
+#endif
 
 namespace tilewright::detail::os {
 
 /// What new threads need to know about the process. Finding it takes a while, so those that start together
 /// share one.
 struct ThreadSetup {
+  static constexpr std::size_t kStackBytes = std::size_t{1} << 20;
+
+  std::size_t stack_bytes = kStackBytes;
+#if TILEWRIGHT_LINUX_LAYER
   ThreadSetup();
 
-  std::size_t stack_bytes;
   CpuSet cpus;
   bool inherits_cpus;  // they are the calling thread's
+#endif
 };
+
+/// Whether threads can be stopped while the library is unloaded. On Windows a thread cannot end then, since
+/// that needs the loader's lock. So there, a module that has started a thread stays loaded.
+#if TILEWRIGHT_WINDOWS_LAYER
+inline constexpr bool kStopsThreadsAtUnload = false;
+#else
+inline constexpr bool kStopsThreadsAtUnload = true;
+#endif
 
 class Thread {
  public:
@@ -38,7 +54,7 @@ class Thread {
   void join() const;
 
   /// Like wake, for this thread: it goes on with any CPU but the caller's, and moves if it is awake there.
-  /// From then on it may also use the caller's CPUs.
+  /// From then on it may also use the caller's CPUs. Only Linux needs that, so elsewhere this is wake.
   void wake_elsewhere(std::atomic<int>& word) const;
 
  private:
@@ -60,6 +76,11 @@ std::int64_t nanoseconds_now();
 
 /// Has `reset` called in the child of every later fork.
 void after_fork(void (*reset)());
+
+#if !TILEWRIGHT_LINUX_LAYER
+inline void Thread::wake_elsewhere(std::atomic<int>& word) const { wake(word); }
+inline int this_cpu() { return -1; }
+#endif
 
 }  // namespace tilewright::detail::os
 

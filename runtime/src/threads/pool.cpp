@@ -162,6 +162,7 @@ class Pool {
     // The process may be exiting under a call that another thread is making.
     if (is_growing_.exchange(1) != 0 || demand_ != 0) return;
     const std::span boxes(mailboxes_, started_.exchange(0));
+    if (!os::kStopsThreadsAtUnload) return;
     Mailbox* const taken_elsewhere =
         std::ranges::find_if_not(mailboxes_, mailboxes_ + boxes.size(), &Mailbox::try_take);
     for (Mailbox& box : std::span(mailboxes_, taken_elsewhere)) box.stop();

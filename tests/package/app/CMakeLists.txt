@@ -26,11 +26,12 @@ endforeach()
 add_subdirectory(network)
 add_test(NAME compiled_program COMMAND network_app)
 
-# The same program with the shared library alone, which WebAssembly lacks.
-if(NOT CMAKE_SYSTEM_NAME STREQUAL "WASI")
+# The same program with the shared library alone, which WebAssembly and macOS lack.
+if(NOT CMAKE_SYSTEM_NAME MATCHES "WASI|Darwin")
   add_executable(shared_library network/app.c)
   add_dependencies(shared_library network_compile)
   target_include_directories(shared_library PRIVATE $<TARGET_PROPERTY:network,INTERFACE_INCLUDE_DIRECTORIES>)
   target_link_libraries(shared_library PRIVATE $<TARGET_FILE:network::archive> tilewright::c)
   add_test(NAME shared_library COMMAND shared_library)
+  set_tests_properties(shared_library PROPERTIES ENVIRONMENT WINEPATH=$<TARGET_FILE_DIR:tilewright::c>)
 endif()

@@ -81,7 +81,10 @@ void check_bits_of_prepacked_product() {
   const auto a = random_vector<float>(kM * kK, real), b = random_vector<float>(kK * kN, real);
   std::vector<float> c(kM * kN), expected(kM * kN);
   for (int i = 0; i < kM * kN; ++i) {
-    for (int k = 0; k < kK; ++k) expected[i] = std::fma(a[i / kN * kK + k], b[k * kN + i % kN], expected[i]);
+    // All of these are multiples of 2^-46 below 2^7, so a double holds the sum exactly. MinGW's fma is not
+    // exact.
+    for (int k = 0; k < kK; ++k)
+      expected[i] = static_cast<float>(double{a[i / kN * kK + k]} * b[k * kN + i % kN] + expected[i]);
   }
   const auto weights = tw::pack_rhs(tw::view(b.data(), {kK, kN}));
   const tw::Status status = tw::matmul(tw::view(a.data(), {kM, kK}), *weights, tw::view(c.data(), {kM, kN}));

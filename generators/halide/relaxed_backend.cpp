@@ -1,0 +1,68 @@
+#include "halide/relaxed_backend.h"
+
+#include "halide/backend.h"
+#include "host/system.h"
+
+namespace tilewright::gen {
+namespace {
+
+using Halide::Expr;
+using Halide::Internal::Call;
+using Halide::Internal::VectorReduce;
+
+thread_local bool wants_relaxed = false;
+
+class RelaxedBackend final : public ir::Backend {
+ public:
+  explicit RelaxedBackend(const Halide::Target& chosen) : ir::Backend(chosen) {}
+
+ private:
+  using ir::Backend::visit;
+
+  void visit(const Call* call) override {
+    if (call->name != kRelaxedMultiplyAdd) return ir::Backend::visit(call);
+    const bool is_f32 = call->type.bits() == 32;
+    value = call_intrin(call->type, is_f32 ? 4 : 2,
+                        is_f32 ? "llvm.wasm.relaxed.madd.v4f32" : "llvm.wasm.relaxed.madd.v2f64", call->args);
+  }
+
+  /// Of the patterns in Halide's own back end, integer products depend on this one: i32x4.dot_i16x8_s.
+  void codegen_vector_reduce(const VectorReduce* sum, const Expr& start) override {
+    const Call* products = Call::as_intrinsic(sum->value, {Call::widening_mul});
+    const auto is_paired = [&](const Expr& x) { return x.type() == Halide::Int(16, 2 * sum->type.lanes()); };
+    if (sum->op != VectorReduce::Add || sum->type.is_scalar() || products == nullptr ||
+        !std::ranges::all_of(products->args, is_paired))
+      return ir::Backend::codegen_vector_reduce(sum, start);
+    const std::string name = Halide::Internal::unique_name("pairs");
+    sym_push(name, call_intrin(sum->type, 4, "llvm.wasm.dot", products->args));
+    const Expr pairs = Halide::Internal::Variable::make(sum->type, name);
+    value = codegen(start.defined() ? start + pairs : pairs);
+    sym_pop(name);
+  }
+
+  std::string mcpu_target() const override { return ""; }
+  std::string mcpu_tune() const override { return ""; }
+  std::string mattrs() const override { return "+sign-ext,+nontrapping-fptoint,+simd128,+relaxed-simd"; }
+  bool use_soft_float_abi() const override { return false; }
+  bool use_pic() const override { return false; }
+  int native_vector_bits() const override { return 128; }
+};
+
+}  // namespace
+
+RelaxedBackendScope::RelaxedBackendScope(const Halide::Module& module) {
+  wants_relaxed = ir::calls(module, kRelaxedMultiplyAdd);
+}
+
+RelaxedBackendScope::~RelaxedBackendScope() { wants_relaxed = false; }
+
+}  // namespace tilewright::gen
+
+// As in riscv_backend.cpp, the dynamic linker prefers this to the library's definition.
+std::unique_ptr<tilewright::gen::ir::Backend> Halide::Internal::new_CodeGen_WebAssembly(
+    const Target& target) {
+  if (tilewright::gen::wants_relaxed) return std::make_unique<tilewright::gen::RelaxedBackend>(target);
+  static const auto halides_own = reinterpret_cast<decltype(&new_CodeGen_WebAssembly)>(
+      tilewright::host::library_function("_ZN6Halide8Internal23new_CodeGen_WebAssemblyERKNS_6TargetE"));
+  return halides_own(target);
+}
