@@ -18,7 +18,7 @@ export ORT_DISABLE_TELEMETRY := 1
 CONFIGURE = cmake -S . -B "$(BUILD)" -G Ninja --log-level=WARNING $(CMAKE_ARGS)
 COMPILE = cmake --build "$(BUILD)" --parallel $(JOBS)
 
-.PHONY: all demo test wheel wheel-test cross-test cluster-test bench python-bench minilm smollm models install clean
+.PHONY: all demo test wheel wheel-test cross-test cluster-test bench python-bench browser minilm smollm models install clean
 .NOTPARALLEL:
 
 all:
@@ -86,6 +86,11 @@ cmake -S examples/$@ -B "$(BUILD)/$@" -G Ninja -DCMAKE_BUILD_TYPE=Release \
 cmake --build "$(BUILD)/$@"
 endef
 EXAMPLE_AND_TOOL = "$(BUILD)/$@/$@" --tilewright "$(BUILD)/$@/prefix/bin/tilewright"
+
+# Downloads a model, and writes a page that runs it.
+browser: all
+	scripts/setup.sh browser
+	python -B examples/browser/build.py "$(BUILD)/browser" --tilewright "$(BUILD)/bin/tilewright"
 
 # Downloads the model, and compares with ONNX Runtime.
 minilm: all

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the named jobs need and this machine lacks: system packages with apt, as root or through sudo,
 # and Python packages into .venv in the checkout.
-#   scripts/setup.sh [build] [test] [wheel] [bench] [iree] [minilm] [smollm] [models] [export] [lint] [cross] [cluster]
+#   scripts/setup.sh [build] [test] [wheel] [bench] [iree] [browser] [minilm] [smollm] [models] [export] [lint] [cross] [cluster]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -12,13 +12,15 @@ declare -A packages_for=(
   [bench]=""
   [cluster]="iproute2 munge openssh-client openssh-server parallel slurm-client slurmctld slurmd"
   [iree]=""
+  [browser]=""
   [minilm]=""
   [smollm]=""
   [models]=""
   [export]=""
   [lint]="git clang-format-22 clang-tidy-22"
   [cross]="qemu-user g++-aarch64-linux-gnu g++-riscv64-linux-gnu googletest nodejs llvm-22 clang-22 lld-22 wasi-libc
-           libclang-rt-22-dev-wasm32 libc++-22-dev-wasm32 libc++abi-22-dev-wasm32"
+           libclang-rt-22-dev-wasm32 libc++-22-dev-wasm32 libc++abi-22-dev-wasm32
+           g++-mingw-w64-x86-64-posix wine wine64 chromium chromium-driver node-typescript"
 )
 
 require_packaged() {

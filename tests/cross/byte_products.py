@@ -59,7 +59,9 @@ class Products:
         (folder / "products.mlir").write_text(self.program())
         (folder / "app.c").write_text(self.app())
         (folder / "in").write_bytes(b"".join(each.tobytes() for each in self.lhs))
-        subprocess.run([tool, "compile", "products.mlir", "-o", ".", *target], cwd=folder, check=True)
+        subprocess.run(
+            [tool, "compile", "products.mlir", "--quiet", "-o", ".", *target], cwd=folder, check=True
+        )
         subprocess.run(
             [link[0], "app.c", "libproducts.a", *link[1:], "-lm", "-o", "app"], cwd=folder, check=True
         )

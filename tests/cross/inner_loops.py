@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-ISA = r"sse2|avx\w+|neon\w*|generic|rvv|simd128"
+ISA = r"sse2|avx\w+|neon\w*|generic|rvv\d*|simd128"
 KERNEL_NAME = re.compile(
     r"tilewright_(?:blocks_|(?P<coding>\w+?)_)?matmul_(?P<lhs>\w+?)x(?P<rhs>\w+?)_(?P<sum>[fi]\d+)_(?P<rows>\d+)x(?P<columns>\d+)x(?P<k>\d+)"
     r"_(?P<kind>[a-z_]+?)_v(?P<lanes>\d+)\w*?_u(?P<unroll>\d+)\w*?"
@@ -48,13 +48,14 @@ BLOCK_MULTIPLICATIONS = [
     ("neon_i8mm", r"smmla|sdot", 3.8),
     ("neon_dotprod", r"sdot", 2.1),
     ("neon", r"sm(ull|lal)2? v", 2.4),
+    ("rvv256", r"vwm(ul|acc)", 10.0),
     ("rvv", r"vwm(ul|acc)", 8.0),
     ("generic", r"mulw?", 3.6),
     ("simd128", r"i16x8\.(ext)?mul", None),
 ]
 # The share of such a loop that may use the stack. Codes that are being decoded, and sums of 16 bits, take many
 # registers. SSE2 has too few for any bound to be worth stating.
-BLOCK_SPILLS = {"sse2": 1.0, "avx2": 0.25, "avx512": 0.25, "rvv": 0.1, "neon": 0.06}
+BLOCK_SPILLS = {"sse2": 1.0, "avx2": 0.25, "avx512": 0.25, "rvv": 0.1, "rvv256": 0.1, "neon": 0.06}
 # Other instruction sets spill only where they decode the packed weights as they multiply.
 DECODING_SPILLS = 0.1
 
