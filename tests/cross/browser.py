@@ -147,9 +147,9 @@ def check_relaxed_simd(site):
     if faults := list(products.faults(site.target.runner)):
         raise StepFailed(f"with relaxed SIMD: {faults}")
     usual = models.build_model(site, "usual")
+    # llvm-objdump has no name for f32x4.relaxed_madd, so this counts its bytes.
     counts = [
-        run("llvm-objdump-22", "--disassemble", "--mattr=+relaxed-simd", each / "app").count("relaxed_madd")
-        for each in (folder, usual)
+        run("llvm-objdump-22", "--disassemble", each / "app").count(": fd 85 02") for each in (folder, usual)
     ]
     if counts[0] == 0 or counts[1] != 0:
         raise StepFailed(f"with and without --relaxed-simd, the app has {counts} of relaxed_madd")

@@ -10,7 +10,7 @@ from package.outside import CHECKOUT, StepFailed, run
 C_TESTS = [CHECKOUT / f"tests/c_api/{name}_test.c" for name in ("blocks", "layouts", "matmul")]
 LARGE_TILE = """format = 1
 [[matmul]]
-when = { types = "f32" }
+when = { types = "f32", isa = "sse2" }
 tile = [19, 64, 1]
 kernels = { rows = [19, 1], columns = [64, 1] }
 """
