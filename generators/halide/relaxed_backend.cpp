@@ -10,6 +10,8 @@ using Halide::Expr;
 using Halide::Internal::Call;
 using Halide::Internal::VectorReduce;
 
+constexpr const char* kPairProducts = "tilewright_pair_products";
+
 thread_local bool wants_relaxed = false;
 
 class RelaxedBackend final : public ir::Backend {
@@ -17,13 +19,13 @@ class RelaxedBackend final : public ir::Backend {
   explicit RelaxedBackend(const Halide::Target& chosen) : ir::Backend(chosen) {}
 
  private:
-  using ir::Backend::visit;
-
-  void visit(const Call* call) override {
-    if (call->name != kRelaxedMultiplyAdd) return ir::Backend::visit(call);
-    const bool is_f32 = call->type.bits() == 32;
-    value = call_intrin(call->type, is_f32 ? 4 : 2,
-                        is_f32 ? "llvm.wasm.relaxed.madd.v4f32" : "llvm.wasm.relaxed.madd.v2f64", call->args);
+  /// Halide cuts a call of any width into these.
+  void init_module() override {
+    ir::Backend::init_module();
+    const Halide::Type f32 = Halide::Float(32, 4), f64 = Halide::Float(64, 2), i16 = Halide::Int(16, 8);
+    declare_intrin_overload(kRelaxedMultiplyAdd, f32, "llvm.wasm.relaxed.madd.v4f32", {f32, f32, f32});
+    declare_intrin_overload(kRelaxedMultiplyAdd, f64, "llvm.wasm.relaxed.madd.v2f64", {f64, f64, f64});
+    declare_intrin_overload(kPairProducts, Halide::Int(32, 4), "llvm.wasm.dot", {i16, i16});
   }
 
   /// Of the patterns in Halide's own back end, integer products depend on this one: i32x4.dot_i16x8_s.
@@ -33,11 +35,8 @@ class RelaxedBackend final : public ir::Backend {
     if (sum->op != VectorReduce::Add || sum->type.is_scalar() || products == nullptr ||
         !std::ranges::all_of(products->args, is_paired))
       return ir::Backend::codegen_vector_reduce(sum, start);
-    const std::string name = Halide::Internal::unique_name("pairs");
-    sym_push(name, call_intrin(sum->type, 4, "llvm.wasm.dot", products->args));
-    const Expr pairs = Halide::Internal::Variable::make(sum->type, name);
+    const Expr pairs = Call::make(sum->type, kPairProducts, products->args, Call::PureExtern);
     value = codegen(start.defined() ? start + pairs : pairs);
-    sym_pop(name);
   }
 
   std::string mcpu_target() const override { return ""; }

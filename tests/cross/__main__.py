@@ -69,7 +69,7 @@ def start_checks(label, tool, folder, quick, pool):
     checks += [models.check_model_with_weights_file] if label == "x86-64-windows" or not quick else []
     if label == "wasm-32-wasi":
         checks += [browser.check_loader, browser.check_page, browser.check_relaxed_simd]
-        checks += [] if quick else [lambda site: apps.check_scalars(site, "--relaxed-simd")]
+        checks += [lambda site: apps.check_scalars(site, "--relaxed-simd")]
     checks += [] if quick else [sizes.print_added_sizes]
     return [pool.submit(check, site) for check in checks]
 
