@@ -54,6 +54,6 @@ UnitContents convert_contents(const std::vector<Machine>& machines, const Schedu
 
 }  // namespace
 
-Unit convert_unit() { return {"convert", convert_contents, true}; }
+Unit convert_unit() { return {"convert", convert_contents}; }
 
 }  // namespace tilewright::gen

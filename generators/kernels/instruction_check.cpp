@@ -23,8 +23,6 @@ constexpr std::string_view kZen4Only[] = {
 constexpr std::string_view kArmV86Only[] = {"frint32", "frint64", "fjcvtzs", "bfcvt",
                                             "bfdot",   "bfmlal",  "bfmmla"};
 
-constexpr std::string_view kArmF16Arithmetic = "arm_fp16";
-
 /// A float instruction with an operand such as h3 or v3.8h, other than a conversion between widths. Apple
 /// puts the lanes after the mnemonic, as in fadd.8h, and starts a comment with a semicolon.
 bool computes_in_f16(std::string_view word, std::string_view line) {
@@ -46,17 +44,6 @@ bool is_allowed(std::string_view mnemonic, std::string_view line, Isa isa) {
 }
 
 }  // namespace
-
-Machine with_f16_conversions(Machine machine) {
-  if (root_machine(machine).has(detail::kF16ConversionsOnly))
-    machine.halide_features +=
-        fmt::format("{}{}", machine.halide_features.empty() ? "" : "-", kArmF16Arithmetic);
-  return machine;
-}
-
-bool needs_instruction_check(const Machine& machine) {
-  return machine.has(detail::kHalideAllowsMore) || machine.halide_features.ends_with(kArmF16Arithmetic);
-}
 
 void check_instructions(std::string_view assembly, Isa isa) {
   std::istringstream lines{std::string(assembly)};

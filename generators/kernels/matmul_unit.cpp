@@ -248,8 +248,7 @@ std::vector<Unit> matmul_units() {
     units.push_back({fmt::format("matmul_{}", name_of(row.rhs)),
                      [rhs = row.rhs](const std::vector<Machine>& machines, const ScheduleFolder& schedules) {
                        return matmul_contents(machines, schedules, rhs);
-                     },
-                     std::ranges::count(row.lhs(), ElementType::f16) != 0});
+                     }});
   }
   for (const detail::BlockFormatRow& row : detail::kBlockFormats) {
     const auto contents = [format = row.format](const std::vector<Machine>& machines,
@@ -258,9 +257,9 @@ std::vector<Unit> matmul_units() {
       std::erase_if(own.kernels, is_shared_by_formats);
       return own;
     };
-    units.push_back({fmt::format("matmul_{}", name_of(row.format)), contents, true});
+    units.push_back({fmt::format("matmul_{}", name_of(row.format)), contents});
   }
-  units.push_back({fmt::format("matmul_{}", kSharedByFormats), shared_by_formats, true});
+  units.push_back({fmt::format("matmul_{}", kSharedByFormats), shared_by_formats});
   return units;
 }
 

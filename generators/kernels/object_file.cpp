@@ -33,7 +33,7 @@ void rename_microsoft_symbols(std::string& object) {
 
 std::string compile_object(const Halide::Module& module, const Machine& machine) {
   using enum Halide::OutputFileType;
-  const bool is_checked = needs_instruction_check(machine);
+  const bool is_checked = machine.has(detail::kHalideAllowsMore);
   auto files = compile_module(module, is_checked ? std::vector{object, assembly} : std::vector{object});
   if (is_checked) check_instructions(files.at(assembly), machine.isa);
   if (object_format(machine.target) == ObjectFormat::coff) rename_microsoft_symbols(files.at(object));

@@ -7,7 +7,6 @@
 
 #include "files/files.h"
 #include "halide/module.h"
-#include "kernels/instruction_check.h"
 #include "kernels/object_file.h"
 #include "rules/schedule_file.h"
 
@@ -58,8 +57,7 @@ std::string Unit::compile(const std::vector<UnitKernel>& kernels, const Machine&
   for (const UnitKernel& kernel : kernels) {
     if (kernel.machine.isa == machine.isa) lowered.push_back(kernel.lower());
   }
-  const Machine capable = converts_f16 ? with_f16_conversions(machine) : machine;
-  return compile_object(make_module(name, capable, lowered), capable);
+  return compile_object(make_module(name, machine, lowered), machine);
 }
 
 const Unit& find_unit(const std::vector<Unit>& units, const std::string& name) {

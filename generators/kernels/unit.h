@@ -39,8 +39,6 @@ struct Unit {
   std::string name;
   /// The machines come from the baseline up. Throws ScheduleError for a rule that is not valid.
   std::function<UnitContents(const std::vector<Machine>&, const ScheduleFolder&)> contents;
-  /// Whether its kernels convert f16, though they never compute in it.
-  bool converts_f16 = false;
 
   /// The bytes of an object file with those of `kernels` that are for `machine`. There may be none, where an
   /// instruction set adds nothing to the one below it.

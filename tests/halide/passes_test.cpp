@@ -368,5 +368,28 @@ TEST(Barriers, GoOnlyWhereAValueMightBeChanged) {
   }
 }
 
+TEST(ConvertHalves, LeavesArmNoConversionToMakeFromIntegers) {
+  const std::function<Expr(Expr, Expr)> operations[] = {std::plus(), std::minus(), std::multiplies(),
+                                                        std::divides()};
+  for (const auto& operation : operations) {
+    KernelBuilder builder;
+    const Halide::Var x;
+    const auto widened = [&](const char* name, int offset) {
+      return Halide::cast<float>(builder.input(name, Halide::Float(16), offset, {{1}})(x));
+    };
+    Halide::Func result;
+    result(x) = Halide::cast(Halide::Float(16), operation(widened("a", 0), widened("b", 8)) + 1);
+    builder.output(result, 16, {{1, 4}});
+    result.vectorize(x);
+    const std::string assembly =
+        compile_module(make_module("test", neon(), {builder.lower("halves", neon())}),
+                       {Halide::OutputFileType::assembly})
+            .begin()
+            ->second;
+    EXPECT_EQ(count(assembly, "fcvtl"), 2) << assembly;
+    EXPECT_EQ(count(assembly, "fcvtn"), 1) << assembly;
+  }
+}
+
 }  // namespace
 }  // namespace tilewright::gen

@@ -25,6 +25,13 @@ class ConvertHalves : public ir::Pass {
     matched();
     return reinterpret(cast->type, half_bits_from_f32(mutate(cast->value)));
   }
+
+  /// Halide has folded the conversions of both operands into calls such as widening_mul.
+  Expr visit(const Call* call) override {
+    const bool widens = call->is_intrinsic({Call::widening_add, Call::widening_sub, Call::widening_mul}) &&
+                        call->args[0].type().element_of() == Float(16);
+    return widens ? mutate(lower_intrinsic(call)) : Pass::visit(call);
+  }
 };
 
 }  // namespace

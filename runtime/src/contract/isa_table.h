@@ -105,7 +105,7 @@ enum Capability : unsigned {
   kBf16DotProduct = 1U << 2,
   /// Its Halide features allow more than its CPU features, so the build checks every instruction.
   kHalideAllowsMore = 1U << 3,
-  /// It converts f16, but Halide does so only if it may compute in f16 too. The build checks that it did not.
+  /// It converts f16, but Halide does so only if it may compute in f16 too. So a pass of ours does.
   kF16ConversionsOnly = 1U << 4,
   /// One instruction multiplies four u8 by four i8, and adds them to an i32 sum.
   kMixedByteDotProduct = 1U << 5,
