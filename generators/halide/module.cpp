@@ -5,9 +5,7 @@
 #include "files/files.h"
 #include "halide/ir.h"
 #include "halide/passes.h"
-#include "halide/relaxed_backend.h"
 #include "halide/riscv_backend.h"
-#include "halide/stream_backend.h"
 #include "host/open_files.h"
 
 namespace tilewright::gen {
@@ -25,6 +23,8 @@ struct QuietReporter : CompileTimeErrorReporter {
 // From the start, since even defining or scheduling a function can fail.
 QuietReporter reporter;
 
+thread_local const Module* current_module = nullptr;
+
 }  // namespace
 
 Target halide_target(const Machine& machine) {
@@ -37,10 +37,8 @@ Module make_module(const std::string& name, const Machine& machine,
   Module module(name, halide_target(machine));
   // This makes fast-math a property of each instruction rather than of the module, so strict_float holds.
   module.set_any_strict_float(true);
-  const bool hides_f16 =
-      root_machine(machine).has(detail::kF16ConversionsOnly) && !module.target().has_feature(Target::ARMFp16);
   for (LoweredKernel kernel : kernels) {
-    if (hides_f16) convert_halves(kernel, Match::optional);
+    if (root_machine(machine).has(detail::kF16ConversionsOnly)) convert_halves(kernel, Match::optional);
     if (machine.has_relaxed_simd) fuse_relaxed(kernel, Match::optional);
     module.append(ir::Access::function(kernel));
   }
@@ -52,8 +50,7 @@ std::map<OutputFileType, std::string> compile_module(const Module& module,
   std::map<OutputFileType, host::MemoryFile> files;
   std::map<OutputFileType, std::string> paths;
   for (const OutputFileType kind : kinds) paths[kind] = files[kind].path();
-  const StreamBackendScope backend(module);
-  const RelaxedBackendScope relaxed_backend(module);
+  const Halide::Internal::ScopedValue<const Module*> current(current_module, &module);
   module.compile(paths);
   if (module.target().arch == Target::RISCV && !riscv_backend_has_run()) {
     throw std::runtime_error("this build of Halide cannot compile RISC-V code for every vector length");
@@ -61,6 +58,10 @@ std::map<OutputFileType, std::string> compile_module(const Module& module,
   std::map<OutputFileType, std::string> contents;
   for (const auto& [kind, path] : paths) contents[kind] = read_file(path, SIZE_MAX);
   return contents;
+}
+
+bool current_module_calls(const std::string& name) {
+  return current_module != nullptr && ir::calls(*current_module, name);
 }
 
 }  // namespace tilewright::gen

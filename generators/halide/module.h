@@ -24,4 +24,8 @@ Halide::Module make_module(const std::string& name, const Machine& machine,
 std::map<Halide::OutputFileType, std::string> compile_module(
     const Halide::Module& module, const std::vector<Halide::OutputFileType>& kinds);
 
+/// Whether this thread is in compile_module, with a module that has a call of that name. Halide tells a new
+/// back end only the target, so ours ask this to learn whether they are needed.
+bool current_module_calls(const std::string& name);
+
 }  // namespace tilewright::gen

@@ -1,9 +1,13 @@
 #include "halide/relaxed_backend.h"
 
 #include "halide/backend.h"
+#include "halide/module.h"
 #include "host/system.h"
 
 namespace tilewright::gen {
+
+const char* const kRelaxedMultiplyAdd = "tilewright_relaxed_multiply_add";
+
 namespace {
 
 using Halide::Expr;
@@ -11,8 +15,6 @@ using Halide::Internal::Call;
 using Halide::Internal::VectorReduce;
 
 constexpr const char* kPairProducts = "tilewright_pair_products";
-
-thread_local bool wants_relaxed = false;
 
 class RelaxedBackend final : public ir::Backend {
  public:
@@ -48,19 +50,13 @@ class RelaxedBackend final : public ir::Backend {
 };
 
 }  // namespace
-
-RelaxedBackendScope::RelaxedBackendScope(const Halide::Module& module) {
-  wants_relaxed = ir::calls(module, kRelaxedMultiplyAdd);
-}
-
-RelaxedBackendScope::~RelaxedBackendScope() { wants_relaxed = false; }
-
 }  // namespace tilewright::gen
 
 // As in riscv_backend.cpp, the dynamic linker prefers this to the library's definition.
 std::unique_ptr<tilewright::gen::ir::Backend> Halide::Internal::new_CodeGen_WebAssembly(
     const Target& target) {
-  if (tilewright::gen::wants_relaxed) return std::make_unique<tilewright::gen::RelaxedBackend>(target);
+  using namespace tilewright::gen;
+  if (current_module_calls(kRelaxedMultiplyAdd)) return std::make_unique<RelaxedBackend>(target);
   static const auto halides_own = reinterpret_cast<decltype(&new_CodeGen_WebAssembly)>(
       tilewright::host::library_function("_ZN6Halide8Internal23new_CodeGen_WebAssemblyERKNS_6TargetE"));
   return halides_own(target);

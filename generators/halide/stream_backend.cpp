@@ -1,15 +1,17 @@
 #include "halide/stream_backend.h"
 
 #include "halide/backend.h"
+#include "halide/module.h"
 #include "host/system.h"
 
 namespace tilewright::gen {
+
+const char* const kStreamingStore = "tilewright_streaming_store";
+
 namespace {
 
 using Halide::Target;
 using Halide::Internal::Call;
-
-thread_local bool is_wanted = false;
 
 class StreamBackend final : public ir::Backend {
  public:
@@ -40,19 +42,12 @@ class StreamBackend final : public ir::Backend {
 
 /// `symbol` is Halide's own function for the target, which the ones below hide.
 std::unique_ptr<ir::Backend> new_backend(const Target& target, const char* symbol) {
-  if (is_wanted) return std::make_unique<StreamBackend>(target);
+  if (current_module_calls(kStreamingStore)) return std::make_unique<StreamBackend>(target);
   return reinterpret_cast<decltype(&Halide::Internal::new_CodeGen_X86)>(host::library_function(symbol))(
       target);
 }
 
 }  // namespace
-
-StreamBackendScope::StreamBackendScope(const Halide::Module& module) {
-  is_wanted = ir::calls(module, kStreamingStore);
-}
-
-StreamBackendScope::~StreamBackendScope() { is_wanted = false; }
-
 }  // namespace tilewright::gen
 
 // As in riscv_backend.cpp, the dynamic linker prefers these to the library's definitions.
