@@ -25,7 +25,7 @@ struct Compiler {
   /// Whether objects that were built with this program's own glibc link with the one that it has.
   bool has_our_glibc() const;
   /// zig comes with no binutils, and its linker lacks some of GNU's options.
-  bool is_zig() const { return cxx.find("zig") != std::string::npos; }
+  bool is_zig() const { return !is_gcc() && cxx.find("zig") != std::string::npos; }
   bool is_gcc() const { return !defines("__clang__"); }
 
   /// Command lines. A compiler that the user has named serves as both.

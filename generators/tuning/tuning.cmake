@@ -20,7 +20,7 @@ target_link_libraries(tilewright_shape_file PUBLIC tilewright tilewright_files t
 add_library(tilewright_tuner STATIC
   tuning/library_tasks.cpp tuning/measure/device.cpp tuning/measure/matmul_workload.cpp tuning/measure/peak.cpp
   tuning/measure/probe_builder.cpp tuning/program_tasks.cpp)
-target_link_libraries(tilewright_tuner PUBLIC tilewright_search tilewright_compiler tilewright_move_kernels)
+target_link_libraries(tilewright_tuner PUBLIC tilewright_search tilewright_compiler tilewright_tuned_library)
 tilewright_use_precompiled(tilewright_tuner tilewright_halide_headers)
 
 target_sources(tilewright_cli PRIVATE cli/tune.cpp cli/tune_options.cpp cli/tune_results.cpp)

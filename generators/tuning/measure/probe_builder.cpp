@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <random>
 
 #include "files/files.h"
 #include "halide/module.h"
@@ -12,6 +11,7 @@
 #include "host/toolchain.h"
 #include "kernels/move_unit.h"
 #include "kernels/object_file.h"
+#include "library/source_library.h"
 #include "tilewright/version.h"
 #include "tuning/probe/protocol.h"
 #include "tuning/search/record.h"
@@ -24,6 +24,16 @@ namespace fs = std::filesystem;
 using host::tool_folder;
 
 fs::path host_archive() { return tool_folder() / "libtilewright_probe.a"; }
+
+/// Those that probe.cmake adds to the runtime's.
+std::vector<fs::path> probe_sources() {
+  const fs::path os = tool_folder() / "runtime/src/os";
+  std::vector<fs::path> sources = {os / "machine.cpp", os / "process.cpp"};
+  for (const fs::directory_entry& entry : fs::directory_iterator(tool_folder() / "probe")) {
+    if (entry.path().extension() == ".cpp") sources.push_back(entry.path());
+  }
+  return sources;
+}
 
 std::string symbol_of(std::size_t number) { return fmt::format("tilewright_probe_kernel_{}", number); }
 
@@ -51,7 +61,7 @@ ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compile
     runtime_ = {host_archive()};
     prefer_quick_linker();
   } else {
-    find_runtime(target);
+    build_runtime(target);
   }
   link();
   // Halide's first compilation is the slowest, and every child would repeat it.
@@ -69,63 +79,31 @@ void ProbeBuilder::prefer_quick_linker() {
   }
 }
 
-/// The user's cache folder keeps it for later runs, if that can be written.
-void ProbeBuilder::find_runtime(const std::string& target) {
-  const fs::path about = folder_ / "compiler.txt";
-  run_tools({host::shell(fmt::format("{} --version >{}", compiler_, host::shell_word(about)))}, compiler_);
-  const fs::path cache = host::cache_folder().value_or(folder_);
-  const fs::path kept =
-      cache / "tilewright" /
-      fmt::format("{}-{}", target, digest(kernel_version() + compiler_ + gen::read_file(about, SIZE_MAX)));
-  std::error_code error;
-  for (const fs::directory_entry& entry : fs::directory_iterator(kept, error))
-    runtime_.push_back(entry.path());
-  if (!runtime_.empty()) return;
-
-  fmt::print(stderr, "Building the runtime for {}. The budget starts after that.\n", target);
-  build_runtime(target);
-  const fs::path partial = fmt::format("{}.{}.partial", kept.string(), std::random_device()());
-  fs::create_directories(partial, error);
-  for (const fs::path& object : runtime_) {
-    if (!error) fs::copy(object, partial, error);
-  }
-  if (!error) fs::rename(partial, kept, error);
-  fs::remove_all(partial, error);
-}
-
+/// With the objects that `tilewright library` would make, so either command finds the other's in the cache.
 void ProbeBuilder::build_runtime(const std::string& target) {
-  const fs::path root = tool_folder() / "runtime";
-  std::vector<host::Process::Body> commands;
-  const auto next_object = [&] {
-    return runtime_.emplace_back(folder_ / fmt::format("runtime_{}.o", runtime_.size()));
+  gen::StockTree stock;
+  const gen::Tools tools(target, compiler_);
+  const gen::Progress announce = [&, is_said = false](auto...) mutable {
+    if (!std::exchange(is_said, true))
+      fmt::print(stderr, "Building the runtime for {}. The budget starts after that.\n", target);
   };
-  const auto add_source = [&](const fs::path& source) {
-    commands.push_back(
-        host::shell(fmt::format("{} -std=c++20 -O2 -fno-exceptions -fno-rtti -I{} -I{} -c {} -o {}",
-                                compiler_, host::shell_word(root / "include"), host::shell_word(root / "src"),
-                                host::shell_word(source), host::shell_word(next_object()))));
-  };
-  for (const fs::path& part : {tool_folder() / "probe", root / "src/contract", root / "src/os",
-                               root / "src/support", root / "src/threads", root / "src/layout",
-                               root / "src/matmul", root / "src/blocks", root / "src/plan"}) {
-    for (const fs::directory_entry& entry : fs::directory_iterator(part)) {
-      if (entry.path().extension() == ".cpp") add_source(entry.path());
-    }
-  }
-  add_source(root / "src/c_api/convert.cpp");
+  // The probe gets its matmul kernels from `compile`.
+  const std::vector<gen::Unit> units = gen::move_units();
+  std::erase_if(stock.units, [&](const auto& unit) {
+    return std::ranges::count(units, unit.name, &gen::Unit::name) == 0;
+  });
+  const std::vector<gen::LibraryPart> parts =
+      gen::plan_parts(stock, gen::machines_of(target), {}, [](auto...) {});
 
-  const std::vector<gen::Machine> machines = gen::machines_of(target);
-  for (const gen::Unit& unit : gen::move_units()) {
-    const gen::UnitContents contents = unit.contents(machines, gen::stock_folder());
-    gen::write_file(folder_ / (unit.name + ".cpp"), contents.table);
-    add_source(folder_ / (unit.name + ".cpp"));
-    for (const gen::Machine& machine : machines) {
-      if (machine.is_extension()) continue;
-      commands.emplace_back(
-          [=, object = next_object()] { gen::write_file(object, unit.compile(contents.kernels, machine)); });
-    }
+  std::vector<gen::NewObject> objects;
+  for (const fs::path& source : probe_sources()) {
+    const fs::path& object = runtime_.emplace_back(folder_ / (source.stem() += ".o"));
+    objects.push_back({object, tools.version() + kernel_version() + source.filename().string(),
+                       tools.compilation(source, object, {"-O2", "-fno-exceptions", "-fno-rtti"})});
   }
-  run_tools(commands, compiler_);
+  gen::make_objects(objects, stock, tools, announce);
+  fs::copy(gen::build_runtime_archive(stock, parts, tools, announce),
+           runtime_.emplace_back(folder_ / "libtilewright.a"));
 }
 
 std::int32_t ProbeBuilder::number_of(const gen::KernelRecipe& kernel) const {

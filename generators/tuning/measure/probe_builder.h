@@ -28,7 +28,6 @@ class ProbeBuilder {
 
  private:
   void prefer_quick_linker();
-  void find_runtime(const std::string& target);
   void build_runtime(const std::string& target);
 
   std::filesystem::path folder_;
