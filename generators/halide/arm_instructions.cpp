@@ -1,10 +1,11 @@
 #include "halide/arm_instructions.h"
 
-#include "halide/ir.h"
 #include "host/system.h"
 
 namespace tilewright::gen {
 namespace {
+
+using Halide::Internal::Call;
 
 constexpr const char* kSquareProduct = "tilewright_square_product";
 constexpr const char* kWidenHalf = "tilewright_widen_half";
@@ -13,16 +14,15 @@ constexpr const char* kNarrowToHalf = "tilewright_narrow_to_half";
 }  // namespace
 
 Halide::Expr square_product(const Halide::Expr& sums, const Halide::Expr& rows, const Halide::Expr& columns) {
-  using Halide::Internal::Call;
   return Call::make(sums.type(), kSquareProduct, {sums, rows, columns}, Call::PureExtern);
 }
 
 Halide::Expr f32_from_half_bits(const Halide::Expr& bits) {
-  return ir::vector_call(Halide::Float(32), kWidenHalf, {bits});
+  return Call::make(Halide::Float(32, bits.type().lanes()), kWidenHalf, {bits}, Call::PureExtern);
 }
 
 Halide::Expr half_bits_from_f32(const Halide::Expr& x) {
-  return ir::vector_call(Halide::UInt(16), kNarrowToHalf, {x});
+  return Call::make(Halide::UInt(16, x.type().lanes()), kNarrowToHalf, {x}, Call::PureExtern);
 }
 
 }  // namespace tilewright::gen
@@ -39,6 +39,8 @@ void Halide::Internal::CodeGen_LLVM::init_module() {
                           {UInt(16, 4)});
   declare_intrin_overload(tilewright::gen::kNarrowToHalf, UInt(16, 4), "llvm.aarch64.neon.vcvtfp2hf",
                           {Float(32, 4)});
+  declare_intrin_overload(tilewright::gen::kWidenHalf, Float(32), "llvm.convert.from.fp16.f32", {UInt(16)});
+  declare_intrin_overload(tilewright::gen::kNarrowToHalf, UInt(16), "llvm.convert.to.fp16.f32", {Float(32)});
   if (!target.has_feature(Target::ARMv86a)) return;
   declare_intrin_overload(tilewright::gen::kSquareProduct, Int(32, 4), "llvm.aarch64.neon.smmla.v4i32.v16i8",
                           {Int(32, 4), Int(8, 16), Int(8, 16)});
