@@ -67,7 +67,9 @@ def main():
                 os.abort()
             if fault == "stall":
                 Path("stalled").touch()
-            if fault in ("hang", "stall"):
+                requests.read()  # until the tuner has gone
+                return
+            if fault == "hang":
                 time.sleep(600)
             if fault == "wrong":
                 parts[0] = with_kernels_exchanged(parts[0])
