@@ -74,6 +74,8 @@ target_precompile_headers(tilewright PRIVATE ${headers})
 # These run once in a process, once for each thread, beside a system call, or when a call fails.
 tilewright_compile_for_size(src/contract/cpu_family.cpp src/contract/isa.cpp src/os/affinity.cpp src/os/caches.cpp
   src/os/cpu.cpp src/os/cpu_limit.cpp src/os/threads.cpp src/os/threads_linux.cpp src/support/status.cpp)
+# These have large variables that start as zeros. In sections of their own, MinGW would store the zeros in every app.
+set_property(SOURCE src/threads/pool.cpp src/matmul/recent_products.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-data-sections)
 target_include_directories(tilewright PUBLIC
   $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(tilewright PUBLIC cxx_std_20)

@@ -71,6 +71,9 @@ def check_windows(site, quick):
     system = {"kernel32.dll", "msvcrt.dll"}
     require_imports(site.prefix / "bin/tilewright_c.dll", system)
     require_imports(check_c_tests(site)[0], system)
+    sections = run("llvm-size-22", "--format=sysv", site.prefix / "bin/tilewright_c.dll")
+    if int(re.search(r"\.data +(\d+)", sections)[1]) > 16_000:
+        raise StepFailed(f"the DLL stores variables that start as zeros:\n{sections}")
     flags = run(
         "pkg-config", "--cflags", "--libs", "tilewright_c", PKG_CONFIG_LIBDIR=site.prefix / "lib/pkgconfig"
     )
