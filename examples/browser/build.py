@@ -68,10 +68,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "classifier.onnx")
         onnx.save(resnet18(weights), model)
-        subprocess.run(
-            [options.tilewright, "compile", model, "-o", scratch, "--target", "wasm-32-wasi", "--module"],
-            check=True,
-        )
+        settings = ["--target", "wasm-32-wasi", "--module", "--schedule", str(HERE / "schedule.toml")]
+        subprocess.run([options.tilewright, "compile", model, "-o", scratch, *settings], check=True)
         for path in (
             model.with_suffix(".wasm"),
             model.with_suffix(".mjs"),
