@@ -27,14 +27,15 @@ int main(void) {
   }
   return 0;
 }
-""".replace("@CASE@", transformer.c_case()).replace("@PATH@", WEIGHTS_PATH)
+""".replace("@CASE@", transformer.c_case())
 
 
 def build_model(site, name, *options):
     """Returns a folder with app.c, the program `app`, and the library in "my out"."""
     folder = site.subfolder(name)
     transformer.write_model(folder / "model.onnx")
-    (folder / "app.c").write_text(APP)
+    # WASI starts a program in the root folder.
+    (folder / "app.c").write_text(APP.replace("@PATH@", str(folder / WEIGHTS_PATH)))
     options = ["--target", site.target.name, *site.isas, *options]
     printed = run(site.command, "compile", "model.onnx", "-o", "my out", *options, cwd=folder)
     _, *runtime_line, link_line = printed.splitlines()
@@ -64,5 +65,5 @@ def check_model(site):
 def check_model_with_weights_file(site):
     folder = build_model(site, "mapped", "--weights-file")
     (folder / "my out/model.safetensors").rename(folder / WEIGHTS_PATH)
-    site.run_on_each_cpu(folder / "app", cwd=folder, LC_ALL="C.UTF-8")
+    site.run_on_each_cpu(folder / "app", LC_ALL="C.UTF-8")
     site.report(f"a compiled transformer with a weights file {'is right' if site.target.cpus else 'links'}")

@@ -26,8 +26,8 @@ endforeach()
 add_subdirectory(network)
 add_test(NAME compiled_program COMMAND network_app)
 
-# The same program with the shared library alone, which WebAssembly and macOS lack.
-if(NOT CMAKE_SYSTEM_NAME MATCHES "WASI|Darwin")
+# The same program with the shared library alone, which WebAssembly and macOS lack, and a static app cannot load.
+if(NOT CMAKE_SYSTEM_NAME MATCHES "WASI|Darwin" AND NOT TILEWRIGHT_ONLY_STATIC)
   add_executable(shared_library network/app.c)
   add_dependencies(shared_library network_compile)
   target_include_directories(shared_library PRIVATE $<TARGET_PROPERTY:network,INTERFACE_INCLUDE_DIRECTORIES>)
