@@ -112,7 +112,7 @@ void compile(const CompileOptions& options) {
   for (const auto& [file, bytes] : module) files.write(fs::path(options.folder) / file, {bytes});
   const std::string advice = options.is_quiet || options.writes_module
                                  ? ""
-                                 : link_lines(options.target, archive, options.has_weights_file);
+                                 : link_lines(options.machines(), archive, options.has_weights_file);
   files.commit();
   print(advice);
 }

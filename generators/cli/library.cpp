@@ -111,7 +111,7 @@ void write_library(const LibraryOptions& options) {
   host::catch_interrupts();
   try {
     const gen::Tools tools(options.target, options.compiler);
-    const bool extends = has_stock_machines && gen::can_extend_stock(tools);
+    const bool extends = has_stock_machines && tools.compiler().links_our_archives();
     {
       Progress progress(extends ? "Compiling tables and kernels" : "Compiling kernels and sources", 0);
       const auto build = extends ? gen::extend_stock_library : gen::build_library;

@@ -106,7 +106,7 @@ export interface Model {{
   run({}): {};
 }}
 
-/** Loads the module: from beside this file, from another URL, or from its bytes. */
+/** Loads the module: from beside this file, from another URL, from a path in Node, or from its bytes. */
 export function load(source?: string | URL | BufferSource): Promise<Model>;
 )",
                      about, fmt::join(parameters, ", "),

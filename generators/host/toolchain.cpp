@@ -79,14 +79,18 @@ bool Compiler::defines(std::string_view macro) const {
   return macros.find(fmt::format("\n#define {} ", macro)) != std::string::npos;
 }
 
-bool Compiler::has_our_glibc() const {
+bool Compiler::links_our_archives() const {
   constexpr std::string_view kVersion = "\n#define __GLIBC_MINOR__ ";
   const std::size_t at = macros.find(kVersion);
-  return at != std::string::npos && std::stoi(macros.substr(at + kVersion.size(), 8)) >= __GLIBC_MINOR__;
+  return !is_zig() && at != std::string::npos &&
+         std::stoi(macros.substr(at + kVersion.size(), 8)) >= __GLIBC_MINOR__;
 }
 
-Compiler find_compiler(std::string_view target) {
-  const Toolchain& toolchain = toolchain_of(target);
+Compiler find_compiler(std::string_view target, bool is_for_static_program) {
+  Toolchain toolchain = toolchain_of(target);
+  const std::string with_musl =
+      fmt::format("{}-linux-musl", toolchain.zig_target.substr(0, toolchain.zig_target.find('-')));
+  if (is_for_static_program && toolchain.zig_target.ends_with("-linux-gnu")) toolchain.zig_target = with_musl;
   for (const auto candidate : {usual_compiler, zig_compiler}) {
     try {
       return tested(toolchain, candidate(toolchain));

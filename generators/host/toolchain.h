@@ -22,8 +22,9 @@ const Toolchain& toolchain_of(std::string_view target);
 
 struct Compiler {
   bool defines(std::string_view macro) const;
-  /// Whether objects that were built with this program's own glibc link with the one that it has.
-  bool has_our_glibc() const;
+  /// Whether it links the archives that came with this program. They need a glibc as new as its own, and
+  /// GNU's C++ library and binutils.
+  bool links_our_archives() const;
   /// zig comes with no binutils, and its linker lacks some of GNU's options.
   bool is_zig() const { return !is_gcc() && cxx.find("zig") != std::string::npos; }
   bool is_gcc() const { return !defines("__clang__"); }
@@ -35,8 +36,9 @@ struct Compiler {
 };
 
 /// The first of these that works: the target's usual compiler, and the zig of the PyPI package `ziglang`.
-/// Throws std::runtime_error, with the commands that install them, if neither does.
-Compiler find_compiler(std::string_view target);
+/// Throws std::runtime_error, with the commands that install them, if neither does. zig cannot link glibc
+/// statically, so for a static program it is given musl.
+Compiler find_compiler(std::string_view target, bool is_for_static_program = false);
 
 /// `command` comes from --cxx. Throws std::runtime_error unless it compiles C++20 for that target.
 Compiler named_compiler(std::string_view target, const std::string& command);

@@ -69,10 +69,6 @@ std::vector<NewObject> list_new_objects(const std::vector<LibraryPart>& parts, c
 
 }  // namespace
 
-bool can_extend_stock(const Tools& tools) {
-  return !tools.compiler().is_zig() && tools.compiler().has_our_glibc();
-}
-
 FileTree extend_stock_library(const StockTree& stock, const std::vector<LibraryPart>& parts,
                               const Tools& tools, const Progress& progress) {
   FileTree tree = stock.files();

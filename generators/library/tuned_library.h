@@ -9,10 +9,8 @@
 
 namespace tilewright::gen {
 
-/// Whether what these tools compile can join the stock archives.
-bool can_extend_stock(const Tools& tools);
-
-/// The parts must be for the stock library's machines. Throws std::runtime_error.
+/// The parts must be for the stock library's machines, and the compiler must link our archives.
+/// Throws std::runtime_error.
 FileTree extend_stock_library(const StockTree& stock, const std::vector<LibraryPart>& parts,
                               const Tools& tools, const Progress& progress);
 

@@ -25,9 +25,11 @@ export async function load(source = program.url) {
 async function bytesOf(source) {
   if (typeof source !== "string" && !(source instanceof URL)) return source;
   // Node cannot fetch a file. The comments keep bundlers from looking for its module.
-  if (String(source).startsWith("file:") && globalThis.process?.versions?.node) {
+  const isPath = !/^\w\w+:/.test(source) && !globalThis.location;
+  if ((isPath || String(source).startsWith("file:")) && globalThis.process?.versions?.node) {
     const name = "node:fs/promises";
-    return (await import(/* webpackIgnore: true */ /* @vite-ignore */ name)).readFile(new URL(source));
+    const { readFile } = await import(/* webpackIgnore: true */ /* @vite-ignore */ name);
+    return readFile(isPath ? source : new URL(source));
   }
   const response = await fetch(source);
   if (!response.ok) throw new Error(`cannot load ${source}: HTTP status ${response.status}`);

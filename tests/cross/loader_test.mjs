@@ -1,7 +1,9 @@
 // Calls modules through their loaders, under Node. browser.py writes the files that this imports.
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
+import { relative } from "node:path";
 import { test } from "node:test";
+import { fileURLToPath } from "node:url";
 
 import * as mixed from "./mixed%20%22%23types%22.mjs";
 import * as encoder from "./model.mjs";
@@ -13,9 +15,12 @@ const assertStates = (got) => {
   assert.ok(got instanceof Float32Array && states.every((value, i) => Math.abs(got[i] - value) < 1e-4));
 };
 
-test("a transformer is right, from a URL and from bytes", async () => {
+test("a transformer is right, from a URL, from a path and from bytes", async () => {
   assertStates((await encoder.load()).run(ids));
-  assertStates((await encoder.load(readFileSync(new URL("model.wasm", import.meta.url)))).run(ids));
+  const path = fileURLToPath(new URL("model.wasm", import.meta.url));
+  for (const source of [path, relative(".", path), readFileSync(path)]) {
+    assertStates((await encoder.load(source)).run(ids));
+  }
 });
 
 test("a result stays as it is when later calls grow the memory", async () => {

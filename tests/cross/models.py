@@ -30,12 +30,18 @@ int main(void) {
 """.replace("@CASE@", transformer.c_case())
 
 
-def build_model(site, name, *options):
-    """Returns a folder with app.c, the program `app`, and the library in "my out"."""
+def write_sources(site, name):
+    """Returns a new folder with model.onnx and app.c."""
     folder = site.subfolder(name)
     transformer.write_model(folder / "model.onnx")
     # WASI starts a program in the root folder.
     (folder / "app.c").write_text(APP.replace("@PATH@", str(folder / WEIGHTS_PATH)))
+    return folder
+
+
+def build_model(site, name, *options):
+    """Returns a folder with app.c, the program `app`, and the library in "my out"."""
+    folder = write_sources(site, name)
     options = ["--target", site.target.name, *site.isas, *options]
     printed = run(site.command, "compile", "model.onnx", "-o", "my out", *options, cwd=folder)
     _, *runtime_line, link_line = printed.splitlines()
@@ -47,7 +53,7 @@ def build_model(site, name, *options):
         )
     elif runtime_line:  # which has been done
         *words, prefix = shlex.split(runtime_line[0])
-        if words != ["tilewright", "library", "--target", site.target.name, "-o"]:
+        if words != ["tilewright", "library", "--target", site.target.name, *site.isas, "-o"]:
             raise StepFailed(f"compile printed: {printed}")
         (folder / prefix).symlink_to(site.prefix)
     run("sh", "-c", link_line, cwd=folder)

@@ -272,6 +272,16 @@ class LinkLine(ToolTest):
             self.call("-c", f"rm -f app && {line} && ./app", program="sh")
         self.assertEqual(self.call("compile", model, "-o", "out", "--quiet", *ONE_ISA), "")
 
+    def test_with_no_compiler_the_lines_install_one(self):
+        model = self.write("m.onnx", layer(small_integers(3, 5)))
+        words = ["compile", model, "--dim=rows=1", "-o", "out", "--target", "x86-64-windows", "--isa", "sse2"]
+        _, install, library, link = self.call(*words, PATH=str(self.folder)).splitlines()
+        self.assertEqual(install, "  pip install ziglang")
+        self.assertEqual(
+            library, "  tilewright library --target x86-64-windows --isa sse2 -o out/x86-64-windows"
+        )
+        self.assertRegex(link, r"^  python3 -m ziglang cc -target x86_64-windows-gnu app\.c .* -o app\.exe$")
+
     def test_options_for_webassembly_are_refused_elsewhere(self):
         words = ["compile", self.write("m.onnx", layer(small_integers(3, 5))), "-o", "out"]
         for options, message in [

@@ -37,12 +37,25 @@ std::vector<fs::path> probe_sources() {
 
 std::string symbol_of(std::size_t number) { return fmt::format("tilewright_probe_kernel_{}", number); }
 
+std::runtime_error failure(const std::string& compiler, const char* output) {
+  return std::runtime_error(fmt::format(
+      "cannot build the measuring program with '{}', which --cxx can replace: {}", compiler, output));
+}
+
+host::Compiler compiler_for(const std::string& target, const std::string& command, bool is_static) {
+  if (command.empty()) return host::find_compiler(target, is_static);
+  try {
+    return host::named_compiler(target, command);
+  } catch (const std::runtime_error& error) {
+    throw failure(command, error.what());
+  }
+}
+
 void run_tools(const std::vector<host::Process::Body>& commands, const std::string& compiler) {
   try {
     host::run_all(commands, INFINITY);
   } catch (const std::runtime_error& error) {
-    throw std::runtime_error(fmt::format(
-        "cannot build the measuring program with '{}', which --cxx can replace: {}", compiler, error.what()));
+    throw failure(compiler, error.what());
   }
 }
 
@@ -51,13 +64,10 @@ void run_tools(const std::vector<host::Process::Body>& commands, const std::stri
 ProbeBuilder::ProbeBuilder(const std::string& target, const std::string& compiler, bool is_static,
                            fs::path folder)
     : folder_(std::move(folder)) {
-  const host::Toolchain& toolchain = host::toolchain_of(gen::machines_of(target).front().target);
-  compiler_ = compiler;
-  // This machine's probe is linked with an archive that its usual compiler has made.
-  if (compiler.empty())
-    compiler_ = target == gen::host_target() ? toolchain.cxx_compiler : host::find_compiler(target).cxx;
-  link_flags_ = std::string(toolchain.link_flags) + (is_static ? " -static" : "");
-  if (target == gen::host_target()) {
+  const host::Compiler chosen = compiler_for(target, compiler, is_static);
+  compiler_ = chosen.cxx;
+  link_flags_ = std::string(host::toolchain_of(target).link_flags) + (is_static ? " -static" : "");
+  if (target == gen::host_target() && chosen.links_our_archives()) {
     runtime_ = {host_archive()};
     prefer_quick_linker();
   } else {

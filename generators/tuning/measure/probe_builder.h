@@ -10,8 +10,8 @@ namespace tilewright::tuning {
 
 class ProbeBuilder {
  public:
-  /// `compiler` is a command line, or empty for the target's usual one. The files go in `folder`. For a
-  /// target other than the host, this compiles the runtime too. Throws std::runtime_error.
+  /// `compiler` is a command line, or empty to find one. The files go in `folder`. For another target, or a
+  /// compiler that cannot link our archive, this compiles the runtime too. Throws std::runtime_error.
   ProbeBuilder(const std::string& target, const std::string& compiler, bool is_static,
                std::filesystem::path folder);
 
