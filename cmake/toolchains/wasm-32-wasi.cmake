@@ -10,3 +10,5 @@ set(CMAKE_CXX_FLAGS_INIT "-msimd128 -Wno-deprecated -fno-exceptions")
 # The linker's default stack of 64 KiB is less than a call may need.
 set(CMAKE_EXE_LINKER_FLAGS_INIT "-Wl,-z,stack-size=1048576")
 set(CMAKE_CROSSCOMPILING_EMULATOR node --no-warnings ${CMAKE_CURRENT_LIST_DIR}/run-wasi.mjs)
+set(zig_target wasm32-wasi)
+include(${CMAKE_CURRENT_LIST_DIR}/or_zig.cmake)

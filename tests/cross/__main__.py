@@ -14,7 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from cross import apps, browser, inner_loops, models, sizes, systems
+from cross import apps, browser, inner_loops, models, pip_alone, sizes, systems
 from cross.targets import JOBS, NATIVE, TARGETS, Site, report
 from package.outside import CHECKOUT, StepFailed, run
 
@@ -70,6 +70,10 @@ def start_checks(label, tool, folder, quick, pool):
     if label == "wasm-32-wasi":
         checks += [browser.check_loader, browser.check_page, browser.check_relaxed_simd]
         checks += [lambda site: apps.check_scalars(site, "--relaxed-simd")]
+    if not quick and label not in (NATIVE, "x86-64-musl"):
+        checks += [pip_alone.check_cmake]
+    if not quick and label in (NATIVE, "riscv-64-linux"):  # zig builds its C++ library for each
+        checks += [pip_alone.check_tune]
     checks += [] if quick else [sizes.print_added_sizes]
     return [pool.submit(check, site) for check in checks]
 

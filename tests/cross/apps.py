@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 from cross import byte_products
@@ -35,26 +36,38 @@ def check_apps(site, app=None):
         site.report(f"the CMake app passed on {cpu}" + (f" with {isa}" if isa else ""))
 
 
-def check_tune(site):
+def check_tune(site, name="tune", **variables):
     """Tunes through the emulator. Its timings mean nothing, but every candidate's result is checked."""
-    folder = site.subfolder("tune")
+    folder = site.subfolder(name)
     cpu, isa = list(site.target.cpus.items())[-1]
     (folder / "shapes.csv").write_text("op,m,n,k,tile\nmatmul,9,20,11\npack,40,30,,4x4\n")
+    emulator, *emulator_options = site.target.runner
     options = [
         "--target",
         site.label,
         "--runner",
-        site.target.emulator,
+        shlex.join([shutil.which(emulator), *emulator_options]),
         "--keys",
         "unroll,order",
         "--budget",
         600,
     ]
-    run(site.command, "tune", "--shapes", "shapes.csv", "-o", "s.toml", *options, cwd=folder, QEMU_CPU=cpu)
+    run(
+        site.command,
+        "tune",
+        "--shapes",
+        "shapes.csv",
+        "-o",
+        "s.toml",
+        *options,
+        cwd=folder,
+        QEMU_CPU=cpu,
+        **variables,
+    )
     records = [json.loads(line) for line in (folder / "s.jsonl").read_text().splitlines()]
     if {(each["isa"], each["failure"]) for each in records} != {(isa, "")} or len(records) < 6:
         raise StepFailed(f"tune did not measure as it should on {site.label}: {records}")
-    site.report(f"tune checked and timed {len(records)} candidates with {isa}")
+    site.report(f"{name} checked and timed {len(records)} candidates with {isa}")
 
 
 def link_words(site):
