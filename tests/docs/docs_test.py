@@ -90,7 +90,7 @@ class Samples(unittest.TestCase):
 
     def shell(self, commands, folder):
         # This test's own Python has NumPy. The tutorial shows what `explain` prints for two threads.
-        path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+        path = f"{self.home}/.local/bin:{Path(sys.executable).parent}:{os.environ['PATH']}"
         return run(
             "bash",
             "-ec",
