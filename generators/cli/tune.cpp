@@ -139,7 +139,7 @@ void search(const TuneOptions& options, const Start& start, double began) {
 
   tuning::Device device({options.target, options.runner, options.compiler, options.isa,
                          static_cast<int>(options.threads), folder.path});
-  if (options.target != gen::host_target()) began = device.now();
+  if (device.has_built_runtime()) began = device.now();
   const tuning::Target& target = device.target();
   const std::vector<tuning::Task> tasks =
       program                 ? tuning::program_tasks(*program, inputs, start.schedule, start.folder, target)

@@ -36,7 +36,7 @@ def check_apps(site, app=None):
         site.report(f"the CMake app passed on {cpu}" + (f" with {isa}" if isa else ""))
 
 
-def check_tune(site, name="tune", **variables):
+def check_tune(site, name="tune", budget=600, **variables):
     """Tunes through the emulator. Its timings mean nothing, but every candidate's result is checked."""
     folder = site.subfolder(name)
     cpu, isa = list(site.target.cpus.items())[-1]
@@ -50,7 +50,7 @@ def check_tune(site, name="tune", **variables):
         "--keys",
         "unroll,order",
         "--budget",
-        600,
+        budget,
     ]
     run(
         site.command,

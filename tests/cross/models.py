@@ -64,7 +64,7 @@ def check_model(site):
     """With the weights in the library. Returns its folder."""
     folder = build_model(site, "model")
     site.run_on_each_cpu(folder / "app")
-    site.report(f"a compiled transformer {'is right' if site.target.cpus else 'links'}")
+    site.report(f"a compiled transformer {site.outcome}")
     return folder
 
 
@@ -72,4 +72,4 @@ def check_model_with_weights_file(site):
     folder = build_model(site, "mapped", "--weights-file")
     (folder / "my out/model.safetensors").rename(folder / WEIGHTS_PATH)
     site.run_on_each_cpu(folder / "app", LC_ALL="C.UTF-8")
-    site.report(f"a compiled transformer with a weights file {'is right' if site.target.cpus else 'links'}")
+    site.report(f"a compiled transformer with a weights file {site.outcome}")

@@ -27,8 +27,9 @@ def check_cmake(site):
         raise StepFailed(f"CMake found a compiler other than zig for {site.label}")
     run("cmake", "--build", "build", cwd=folder, PATH=PATH)
     site.run_on_each_cpu(folder / "build/app")
-    site.report("a compiled transformer is right with CMake and zig alone")
+    site.report(f"a compiled transformer {site.outcome} with CMake and zig alone")
 
 
 def check_tune(site):
-    apps.check_tune(site, "tune with zig", PATH=PATH)
+    """zig takes longer than this budget to build the runtime, so that must not count against it."""
+    apps.check_tune(site, "tune with zig", budget=60, PATH=PATH)

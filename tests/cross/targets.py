@@ -125,6 +125,11 @@ class Site:
         for cpu in self.target.cpus:
             run(*self.target.runner, *command, QEMU_CPU=cpu, **options)
 
+    @property
+    def outcome(self):
+        """What run_on_each_cpu has shown of an app."""
+        return "is right" if self.target.cpus else "links"
+
     def report(self, text):
         report(f"{self.label}: {text}")
 

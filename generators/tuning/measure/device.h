@@ -24,6 +24,8 @@ class Device : public Bench {
   explicit Device(const DeviceOptions& options);
 
   const Target& target() const { return target_; }
+  /// Whether the probe's runtime came from source, which can take minutes.
+  bool has_built_runtime() const { return builder_.has_built_runtime(); }
 
   std::vector<Task> tasks;
 

@@ -114,6 +114,7 @@ void ProbeBuilder::build_runtime(const std::string& target) {
   gen::make_objects(objects, stock, tools, announce);
   fs::copy(gen::build_runtime_archive(stock, parts, tools, announce),
            runtime_.emplace_back(folder_ / "libtilewright.a"));
+  has_built_runtime_ = true;
 }
 
 std::int32_t ProbeBuilder::number_of(const gen::KernelRecipe& kernel) const {

@@ -16,6 +16,7 @@ class ProbeBuilder {
                std::filesystem::path folder);
 
   std::filesystem::path program() const { return folder_ / "tilewright-probe"; }
+  bool has_built_runtime() const { return has_built_runtime_; }
 
   /// Its place in the probe's list, or one of the negative numbers of protocol.h.
   std::int32_t number_of(const gen::KernelRecipe& kernel) const;
@@ -34,6 +35,7 @@ class ProbeBuilder {
   std::string compiler_;
   std::string link_flags_;
   std::vector<std::filesystem::path> runtime_;
+  bool has_built_runtime_ = false;
   std::map<std::string, std::int32_t> numbers_;
   std::ptrdiff_t linked_ = -1;  // kernels
 };
