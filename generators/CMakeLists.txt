@@ -53,11 +53,9 @@ target_link_libraries(tilewright_stock_schedules PUBLIC tilewright_schedules)
 tilewright_use_precompiled(tilewright_stock_schedules tilewright_plain_headers)
 
 # Lowering and compiling kernels of any kind.
-file(GLOB halide_sources CONFIGURE_DEPENDS halide/*.cpp)
-file(GLOB pass_sources CONFIGURE_DEPENDS halide/passes/*.cpp)
+file(GLOB halide_sources CONFIGURE_DEPENDS halide/*.cpp halide/passes/*.cpp)
 add_library(tilewright_codegen STATIC
   ${halide_sources}
-  ${pass_sources}
   kernels/instruction_check.cpp
   kernels/object_file.cpp
   kernels/rule_descriptions.cpp
@@ -66,9 +64,6 @@ add_library(tilewright_codegen STATIC
   scheduling/odd_shuffles.cpp)
 target_link_libraries(tilewright_codegen PUBLIC tilewright_schedules Halide::Halide
   PRIVATE tilewright_files CLI11::CLI11)
-# The passes are one translation unit, since the headers are most of the work.
-set_source_files_properties(${pass_sources} PROPERTIES UNITY_GROUP passes)
-set_target_properties(tilewright_codegen PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 tilewright_use_precompiled(tilewright_codegen tilewright_halide_headers)
 # Keeps the destructors that these files instantiate from replacing Halide's own.
 set_source_files_properties(halide/relaxed_backend.cpp halide/riscv_backend.cpp halide/stream_backend.cpp PROPERTIES

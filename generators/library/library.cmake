@@ -12,6 +12,4 @@ add_library(tilewright_tuned_library STATIC
 target_link_libraries(tilewright_tuned_library PUBLIC
   tilewright_files tilewright_matmul_kernels tilewright_move_kernels tilewright_pack_kernels
   tilewright_decoder_kernels tilewright_stock_schedules)
-# One translation unit, since the headers are most of the work.
-set_target_properties(tilewright_tuned_library PROPERTIES UNITY_BUILD ON)
 tilewright_use_precompiled(tilewright_tuned_library tilewright_halide_headers)

@@ -199,9 +199,9 @@ class ProgramWorkload : public Workload {
   }
 
   void add_move(const gen::MoveStep& step, const gen::Origin& origin) {
-    using Kind = detail::Step::Kind;
-    if (step.kind != Kind::pack && step.kind != Kind::unpack && step.kind != Kind::pad) return;
-    const bool unpacks = step.kind == Kind::unpack;
+    using StepKind = detail::Step::Kind;
+    if (step.kind != StepKind::pack && step.kind != StepKind::unpack && step.kind != StepKind::pad) return;
+    const bool unpacks = step.kind == StepKind::unpack;
     const auto plain = operands_.sizes((unpacks ? step.to : step.from).shape);
     const auto other = operands_.sizes((unpacks ? step.from : step.to).shape);
     const auto low = operands_.sizes(step.low);
@@ -209,16 +209,16 @@ class ProgramWorkload : public Workload {
     if (!plain || !other || !low || !high || plain->size() > probe::kMostDims ||
         operands_.elements(step.from.shape) * operands_.elements(step.to.shape) <= 1)
       return;
-    probe::Move move = {unpacks                   ? probe::Move::Kind::unpack
-                        : step.kind == Kind::pack ? probe::Move::Kind::pack
-                                                  : probe::Move::Kind::pad,
+    probe::Move move = {unpacks                       ? probe::Move::Kind::unpack
+                        : step.kind == StepKind::pack ? probe::Move::Kind::pack
+                                                      : probe::Move::Kind::pad,
                         static_cast<std::int16_t>(plain->size()),
                         static_cast<std::int16_t>(other->size() - plain->size())};
     std::ranges::copy(*plain, move.shape);
     std::ranges::copy(step.tiling.inner_dims_pos, move.positions);
     std::ranges::copy(std::span(*other).subspan(plain->size()), move.tiles);
     std::ranges::copy(
-        step.kind == Kind::pad ? gen::identity_dims(plain->size()) : step.tiling.outer_dims_perm,
+        step.kind == StepKind::pad ? gen::identity_dims(plain->size()) : step.tiling.outer_dims_perm,
         move.permutation);
     std::ranges::copy(*low, move.low);
     std::ranges::copy(*high, move.high);

@@ -1,6 +1,4 @@
 if(TARGET tilewright_codegen)
   tilewright_add_test(halide_test SOURCES instruction_check_test.cpp passes_test.cpp statement_test.cpp
     LIBRARIES tilewright_matmul_kernels tilewright_move_kernels)
-  # One translation unit, so that Halide.h is parsed once.
-  set_target_properties(halide_test PROPERTIES UNITY_BUILD ON)
 endif()

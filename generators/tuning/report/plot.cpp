@@ -19,12 +19,12 @@ constexpr int kPanelHeight = 230;
 /// race.
 std::string panel_svg(const Summary& summary) {
   constexpr double kLeft = 46, kRight = kPanelWidth - 20, kTop = 28, kBottom = kPanelHeight - 36;
-  struct Point {
+  struct Mark {
     double time;
     double speed;
     const Record* record;
   };
-  std::vector<Point> points;
+  std::vector<Mark> marks;
   std::map<std::string, double> speeds = {{summary.records.front()->signature, 1}};
   double time = 0;
   double top = 1.05;
@@ -34,7 +34,7 @@ std::string panel_svg(const Summary& summary) {
     if (record->kind == Record::Kind::start) continue;
     if (record->won && record->kind == Record::Kind::trial) speeds[record->signature] = speed;
     top = std::max(top, speed * 1.03);
-    points.push_back({time, speed, record});
+    marks.push_back({time, speed, record});
   }
   const double bottom = std::min(top * 0.6, 0.9);
   const auto x = [&](double at) { return kLeft + (kRight - kLeft) * at / std::max(time, 1e-9); };
@@ -56,9 +56,9 @@ std::string panel_svg(const Summary& summary) {
                        kBottom + 18, part * time);
   svg += fmt::format(R"(<path d="M{} {:.1f}H{}" stroke="#555" stroke-dasharray="4"/>)", kLeft, y(1), kRight);
   std::string best = fmt::format("M{} {:.1f}", kLeft, y(1));
-  const std::size_t stride = points.size() / 2000 + 1;
-  for (std::size_t i = 0; i < points.size(); ++i) {
-    const auto& [at, speed, record] = points[i];
+  const std::size_t stride = marks.size() / 2000 + 1;
+  for (std::size_t i = 0; i < marks.size(); ++i) {
+    const auto& [at, speed, record] = marks[i];
     const bool is_race = record->kind == Record::Kind::race;
     if (record->won && !is_race) best += fmt::format("H{:.1f}V{:.1f}", x(at), y(speed));
     if (i % stride != 0 && !record->won && !is_race) continue;
