@@ -83,7 +83,7 @@ TARGETS = {
     ),
     "x86-64-musl": Target(
         NATIVE,
-        f"{ZIG} cc -target x86_64-linux-musl",
+        f"{ZIG} cc -target x86_64-linux-musl -O2",  # or zig would first build its sanitizer
         "",
         {"this CPU": None},
         cxx=f"{ZIG} c++ -target x86_64-linux-musl",
