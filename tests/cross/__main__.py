@@ -87,7 +87,7 @@ def run_runtime_tests(label):
     """These are built in the checkout, so they also test CMake's cross build."""
     build(label, "all")
     for cpu, isa in ({"this CPU": None} if label == POSIX else TARGETS[label].cpus).items():
-        variables = {"QEMU_CPU": cpu} | ({"GUARDS_SPARE_A_VECTOR": "1"} if isa == "avx2" else {})
+        variables = {"QEMU_CPU": cpu} | ({"QEMU_RUNS_AVX2": "1"} if isa == "avx2" else {})
         run("ctest", "--preset", label, "--parallel", JOBS, "--no-tests=error", cwd=CHECKOUT, **variables)
         report(f"{label}: the runtime's tests passed on {cpu}")
 

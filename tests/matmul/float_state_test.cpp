@@ -56,8 +56,7 @@ void expect_no_flags(double special, Random& random) {
 }
 
 TEST_P(FloatState, PaddingRaisesNoFlag) {
-  if (std::getenv("GUARDS_SPARE_A_VECTOR") != nullptr)
-    GTEST_SKIP() << "qemu 7.2 has Arm's rule for a NaN sum";
+  if (std::getenv("QEMU_RUNS_AVX2") != nullptr) GTEST_SKIP() << "qemu 7.2 has Arm's rule for a NaN sum";
   for_each_types([]<class T>(T) {
     if constexpr (std::is_floating_point_v<typename T::Out>) {
       Random random(1);

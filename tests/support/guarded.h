@@ -34,7 +34,8 @@ class Guarded {
   explicit Guarded(std::size_t size, Flush flush = Flush::end) : size_(size) {
     const std::size_t page = page_bytes();
     // qemu 7.2 faults on the lanes that an AVX2 mask leaves out, so tests/cross asks for room after the end.
-    const std::size_t bytes = size * sizeof(T) + (std::getenv("GUARDS_SPARE_A_VECTOR") != nullptr ? 32 : 0);
+    // A kernel's last step along k may be two vectors.
+    const std::size_t bytes = size * sizeof(T) + (std::getenv("QEMU_RUNS_AVX2") != nullptr ? 64 : 0);
     const std::size_t usable = (bytes + page - 1) / page * page;
     mapped_bytes_ = usable + 2 * page;
     require(reserve());
