@@ -69,7 +69,7 @@ def start_checks(label, tool, folder, quick, pool):
     checks += [models.check_model_with_weights_file] if label == "x86-64-windows" or not quick else []
     if label == "wasm-32-wasi":
         checks += [browser.check_loader, browser.check_page, browser.check_relaxed_simd]
-        checks += [] if quick else [lambda site: apps.check_scalars(site, "--relaxed-simd")]
+        checks += [lambda site: apps.check_scalars(site, "--relaxed-simd")]
     if not quick and label not in (NATIVE, "x86-64-musl"):
         checks += [pip_alone.check_cmake]
     if not quick and label in (NATIVE, "riscv-64-linux"):  # zig builds its C++ library for each
