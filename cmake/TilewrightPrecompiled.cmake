@@ -11,7 +11,7 @@ function(tilewright_add_precompiled name)
 endfunction()
 
 # Gives `target` the headers of `name`, and its options: a precompiled header only serves sources with the same.
-# Its sources are compiled eight at a time as one, so that they also share the templates that they instantiate.
+# Its sources are compiled several at a time as one, so that they also share the templates that they instantiate.
 function(tilewright_use_precompiled target name)
   get_target_property(options ${name} TILEWRIGHT_SHARED_OPTIONS)
   tilewright_set_shared_options(${target} ${options})
